@@ -1,0 +1,20 @@
+"""The C extension, or None where it was not built or is switched off."""
+
+from __future__ import annotations
+
+import importlib
+import os
+from typing import Any
+
+kernels: Any = None
+status = "native extension off (RECORDIO_NO_NATIVE is set): same results, slower"
+
+if os.environ.get("RECORDIO_NO_NATIVE", "") in ("", "0"):
+    try:
+        kernels = importlib.import_module("recordio._kernels")
+        status = f"native extension in use ({kernels.instruction_set()})"
+    except ImportError:
+        status = (
+            "native extension not built: same results, slower. "
+            "To get it, install a C compiler and reinstall recordio-loader"
+        )
