@@ -1,8 +1,12 @@
 """The C extension. Everything else about the package is in pyproject.toml."""
 
+import sys
 from glob import glob
 
 from setuptools import Extension, setup
+
+# The stable ABI has had the buffer protocol only since Python 3.11.
+stable_abi = sys.version_info >= (3, 11)
 
 setup(
     ext_modules=[
@@ -10,12 +14,17 @@ setup(
             "recordio._kernels",
             sources=sorted(glob("recordio/_c/*.c")),
             depends=sorted(glob("recordio/_c/*.h")),
-            define_macros=[("Py_LIMITED_API", "0x030A0000")],
-            py_limited_api=True,
-            # A fused multiply-add would round differently from the NumPy path.
-            extra_compile_args=["-O3", "-ffp-contract=off", "-fvisibility=hidden"],
+            define_macros=[("Py_LIMITED_API", "0x030B0000")] if stable_abi else [],
+            py_limited_api=stable_abi,
+            libraries=["m"],
+            extra_compile_args=[
+                "-O3",
+                "-ffp-contract=off",  # A fused multiply-add would round differently from NumPy.
+                "-fno-math-errno",
+                "-fvisibility=hidden",
+            ],
             optional=True,
         )
     ],
-    options={"bdist_wheel": {"py_limited_api": "cp310"}},
+    options={"bdist_wheel": {"py_limited_api": "cp311"}} if stable_abi else {},
 )

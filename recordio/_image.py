@@ -115,6 +115,8 @@ def decode_region(image: Image, color: str, box: Box, reduce: int = 1) -> NDArra
 
 def check_and_index(image: Image) -> bytes:
     """Prove that the image will decode, and return its seek table, empty where it has none."""
+    if image._seek_table:  # It was checked when it was first packed.
+        return bytes(image._seek_table)
     header = _formats.read_header(image._data)
     if header.format == "jpeg" and (table := _jpeg_seek.build(image._data, header.orientation)):
         return table

@@ -1,0 +1,1 @@
+"""Writing datasets: encoding, cutting into shards, and committing them safely."""

@@ -1,0 +1,73 @@
+#include "bindings.h"
+#include "record.h"
+
+typedef struct {
+    PyObject *message;
+    Slice bytes;
+    PyObject *view; /* Of the message, made when first needed. */
+    PyObject *make_image, *make_array, *make_other;
+} Context;
+
+/* A memoryview of part of the message, or None for a part that is absent. */
+static PyObject *view_of(Context *context, Slice part) {
+    if (!part.data) Py_RETURN_NONE;
+    if (!context->view && !(context->view = PyMemoryView_FromObject(context->message))) return NULL;
+    Py_ssize_t start = part.data - context->bytes.data;
+    return PySequence_GetSlice(context->view, start, start + part.size);
+}
+
+/* NULL with no exception set leaves the whole record to the protobuf library. */
+static PyObject *value_of(Context *context, Slice serialised) {
+    Feature feature;
+    Encoding encoding;
+    if (!parse_feature(serialised, &feature) || !parse_encoding(feature.encoding, &encoding))
+        return NULL;
+    int64_t number;
+    uint64_t height, width;
+    if (encoding.is_plain && encoding.kind == KIND_INT && single_integer(&feature, &number))
+        return PyLong_FromLongLong(number);
+    if (encoding.is_plain && feature.is_single && feature.list == LIST_BYTES) {
+        Slice data = feature.payload;
+        if (encoding.kind == KIND_BYTES) return bytes_of(data);
+        if (encoding.kind == KIND_STR)
+            return PyUnicode_DecodeUTF8((const char *)data.data, data.size, "surrogatepass");
+        if (encoding.kind == KIND_ARRAY)
+            return PyObject_CallFunction(context->make_array, "NN", bytes_of(feature.encoding),
+                                         view_of(context, data));
+        if (encoding.kind == KIND_IMAGE && take_varint(&encoding.shape, &height) &&
+            take_varint(&encoding.shape, &width) && !encoding.shape.size)
+            return PyObject_CallFunction(context->make_image, "NKKN", view_of(context, data),
+                                         (unsigned long long)height, (unsigned long long)width,
+                                         view_of(context, encoding.seek_table));
+    }
+    return PyObject_CallFunction(context->make_other, "N", bytes_of(serialised));
+}
+
+static PyObject *values_of(Context *context, PyObject *wanted, size_t count, Slice *names) {
+    Slice *features = names + count;
+    for (size_t i = 0; i < count; i++)
+        if (!slice_of_bytes(PyTuple_GetItem(wanted, i), &names[i])) return NULL;
+    if (!find_features(context->bytes, names, count, features)) return NULL;
+    PyObject *values = PyList_New(count);
+    for (size_t i = 0; values && i < count; i++) {
+        PyObject *value = value_of(context, features[i]);
+        if (value) PyList_SetItem(values, i, value);
+        else Py_CLEAR(values);
+    }
+    return values;
+}
+
+BINDING(parse_record) {
+    Context context = {0};
+    PyObject *wanted;
+    if (!PyArg_ParseTuple(arguments, "SO!(OOO)", &context.message, &PyTuple_Type, &wanted,
+                          &context.make_image, &context.make_array, &context.make_other) ||
+        !slice_of_bytes(context.message, &context.bytes))
+        return NULL;
+    size_t count = PyTuple_Size(wanted);
+    Slice *slices = PyMem_Malloc(2 * count * sizeof *slices);
+    PyObject *values = slices ? values_of(&context, wanted, count, slices) : PyErr_NoMemory();
+    PyMem_Free(slices);
+    Py_XDECREF(context.view);
+    return values || PyErr_Occurred() ? values : Py_NewRef(Py_None);
+}

@@ -1,0 +1,34 @@
+/* The functions of recordio._kernels. Only the bind_*.c files and module.c know about Python. */
+#pragma once
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "common.h"
+
+#define BINDING(name) PyObject *py_##name(PyObject *Py_UNUSED(module), PyObject *arguments)
+
+BINDING(new_table);
+BINDING(map_shard);
+BINDING(read_message);
+BINDING(read_messages);
+BINDING(read_ahead);
+BINDING(gather);
+BINDING(parse_record);
+BINDING(jpeg_seek_table);
+BINDING(jpeg_splice);
+BINDING(resample);
+
+INLINE Slice slice_of(const Py_buffer *buffer) { return (Slice){buffer->buf, buffer->len}; }
+
+INLINE bool slice_of_bytes(PyObject *bytes, Slice *slice) {
+    char *data;
+    Py_ssize_t size;
+    if (PyBytes_AsStringAndSize(bytes, &data, &size)) return false;
+    *slice = (Slice){(const uint8_t *)data, size};
+    return true;
+}
+
+INLINE PyObject *bytes_of(Slice slice) {
+    return PyBytes_FromStringAndSize((const char *)slice.data, slice.size);
+}

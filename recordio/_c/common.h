@@ -1,0 +1,44 @@
+/* Processor features and unaligned access, shared by all kernels. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "The kernels assume a little-endian processor. recordio works without them."
+#endif
+
+#define INLINE static inline __attribute__((always_inline))
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+#define CLAMP(value, low, high) MIN(MAX(value, low), high)
+
+#if defined(__x86_64__) && !defined(RECORDIO_PORTABLE)
+#define X86 1
+#include <immintrin.h>
+#define AVX2 __attribute__((target("avx2")))
+INLINE bool has_avx2(void) { return __builtin_cpu_supports("avx2"); }
+#else
+INLINE bool has_avx2(void) { return false; }
+#endif
+
+INLINE uint32_t load32(const uint8_t *at) {
+    uint32_t value;
+    memcpy(&value, at, 4);
+    return value;
+}
+
+INLINE uint64_t load64(const uint8_t *at) {
+    uint64_t value;
+    memcpy(&value, at, 8);
+    return value;
+}
+
+INLINE void store64(uint8_t *at, uint64_t value) { memcpy(at, &value, 8); }
+
+typedef struct {
+    const uint8_t *data;
+    size_t size;
+} Slice;

@@ -1,0 +1,31 @@
+#include "bindings.h"
+#include "crc32c.h"
+
+static PyObject *py_instruction_set(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arguments)) {
+    return PyUnicode_FromString(has_avx2() ? "AVX2" : "portable C");
+}
+
+#define METHOD(name, signature) {#name, py_##name, METH_VARARGS, #name signature}
+
+static PyMethodDef methods[] = {
+    METHOD(instruction_set, "() -> str"),
+    METHOD(new_table, "(starts) -> table"),
+    METHOD(map_shard, "(table, number, part_fd, offsets_fd, salt, checksummed) -> bool"),
+    METHOD(read_message, "(table, record, verify, limit) -> bytes | None"),
+    METHOD(read_messages, "(table, records, verify, limit) -> list[bytes] | None"),
+    METHOD(read_ahead, "(table, records, verify, limit) -> bool"),
+    METHOD(gather, "(table, records, verify, limit, ((name, encoding, batch), ...)) -> bool"),
+    METHOD(parse_record, "(message, names, (image, array, other)) -> list | None"),
+    METHOD(jpeg_seek_table, "(jpeg, orientation) -> bytes | None; ValueError for damage"),
+    METHOD(jpeg_splice, "(jpeg, table, x, y, width, height, margin) -> (jpeg, x, y) | None"),
+    METHOD(resample, "(pixels, out, x_axis, y_axis, filter, planar, normalisation) -> None"),
+    {NULL, NULL, 0, NULL},
+};
+
+static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "recordio._kernels",
+                                        .m_methods = methods};
+
+PyMODINIT_FUNC PyInit__kernels(void) {
+    crc32c_init();
+    return PyModule_Create(&definition);
+}

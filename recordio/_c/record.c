@@ -1,0 +1,91 @@
+#include "record.h"
+
+#define VARINT(field) ((field) << 3)
+#define DELIMITED(field) ((field) << 3 | 2)
+#define FIXED32(field) ((field) << 3 | 5)
+
+bool take_varint(Slice *from, uint64_t *value) {
+    *value = 0;
+    for (size_t i = 0; i < from->size && i < 10; i++) {
+        *value |= (uint64_t)(from->data[i] & 127) << 7 * i;
+        if (from->data[i] < 128) {
+            from->data += i + 1;
+            from->size -= i + 1;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Every tag of ours is one byte. */
+INLINE bool take_tag(Slice *from, uint8_t tag) {
+    if (!from->size || from->data[0] != tag) return false;
+    from->data++;
+    from->size--;
+    return true;
+}
+
+/* Takes the field if it comes next and is whole; otherwise leaves `from` as it is. */
+INLINE bool take_field(Slice *from, int field, Slice *content) {
+    Slice rest = *from;
+    uint64_t size;
+    if (!take_tag(&rest, DELIMITED(field)) || !take_varint(&rest, &size) || size > rest.size)
+        return false;
+    *content = (Slice){rest.data, size};
+    *from = (Slice){rest.data + size, rest.size - size};
+    return true;
+}
+
+bool find_features(Slice message, const Slice *names, size_t count, Slice *features) {
+    for (size_t i = 0; i < count; i++) features[i] = (Slice){NULL, 0};
+    Slice entry, key, value, classes;
+    while (take_field(&message, 1, &entry)) {
+        if (!take_field(&entry, 1, &key) || !take_field(&entry, 2, &value) || entry.size)
+            return false;
+        for (size_t i = 0; i < count; i++)
+            if (key.size == names[i].size && !memcmp(key.data, names[i].data, key.size))
+                features[i] = value;
+    }
+    take_field(&message, 14, &classes);
+    if (!take_tag(&message, FIXED32(15)) || message.size != 4) return false;
+    for (size_t i = 0; i < count; i++)
+        if (!features[i].data) return false;
+    return true;
+}
+
+bool parse_feature(Slice serialised, Feature *feature) {
+    Slice list;
+    feature->list = serialised.size ? serialised.data[0] >> 3 : 0;
+    if (feature->list < LIST_BYTES || feature->list > LIST_INT64 ||
+        !take_field(&serialised, feature->list, &list))
+        return false;
+    feature->is_single = take_field(&list, 1, &feature->payload) && !list.size;
+    return take_field(&serialised, 14, &feature->encoding) && !serialised.size;
+}
+
+bool parse_encoding(Slice serialised, Encoding *encoding) {
+    *encoding = (Encoding){.is_plain = true};
+    Slice dtype;
+    uint64_t number;
+    if (!take_tag(&serialised, VARINT(1)) || !take_varint(&serialised, &encoding->kind))
+        return false;
+    if (take_tag(&serialised, VARINT(2))) {
+        encoding->is_plain = false;
+        if (!take_varint(&serialised, &number)) return false;
+    }
+    take_field(&serialised, 3, &dtype);
+    take_field(&serialised, 4, &encoding->shape);
+    take_field(&serialised, 6, &encoding->seek_table);
+    /* A compressed field ends up here too: its limit spans the record, so Python checks it. */
+    return !serialised.size;
+}
+
+bool single_integer(const Feature *feature, int64_t *value) {
+    if (!feature->is_single || (feature->list != LIST_INT32 && feature->list != LIST_INT64))
+        return false;
+    Slice rest = feature->payload;
+    uint64_t bits;
+    if (!take_varint(&rest, &bits) || rest.size) return false;
+    *value = feature->list == LIST_INT32 ? (int32_t)bits : (int64_t)bits;
+    return true;
+}

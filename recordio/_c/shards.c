@@ -1,0 +1,179 @@
+#include "shards.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "crc32c.h"
+#include "guard.h"
+#include "record.h"
+
+enum { OFFSETS_HEADER = 64, ENTRY = 12, LENGTH = 8, TRAILER = 5, TRAILER_TAG = 0x7D };
+
+/* Linux reads no more than the device's read-ahead size for one hint; this is the usual least. */
+#define ADVICE_BYTES (128 << 10)
+
+static size_t shard_of(const Table *table, int64_t record) {
+    size_t low = 0;
+    for (size_t count = table->count; count > 1; count -= count / 2)
+        low += table->starts[low + count / 2] <= record ? count / 2 : 0;
+    return low;
+}
+
+static bool locate(void *argument) {
+    Request *request = argument;
+    const Table *table = request->table;
+    /* Two passes, so that the cache misses on the entries overlap. */
+    for (size_t i = 0; i < request->count; i++) {
+        int64_t record = request->records[i];
+        if (record < 0 || record >= table->starts[table->count]) return false;
+        size_t number = shard_of(table, record);
+        const Shard *shard = &table->shards[number];
+        uint64_t within = record - table->starts[number];
+        if (!shard->is_mapped || shard->offsets.size < OFFSETS_HEADER ||
+            within + 2 > (shard->offsets.size - OFFSETS_HEADER) / ENTRY)
+            return false;
+        const uint8_t *entry = shard->offsets.data + OFFSETS_HEADER + ENTRY * within;
+        request->spans[i] = (Span){.shard = shard, .entry = entry};
+        __builtin_prefetch(entry);
+    }
+    request->total_size = request->largest_size = 0;
+    for (Span *span = request->spans; span < request->spans + request->count; span++) {
+        uint64_t start = load64(span->entry), end = load64(span->entry + ENTRY);
+        size_t least = LENGTH + (span->shard->checksummed ? TRAILER : 0);
+        if (end > span->shard->part.size || start > end || end - start <= least) return false;
+        span->frame = span->shard->part.data + start;
+        span->size = end - start - LENGTH;
+        span->checksum = load32(span->entry + 8) ^ span->shard->salt;
+        if (span->size > request->limit) return false;
+        request->total_size += span->size;
+        request->largest_size = MAX(request->largest_size, span->size);
+    }
+    return true;
+}
+
+bool locate_records(Request *request) { return guarded(locate, request); }
+
+void advise_records(const Request *request, size_t first) {
+    uintptr_t page = sysconf(_SC_PAGESIZE);
+    const Span *span = request->spans + first, *last = request->spans + request->count;
+    while (span < last) {
+        const Shard *shard = span->shard;
+        uintptr_t start = (uintptr_t)span->frame / page * page, end = start;
+        for (; span < last && span->shard == shard; span++) {
+            uintptr_t frame = (uintptr_t)span->frame;
+            if (frame < start || frame > end + page) break;
+            end = MAX(end, frame + LENGTH + span->size);
+        }
+        for (; start < end; start += ADVICE_BYTES)
+            madvise((void *)start, MIN(end - start, ADVICE_BYTES), MADV_WILLNEED);
+    }
+}
+
+/* A hint for a small record costs more than reading it from memory. So small records are
+   hinted only once the clock shows that some came from the disk. */
+typedef struct {
+    bool advised;
+    int64_t deadline;
+} DiskWatch;
+
+static void watch_disk(DiskWatch *watch, const Request *request, size_t next) {
+    enum { EVERY = 4, SLOW_NANOSECONDS = 60000, LARGE_RECORD = 32 << 10 };
+    if (watch->advised || next % EVERY || request->count == 1) return;
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    int64_t now = time.tv_sec * INT64_C(1000000000) + time.tv_nsec;
+    if (next ? now > watch->deadline : request->total_size / request->count >= LARGE_RECORD) {
+        advise_records(request, next);
+        watch->advised = true;
+    }
+    watch->deadline = now + SLOW_NANOSECONDS;
+}
+
+static void prefetch_span(const Request *request, size_t i) {
+    if (i >= request->count) return;
+    const Span *span = &request->spans[i];
+    for (size_t at = 0; at < MIN(span->size + LENGTH, 4096); at += 64)
+        __builtin_prefetch(span->frame + at);
+}
+
+/* The checks look at the copy, so a file that changes meanwhile cannot slip past them. */
+static bool copy_checked(const Span *span, uint8_t *target, bool verify) {
+    const uint8_t *message = span->frame + LENGTH;
+    size_t body = span->size - (span->shard->checksummed ? TRAILER : 0);
+    if (load64(span->frame) != span->size) return false;
+    if (!verify) memcpy(target, message, body);
+    else if (crc32c_copy(target, message, body) != span->checksum) return false;
+    if (!span->shard->checksummed) return true;
+    memcpy(target + body, message + body, TRAILER);
+    return target[body] == TRAILER_TAG && load32(target + body + 1) == span->checksum;
+}
+
+static bool copy(void *argument) {
+    const Request *request = argument;
+    DiskWatch watch = {0};
+    for (size_t i = 0; i < request->count; i++) {
+        watch_disk(&watch, request, i);
+        prefetch_span(request, i + 1);
+        if (!copy_checked(&request->spans[i], request->spans[i].target, request->verify))
+            return false;
+    }
+    return true;
+}
+
+bool copy_records(Request *request) { return guarded(copy, request); }
+
+typedef struct {
+    const Request *request;
+    const Slice *names;
+    const Column *columns;
+    size_t count;
+    Slice *features;
+    uint8_t *message;
+} Gather;
+
+static bool store_value(Slice serialised, const Column *column, size_t row) {
+    Feature feature;
+    if (!parse_feature(serialised, &feature) || !feature.is_single ||
+        feature.encoding.size != column->encoding.size ||
+        memcmp(feature.encoding.data, column->encoding.data, column->encoding.size))
+        return false;
+    uint8_t *target = column->batch + row * column->size;
+    if (feature.list == LIST_INT32 || feature.list == LIST_INT64) {
+        int64_t value;
+        if (column->size > sizeof value || !single_integer(&feature, &value)) return false;
+        memcpy(target, &value, column->size);
+        return true;
+    }
+    /* An int too large for int64 is text in a bytes list, which is never as short as 8 bytes. */
+    if (feature.payload.size != column->size) return false;
+    memcpy(target, feature.payload.data, column->size);
+    return true;
+}
+
+static bool gather(void *argument) {
+    const Gather *job = argument;
+    const Request *request = job->request;
+    DiskWatch watch = {0};
+    for (size_t row = 0; row < request->count; row++) {
+        const Span *span = &request->spans[row];
+        watch_disk(&watch, request, row);
+        prefetch_span(request, row + 1);
+        if (!copy_checked(span, job->message, request->verify) ||
+            !find_features((Slice){job->message, span->size}, job->names, job->count, job->features))
+            return false;
+        for (size_t i = 0; i < job->count; i++)
+            if (!store_value(job->features[i], &job->columns[i], row)) return false;
+    }
+    return true;
+}
+
+bool gather_records(Request *request, const Slice *names, const Column *columns, size_t count) {
+    Gather job = {request, names, columns, count, malloc((count + 1) * sizeof(Slice)),
+                  malloc(request->largest_size + 1)};
+    bool succeeded = job.features && job.message && guarded(gather, &job);
+    free(job.features);
+    free(job.message);
+    return succeeded;
+}

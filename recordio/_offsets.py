@@ -1,0 +1,59 @@
+"""The .idx file beside each part: where its records start, and a check of each."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Sequence
+
+import numpy as np
+
+from recordio._errors import RecordError
+from recordio._index import FORMAT_VERSION, Shard
+
+SUFFIX = ".idx"
+_MAGIC = b"OFRECIDX"
+_HEADER = struct.Struct("<8sQQQ32s")  # Magic, version, records, part bytes, part SHA-256.
+HEADER_SIZE = _HEADER.size
+_ENTRY = np.dtype([("offset", "<u8"), ("check", "<u4")])
+SPAN = struct.Struct("<QIQ")  # One entry and the offset of the next.
+
+
+def file_size(records: int) -> int:
+    return HEADER_SIZE + _ENTRY.itemsize * (records + 1)
+
+
+def entry_position(record: int) -> int:
+    return HEADER_SIZE + _ENTRY.itemsize * record
+
+
+def salt(shard: Shard) -> int:
+    """Mixed into every check, so that an entry of another shard's .idx never passes."""
+    return int.from_bytes(bytes.fromhex(shard.sha256[:8]), "little")
+
+
+def _header(shard: Shard) -> bytes:
+    digest = bytes.fromhex(shard.sha256)
+    return _HEADER.pack(_MAGIC, FORMAT_VERSION, shard.records, shard.bytes, digest)
+
+
+def build(shard: Shard, offsets: Sequence[int], checksums: Sequence[int] | None) -> bytes:
+    entries = np.zeros(shard.records + 1, _ENTRY)
+    entries["offset"][:-1] = offsets
+    entries["offset"][-1] = shard.bytes
+    if checksums is not None:
+        entries["check"][:-1] = np.asarray(checksums, np.uint32) ^ np.uint32(salt(shard))
+    return _header(shard) + entries.tobytes()
+
+
+def check_header(data: bytes, shard: Shard, location: str) -> None:
+    if data[:HEADER_SIZE] == _header(shard):
+        return
+    if len(data) < HEADER_SIZE or not data.startswith(_MAGIC):
+        raise unusable(location, "is damaged or is not an offsets file")
+    raise unusable(
+        location, "is damaged, belongs to another shard, or was replaced since the dataset opened"
+    )
+
+
+def unusable(location: str, problem: str) -> RecordError:
+    return RecordError(f"{location} {problem}. Rebuild it with `recordio index` on its folder.")

@@ -1,0 +1,78 @@
+"""What the format needs of a place to keep files."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import BinaryIO
+
+Range = tuple[str, int, int]  # A file's name, a start and a length.
+
+
+class NewFile(ABC):
+    """A file being written. It appears under its name whole, at `commit`, or not at all."""
+
+    @abstractmethod
+    def write(self, data: bytes | memoryview) -> None: ...
+
+    @abstractmethod
+    def commit(self) -> None: ...
+
+    @abstractmethod
+    def discard(self) -> None:
+        """Drop what was written. Never raises, and does nothing after `commit`."""
+
+
+class Folder(ABC):
+    """Files by relative name, with "/" between folders. Picklable, and safe across threads.
+
+    A missing file raises FileNotFoundError; every other failure is a StorageError.
+    """
+
+    @abstractmethod
+    def locate(self, name: str = "") -> str:
+        """The path or URL of a file, fit for messages."""
+
+    @abstractmethod
+    def names(self, subfolder: str = "") -> list[str]:
+        """The files and folders directly inside; none where the folder does not exist."""
+
+    @abstractmethod
+    def read(self, name: str, start: int = 0, length: int | None = None) -> bytes:
+        """Up to `length` bytes: fewer only where the file ends."""
+
+    def read_ranges(self, ranges: Sequence[Range]) -> list[bytes]:
+        return [self.read(*wanted) for wanted in ranges]
+
+    @abstractmethod
+    def open(self, name: str) -> BinaryIO:
+        """A seekable file for reading from start to end."""
+
+    @abstractmethod
+    def create(self, name: str, scratch: str = "") -> NewFile:
+        """Start a file. Until the commit its bytes may lie in the subfolder `scratch`."""
+
+    def write(self, name: str, data: bytes, scratch: str = "") -> None:
+        file = self.create(name, scratch)
+        try:
+            file.write(data)
+            file.commit()
+        finally:
+            file.discard()
+
+    @abstractmethod
+    def copy(self, source: str, target: str) -> None:
+        """Replace `target` with the bytes of `source` in one step."""
+
+    @abstractmethod
+    def remove(self, name: str) -> None:
+        """Remove a file if it exists."""
+
+    @abstractmethod
+    def lock(self, subfolder: str) -> AbstractContextManager[None]:
+        """Keep other writers out, or raise RecordError. The lock dies with its holder.
+
+        It is the file "lock" in `subfolder`. Folders are created as needed, and those
+        left empty are removed on release.
+        """

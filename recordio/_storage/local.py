@@ -1,0 +1,152 @@
+"""A folder in the file system."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from recordio._errors import RecordError, StorageError
+from recordio._storage.base import Folder, NewFile
+from recordio._storage.file_lock import FileLock
+
+_REMEDIES = {
+    errno.ENOSPC: "Free some space and run the same command again",
+    errno.EDQUOT: "Free some space and run the same command again",
+    errno.EFBIG: "Choose a smaller shard size",
+    errno.EMFILE: "Raise the limit on open files (ulimit -n)",
+}
+
+
+@contextlib.contextmanager
+def _reporting(action: str, path: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if isinstance(error, FileNotFoundError) and action == "read":
+            raise
+        remedy = _REMEDIES.get(error.errno or 0, "Check the path, its permissions and its disk")
+        raise StorageError(f"cannot {action} {path}: {error.strerror}. {remedy}.") from error
+
+
+def _sync_folder(path: str) -> None:
+    # Windows and some network file systems cannot sync a folder.
+    with contextlib.suppress(OSError):
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _temporary_path(folder: str) -> str:
+    return os.path.join(folder, f".{uuid.uuid4().hex}.tmp")
+
+
+class _NewLocalFile(NewFile):
+    def __init__(self, path: str, scratch: str) -> None:
+        self._path = path
+        self._temporary = _temporary_path(scratch)
+        self._owner = os.getpid()
+        self._pending = bytearray()
+        with _reporting("write", path):
+            # Python's buffer would be written again by each forked child that exits normally.
+            self._file = open(self._temporary, "xb", buffering=0)  # noqa: SIM115
+
+    def write(self, data: bytes | memoryview) -> None:
+        self._pending += data
+        if len(self._pending) >= 1 << 20:
+            self._flush()
+
+    def _flush(self) -> None:
+        rest = memoryview(self._pending)
+        self._pending = bytearray()
+        with _reporting("write", self._path):
+            while rest:
+                rest = rest[self._file.write(rest) :]
+
+    def commit(self) -> None:
+        self._flush()
+        with _reporting("write", self._path):
+            os.fsync(self._file.fileno())
+            self._file.close()
+            os.replace(self._temporary, self._path)
+        _sync_folder(os.path.dirname(self._path))
+
+    def discard(self) -> None:
+        with contextlib.suppress(OSError):
+            self._file.close()
+        if os.getpid() == self._owner:
+            with contextlib.suppress(OSError):
+                os.remove(self._temporary)
+
+
+class LocalFolder(Folder):
+    def __init__(self, path: str) -> None:
+        # Absolute, so that a later chdir does not move the dataset.
+        self.path = os.path.abspath(os.path.expanduser(path))
+
+    def locate(self, name: str = "") -> str:
+        return os.path.join(self.path, name) if name else self.path
+
+    def names(self, subfolder: str = "") -> list[str]:
+        path = self.locate(subfolder)
+        with contextlib.suppress(FileNotFoundError), _reporting("read", path):
+            return os.listdir(path)
+        return []
+
+    def read(self, name: str, start: int = 0, length: int | None = None) -> bytes:
+        path = self.locate(name)
+        with _reporting("read", path), open(path, "rb") as file:
+            # `read` allocates what is asked for, however short the file is.
+            available = os.fstat(file.fileno()).st_size - start
+            if available <= 0:
+                return b""
+            file.seek(start)
+            return file.read(available if length is None else min(length, available))
+
+    def open(self, name: str) -> BinaryIO:
+        with _reporting("read", self.locate(name)):
+            return open(self.locate(name), "rb")
+
+    def create(self, name: str, scratch: str = "") -> NewFile:
+        return _NewLocalFile(self.locate(name), self.locate(scratch))
+
+    def copy(self, source: str, target: str) -> None:
+        temporary = _temporary_path(os.path.dirname(self.locate(source)))
+        with _reporting("write", self.locate(target)):
+            try:
+                os.link(self.locate(source), temporary)
+            except OSError:  # A file system without hard links.
+                with open(self.locate(source), "rb") as original, open(temporary, "xb") as copy:
+                    shutil.copyfileobj(original, copy)
+                    copy.flush()
+                    os.fsync(copy.fileno())
+            os.replace(temporary, self.locate(target))
+        _sync_folder(self.path)
+
+    def remove(self, name: str) -> None:
+        with _reporting("remove", self.locate(name)), contextlib.suppress(FileNotFoundError):
+            os.remove(self.locate(name))
+
+    @contextlib.contextmanager
+    def lock(self, subfolder: str) -> Iterator[None]:
+        is_new = not os.path.exists(self.path)
+        lock = FileLock(self.locate(f"{subfolder}/lock"))
+        with _reporting("write to", self.path):
+            if not lock.acquire(wait=False):
+                raise RecordError(
+                    f"another pack is writing to {self.path}. Wait for it, or choose another folder."
+                )
+        try:
+            yield
+        finally:
+            lock.release()
+            with contextlib.suppress(OSError):  # Folders that still hold files stay.
+                os.rmdir(self.locate(subfolder))
+                if is_new:
+                    os.rmdir(self.path)

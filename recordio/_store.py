@@ -1,0 +1,222 @@
+"""An opened dataset: what it holds, and its values by record number."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recordio import _offsets, _parts, _records, _values
+from recordio._errors import CorruptRecordError, RecordError
+from recordio._index import INDEX_NAME, WORK_FOLDER, Index, load_index
+from recordio._mapped import MappedShards
+from recordio._native import kernels
+from recordio._records import Decoder
+from recordio._shards import Shards, missing_file
+from recordio._shuffle import Indices
+from recordio._storage import Folder, LocalFolder, Location, Options, open_folder
+
+_BATCH_BYTES, _BATCH_RECORDS = 1 << 20, 256
+
+Allocate = Callable[[tuple[int, ...], "np.dtype[Any]"], NDArray[Any]]
+Layout = tuple[bytes, bytes, "np.dtype[Any]", tuple[int, ...]]
+
+
+def dataset_folder(location: Location, storage_options: Options = None) -> tuple[Folder, str]:
+    """The folder of a dataset given as a folder or as its index file, and that file's name."""
+    text = os.fspath(location)
+    if not text.endswith(".json") or os.path.isdir(text):
+        return open_folder(text, storage_options), INDEX_NAME
+    name = os.path.basename(text)
+    return open_folder(text[: -len(name)] or ".", storage_options), name
+
+
+def unindexed_parts(folder: Folder) -> list[str]:
+    """The parts of a folder that has no index.json, unless they may be incomplete."""
+    names = folder.names()
+    if WORK_FOLDER in names and set(folder.names(WORK_FOLDER)) - {"lock"}:
+        raise RecordError(
+            f"{folder.locate()} holds an unfinished pack. Run the same command again to finish it."
+        )
+    parts = _parts.find_parts(folder, names)
+    if not parts:
+        raise RecordError(
+            f"{folder.locate()} is not a dataset: it has no {INDEX_NAME} and no part files. "
+            "Check the path, or create one with `recordio pack`."
+        )
+    return parts
+
+
+class Store:
+    """What Reader and the loader's datasets share. Safe across threads, forks and pickling."""
+
+    def __init__(self, location: Location, verify: bool, storage_options: Options) -> None:
+        self.folder, index_name = dataset_folder(location, storage_options)
+        self.verify = verify
+        self.plain_parts: list[str] = []  # Only for a folder with no index.
+        self._tables: list[bytes] | None = None
+        try:
+            self.index = load_index(self.folder, index_name)
+        except FileNotFoundError:
+            self._open_unindexed(index_name)
+        else:
+            self._check_files_exist()
+        self.shards = self._new_shards()
+        self._layouts: dict[tuple[str, ...], list[Layout] | None] = {}
+
+    def _open_unindexed(self, index_name: str) -> None:
+        self.plain_parts = unindexed_parts(self.folder)
+        # Our own parts without their index: nothing says whether the last ones are there.
+        has_sidecars = self.plain_parts[0] + _offsets.SUFFIX in self.folder.names()
+        if has_sidecars or index_name != INDEX_NAME:
+            raise _offsets.unusable(self.folder.locate(index_name), "is missing")
+        self.index = _parts.sample_parts(self.folder, self.plain_parts)
+
+    def _check_files_exist(self) -> None:
+        # Better now than hours into an epoch. Listing an object store is too slow for this.
+        if isinstance(self.folder, LocalFolder):
+            present = set(self.folder.names())
+            for shard in self.index.shards:
+                for name in (shard.name, shard.name + _offsets.SUFFIX):
+                    if name not in present and not os.path.exists(self.folder.locate(name)):
+                        raise missing_file(self.folder, name)
+
+    def _new_shards(self) -> Shards:
+        if kernels is not None and isinstance(self.folder, LocalFolder) and not self.plain_parts:
+            return MappedShards(self.folder, self.index, self.verify)
+        return Shards(self.folder, self.index, self.verify, self._tables)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "shards"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.shards = self._new_shards()
+
+    def count_records(self) -> int:
+        """The number of records. Without an index, the first call reads every frame's length."""
+        if self.plain_parts and self._tables is None:
+            shards, tables, records = [], [], 0
+            for name in self.plain_parts:
+                shard, table = _parts.locate_frames(self.folder, name, records)
+                shards.append(shard)
+                tables.append(table)
+                records += shard.records
+            self.index = Index(self.index.fields, self.index.classes, shards)
+            self.shards = Shards(self.folder, self.index, self.verify, tables)
+            self._tables = tables
+        return self.index.records
+
+    def decoder(self, fields: Sequence[str] | None) -> Decoder:
+        known = self.index.fields
+        if isinstance(fields, str):
+            raise TypeError(f"fields is a sequence of names: write fields=[{fields!r}]")
+        for name in fields or ():
+            if name not in known:
+                raise RecordError(
+                    f"{self.folder.locate()} has no field {name!r}. Choose from {list(known)}."
+                )
+        return Decoder(tuple(known if fields is None else fields), known)
+
+    def values(self, record: int, message: bytes, decoder: Decoder) -> list[Any]:
+        try:
+            return decoder.values(message)
+        except (KeyError, *_records.MALFORMED) as error:
+            raise self.shards.damaged(record, _cause(error)) from None
+
+    def rows(self, records: Indices, decoder: Decoder) -> list[list[Any]]:
+        """Each record's values. The record numbers must be in range."""
+        messages = self.shards.messages(records)
+        try:
+            return list(map(decoder.values, messages))
+        except (KeyError, *_records.MALFORMED):
+            pairs = zip(records.tolist(), messages, strict=True)
+            return [self.values(record, message, decoder) for record, message in pairs]
+
+    def columns(
+        self, records: Indices, decoder: Decoder, allocate: Allocate
+    ) -> list[NDArray[Any]] | None:
+        """Each field stacked over the records, or None unless the native gather can do it."""
+        if not isinstance(self.shards, MappedShards):
+            return None
+        if decoder.names not in self._layouts:
+            self._layouts[decoder.names] = self._layouts_of(int(records[0]), decoder)
+        layouts = self._layouts[decoder.names]
+        if layouts is None:
+            return None
+        columns = [
+            (key, encoding, allocate((len(records), *shape), dtype))
+            for key, encoding, dtype, shape in layouts
+        ]
+        if self.shards.gather(records, columns):
+            return [batch for _, _, batch in columns]
+        self.shards.messages(records)  # Damage raises here, and is no reason to stop gathering.
+        self._layouts[decoder.names] = None
+        return None
+
+    def _layouts_of(self, record: int, decoder: Decoder) -> list[Layout] | None:
+        message = self.shards.message(record)
+        self.values(record, message, decoder)  # Proves the shapes before they size a batch.
+        features = _records.features_in(message)
+        layouts = []
+        for name in decoder.names:
+            layout = _values.fixed_layout(features[name])
+            if layout is None:
+                return None
+            encoding = features[name].encoding.SerializeToString()
+            layouts.append((_values.to_bytes(name), encoding, *layout))
+        return layouts
+
+    @property
+    def records_per_read(self) -> int:
+        """How many records to fetch at once when going through many."""
+        mean_size = max(self.index.bytes // max(self.index.records, 1), 1)
+        return max(1, min(_BATCH_RECORDS, _BATCH_BYTES // mean_size))
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        """Every record in order. All those before a damaged one are delivered."""
+        if self.plain_parts:
+            yield from self._iterate_parts()
+            return
+        decoder, step = self.decoder(None), self.records_per_read
+        for start in range(0, self.index.records, step):
+            records = np.arange(start, min(start + step, self.index.records))
+            try:
+                messages = self.shards.messages(records)
+            except RecordError:
+                messages = []
+            for at, record in enumerate(records.tolist()):
+                message = messages[at] if messages else self.shards.message(record)
+                yield self.whole_record(record, message, decoder)
+
+    def whole_record(self, record: int, message: bytes, decoder: Decoder) -> dict[str, Any]:
+        try:
+            return _all_fields(message, decoder, self.index)
+        except (KeyError, *_records.MALFORMED) as error:
+            raise self.shards.damaged(record, _cause(error)) from None
+
+    def _iterate_parts(self) -> Iterator[dict[str, Any]]:
+        decoder, record = self.decoder(None), 0
+        for name in self.plain_parts:
+            for offset, message in _parts.read_part(self.folder, name, record):
+                try:
+                    values = _all_fields(message, decoder, self.index)
+                except (KeyError, *_records.MALFORMED) as error:
+                    location = self.folder.locate(name)
+                    raise CorruptRecordError(location, record, offset, _cause(error)) from None
+                yield values
+                record += 1
+
+
+def _all_fields(message: bytes, decoder: Decoder, index: Index) -> dict[str, Any]:
+    if not (index.shards and index.shards[0].checksummed):
+        # Nothing makes the records of a plain OneFlow part share their fields.
+        decoder = Decoder(tuple(_records.features_in(message)) or decoder.names, index.fields)
+    return dict(zip(decoder.names, decoder.values(message), strict=False))
+
+
+def _cause(error: Exception) -> str:
+    return f"it has no field {error}" if isinstance(error, KeyError) else str(error)

@@ -1,0 +1,271 @@
+"""A pool of processes. Each has its own pipe, so a death on either side shows at once."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import multiprocessing
+import os
+import pickle
+import queue
+import signal
+import sys
+import threading
+import time
+import traceback
+import types
+import weakref
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
+from typing import Any, NoReturn
+
+import cv2
+
+from recordio._limits import Limits, limits
+from recordio._workers import memory, transport
+from recordio._workers.base import Pool, Setup, Work, WorkerError, WorkerTimeoutError
+
+_parent_ends: weakref.WeakSet[Connection] = weakref.WeakSet()
+
+
+def _close_parent_ends() -> None:
+    # A forked child's copy of these would keep workers from seeing their parent die.
+    for connection in list(_parent_ends):
+        connection.close()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_close_parent_ends)
+
+
+class _WorkerTraceback(Exception):
+    """The cause of an exception from a worker, which shows where it was raised."""
+
+
+def _portable(error: BaseException) -> BaseException:
+    """`error` if it survives pickling, else the nearest thing of its type."""
+    with contextlib.suppress(Exception):
+        if (
+            type(copy := pickle.loads(pickle.dumps(error))) is type(error)
+            and copy.args == error.args
+        ):
+            return error
+    # An __init__ with arguments of its own defeats pickle, so bypass it.
+    for state in (vars(error), {}):
+        with contextlib.suppress(Exception):
+            rebuilt = _Rebuilt(type(error), error.args, state)
+            pickle.loads(pickle.dumps(rebuilt))
+            return rebuilt
+    return RuntimeError(f"{type(error).__name__}: {error}")
+
+
+class _Rebuilt(Exception):
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _rebuild, self.args
+
+
+def _rebuild(kind: type[BaseException], args: Any, state: dict[str, Any]) -> BaseException:
+    error = kind.__new__(kind)
+    error.args = args
+    vars(error).update(state)
+    return error
+
+
+def _leave() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(Exception):
+            stream.flush()
+    os._exit(0)
+
+
+def _listen(connection: Connection, inbox: queue.SimpleQueue[bytes]) -> None:
+    # On a thread of its own, so that a busy worker never blocks its parent or outlives it.
+    with contextlib.suppress(EOFError, OSError):
+        while True:
+            inbox.put(connection.recv_bytes())
+    _leave()
+
+
+def _serve(connection: Connection, job: Any, number: int, parent_limits: Limits) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides what Ctrl-C ends.
+    cv2.setNumThreads(0)
+    limits.adopt(parent_limits)
+    inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(connection, inbox), daemon=True).start()
+    sender = transport.Sender(connection)
+    memory.current.allocator = sender.allocate
+    work = None
+    while True:
+        request = inbox.get()
+        try:
+            if work is None:
+                loaded, setup = job or pickle.loads(request)
+                if setup is not None:
+                    setup(number)
+                work = loaded
+                continue
+            returned, task = pickle.loads(request)
+            sender.take_back(returned)
+            reply = sender.pack((work(task), None))
+        except BaseException as error:
+            text = f'\n"""\n{traceback.format_exc()}"""\nin worker process {number}'
+            reply = sender.pack((_portable(error), text))
+        try:
+            sender.send(reply)
+        except OSError:
+            _leave()
+        if work is None:
+            threading.Event().wait()  # The parent has the reason, and will close the pipe.
+
+
+class _NamingPickler(pickle.Pickler):
+    """Says where the lambda or nested function that cannot be pickled was written."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, types.FunctionType) and "<" in value.__qualname__:
+            code = value.__code__
+            raise pickle.PicklingError(
+                f"{value.__qualname__} ({code.co_filename}, line {code.co_firstlineno}) is a "
+                "lambda or a nested function"
+            )
+        return NotImplemented
+
+
+def _pickled(job: Any, method: str) -> bytes:
+    stream = io.BytesIO()
+    try:
+        _NamingPickler(stream, 5).dump(job)
+    except Exception as error:
+        raise WorkerError(
+            f"workers started by {method!r} need a dataset, transform and collator that can be "
+            f"pickled: {error}. Define it at the top level of a module, or use threads."
+        ) from error
+    return stream.getvalue()
+
+
+@contextlib.contextmanager
+def _opencv_threads_stopped() -> Iterator[None]:
+    # A child would inherit OpenCV's thread pool without its threads, and wait on them for ever.
+    count = cv2.getNumThreads()
+    cv2.setNumThreads(1)
+    try:
+        yield
+    finally:
+        cv2.setNumThreads(count)
+
+
+@dataclass
+class _Worker:
+    number: int
+    process: BaseProcess
+    connection: Connection
+    receiver: transport.Receiver
+
+
+class ProcessPool(Pool):
+    """`context` is a start method, a multiprocessing context, or None for the default."""
+
+    def __init__(
+        self, work: Work, count: int, setup: Setup | None = None, context: Any = None
+    ) -> None:
+        if context is None or isinstance(context, str):
+            context = multiprocessing.get_context(context)
+        method = context.get_start_method()
+        # Under fork the job is inherited; otherwise it is each worker's first message.
+        inherited = (work, setup) if method == "fork" else None
+        first_message = b"" if inherited else _pickled((work, setup), method)
+        self._workers: list[_Worker] = []
+        self._waiting: deque[_Worker] = deque()
+        self._submitted = 0
+        self._owner = os.getpid()
+        try:
+            with _opencv_threads_stopped():
+                for number in range(count):
+                    self._start(context, inherited, number)
+            for worker in self._workers:
+                self._send(worker, first_message)
+        except BaseException:
+            self.close()
+            raise
+
+    def _start(self, context: Any, job: Any, number: int) -> None:
+        ours, theirs = context.Pipe()
+        _parent_ends.add(ours)
+        with theirs:
+            process = context.Process(
+                target=_serve,
+                args=(theirs, job, number, limits),
+                name=f"recordio-worker-{number}",
+                daemon=True,
+            )
+            process.start()
+        self._workers.append(_Worker(number, process, ours, transport.Receiver(ours)))
+
+    def _send(self, worker: _Worker, message: bytes) -> None:
+        try:
+            worker.connection.send_bytes(message)
+        except OSError:
+            raise _death_of(worker) from None
+
+    def submit(self, task: Any) -> None:
+        worker = self._workers[self._submitted % len(self._workers)]
+        self._send(worker, pickle.dumps((worker.receiver.returned_blocks(), task), 5))
+        self._submitted += 1
+        self._waiting.append(worker)
+
+    def result(self, timeout: float | None = None) -> Any:
+        worker = self._waiting.popleft()
+        sentinels = [other.process.sentinel for other in self._workers]
+        ready = wait([worker.connection, *sentinels], timeout)
+        if not ready:
+            raise WorkerTimeoutError(timeout)
+        for other, sentinel in zip(self._workers, sentinels, strict=True):
+            if sentinel in ready:
+                raise _death_of(other)
+        try:
+            buffers = worker.receiver.receive()
+        except (EOFError, ConnectionError):
+            raise _death_of(worker) from None
+        except OSError:
+            worker.process.join(1)
+            if worker.process.is_alive():
+                raise
+            raise _death_of(worker) from None
+        value, worker_traceback = transport.unpack(buffers)
+        if worker_traceback is not None:
+            raise value from _WorkerTraceback(worker_traceback)
+        return value
+
+    def close(self) -> None:
+        workers, self._workers = self._workers, []
+        self._waiting.clear()
+        if os.getpid() != self._owner:
+            return
+        for worker in workers:
+            worker.connection.close()
+        deadline = time.monotonic() + 1
+        for worker in workers:
+            worker.process.join(max(deadline - time.monotonic(), 0))
+            if worker.process.is_alive():  # Native code holds its GIL.
+                worker.process.kill()
+                worker.process.join()
+            with contextlib.suppress(ValueError):
+                worker.process.close()
+
+
+def _death_of(worker: _Worker) -> WorkerError:
+    worker.process.join(1)
+    code = worker.process.exitcode
+    if code is not None and code < 0:
+        cause = f"was killed by signal {-code} ({signal.strsignal(-code)})"
+        remedy = "If the system ran out of memory, use fewer workers or smaller batches"
+    else:
+        cause = f"exited with status {code}"
+        remedy = "Under spawn, a script must start its work below `if __name__ == '__main__':`"
+    return WorkerError(
+        f"worker process {worker.number} (pid {worker.process.pid}) died: it {cause}. {remedy}. "
+        "To find a crash, run without workers."
+    )
