@@ -1,0 +1,47 @@
+"""The `recordio` command."""
+
+from __future__ import annotations
+
+import io
+import sys
+from typing import Any
+
+import click
+
+import recordio
+from recordio import _native
+from recordio._workers import WorkerError
+
+from .terminal import printable
+
+
+class _Interrupted(click.ClickException):
+    exit_code = 130  # What a shell reports for Ctrl-C.
+
+
+class _Group(click.Group):
+    """Ends every foreseen failure with one line of plain text and a non-zero status."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):  # Its encoding may lack a name's script.
+                stream.reconfigure(errors="backslashreplace")
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly, as `| head` expects.
+        except (recordio.RecordError, WorkerError) as error:
+            raise click.ClickException(printable(error)) from None
+        except OSError as error:
+            cause = f"{error.filename}: {error.strerror}" if error.filename else error
+            raise click.ClickException(printable(cause)) from None
+        except MemoryError:
+            raise click.ClickException("out of memory. Free some, or use fewer workers.") from None
+        except KeyboardInterrupt:
+            raise _Interrupted("interrupted. An unfinished pack resumes if run again.") from None
+
+
+@click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(recordio.__version__, message=f"recordio %(version)s\n{_native.status}")
+def main() -> None:
+    """Pack training data into checksummed shards, then inspect and mend them."""

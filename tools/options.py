@@ -1,0 +1,34 @@
+"""Options that several commands take."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+import click
+
+
+def _parse_storage_options(
+    context: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]
+) -> dict[str, Any] | None:
+    options: dict[str, Any] = {}
+    for pair in pairs:
+        key, equals, text = pair.partition("=")
+        if not key or not equals:
+            # Not quoted, since it may be a secret.
+            raise click.BadParameter("write it as KEY=VALUE, such as anon=true")
+        try:
+            options[key] = json.loads(text)
+        except (ValueError, RecursionError):
+            options[key] = text
+    return options or None
+
+
+storage_option = click.option(
+    "--storage-option",
+    "storage_options",
+    metavar="KEY=VALUE",
+    multiple=True,
+    callback=_parse_storage_options,
+    help="A setting for URLs, such as anon=true. A VALUE that is JSON is read as JSON. Repeatable.",
+)
