@@ -12,6 +12,7 @@ import recordio
 from recordio import _native
 from recordio._workers import WorkerError
 
+from .commands.pack import pack
 from .terminal import printable
 
 
@@ -45,3 +46,6 @@ class _Group(click.Group):
 @click.version_option(recordio.__version__, message=f"recordio %(version)s\n{_native.status}")
 def main() -> None:
     """Pack training data into checksummed shards, then inspect and mend them."""
+
+
+main.add_command(pack)

@@ -1,0 +1,75 @@
+"""`recordio pack` and its converters."""
+
+from __future__ import annotations
+
+import contextlib
+
+import click
+
+from ..sources.archives import ArchiveSource
+from ..sources.arrays import ArraySource
+from ..sources.files import Scratch
+from ..sources.tfrecord import TFRecordSource
+from ..sources.webdataset import WebDatasetSource
+from .pack_images import images
+from .pack_options import PackOptions, oneflow_option, pack_options
+
+_keep_bytes_option = click.option(
+    "--keep-bytes",
+    metavar="FIELD",
+    multiple=True,
+    help="Store this field as plain bytes, empty where a sample lacks it. Repeatable.",
+)
+
+
+@click.group(commands=[images])
+def pack() -> None:
+    """Convert data into a dataset. After a failure, the same command resumes."""
+
+
+@pack.command()
+@click.argument("src", nargs=-1, required=True)
+@oneflow_option
+@pack_options(shuffle=False)
+def arrays(src: tuple[str, ...], options: PackOptions) -> None:
+    """Pack NumPy arrays.
+
+    Each SRC is a .npy file, a .npz file or NAME=file.npy. An array becomes a field, and its first
+    axis counts the records.
+    """
+    with Scratch() as scratch, contextlib.closing(ArraySource(src, scratch)) as source:
+        options.pack(source, source.source_id)
+
+
+@pack.command()
+@click.argument("src", nargs=-1, required=True)
+@_keep_bytes_option
+@pack_options(shuffle=False)
+def tfrecord(src: tuple[str, ...], keep_bytes: tuple[str, ...], options: PackOptions) -> None:
+    """Pack TFRecord files.
+
+    Each SRC holds Example or SequenceExample messages, plain or compressed with gzip. A feature
+    becomes a field. TensorFlow is not needed.
+    """
+    _pack_archives(TFRecordSource(src, keep_bytes, options.keep_going), options)
+
+
+@pack.command()
+@click.argument("src", nargs=-1, required=True)
+@_keep_bytes_option
+@pack_options(shuffle=False)
+def webdataset(src: tuple[str, ...], keep_bytes: tuple[str, ...], options: PackOptions) -> None:
+    """Pack WebDataset shards.
+
+    Each SRC is a tar file, plain or compressed. The members that share a name become a record,
+    with a field for each extension. Nothing is unpickled.
+    """
+    _pack_archives(WebDatasetSource(src, keep_bytes, options.keep_going), options)
+
+
+def _pack_archives(source: ArchiveSource, options: PackOptions) -> None:
+    with Scratch() as scratch, contextlib.closing(source):
+        source.scan(options.progress)
+        if options.shuffle:
+            source.make_seekable(scratch)
+        options.pack(source, source.source_id(), notes=source.notes)

@@ -1,0 +1,125 @@
+"""The class names that --classes-from points to."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+import re
+from collections import Counter
+from typing import Any
+
+from recordio import Reader, RecordError
+from recordio._storage import Options, open_folder
+
+from .files import read_whole
+from .text_file import composed, folded, read_lines
+
+MAX_NUMBERED_CLASSES = 100_000
+
+_TEXT_SUFFIXES = (".txt", ".json", ".csv", ".tsv", ".names")
+_HEADING = re.compile(r"(class|label|category)?[ _-]?(names?)?|classes|labels|categories")
+_NUMBER_FIRST = re.compile(r'"?(?P<label>[0-9]{1,18})"?\s*[,;\t:=|]\s*(?P<name>.+)')
+_NUMBER_LAST = re.compile(r'(?P<name>.+?)\s*[,;\t:=|]\s*"?(?P<label>[0-9]{1,18})"?')
+_NUMBER_THEN_SPACE = re.compile(r"(?P<label>[0-9]{1,18})\s+(?P<name>.+)")
+
+
+def read_classes(location: str, storage_options: Options) -> list[str]:
+    """The names in the order of their labels, from a dataset, a text list or a JSON file."""
+    name = os.path.basename(location)
+    if "://" not in location:
+        data = None if os.path.isdir(location) else read_whole(location)
+    elif name.lower().endswith(_TEXT_SUFFIXES):
+        data = open_folder(location.removesuffix(name), storage_options).read(name)
+    else:
+        data = None
+    if data is None or re.match(rb'\{\s*"format": "recordio"', data):
+        with Reader(location, storage_options=storage_options) as reader:
+            names = reader.classes
+    else:
+        lines = list(read_lines(io.BytesIO(data), location))
+        is_json = name.lower().endswith(".json") or re.match(r'\s*[\[{]\s*"', "".join(lines[:9]))
+        names = _from_json("".join(lines), location) if is_json else _from_lines(lines, location)
+    if not names:
+        raise RecordError(f"{location} has no class names. Give a dataset or a list that does.")
+    ((commonest, count),) = Counter(map(composed, names)).most_common(1)
+    if count > 1:
+        raise RecordError(f"{location} names the class {commonest!r} twice. Rename one of them.")
+    return names
+
+
+def _from_json(text: str, location: str) -> list[str]:
+    try:
+        content: Any = json.loads(text, object_pairs_hook=tuple)
+    except (ValueError, RecursionError) as error:
+        raise RecordError(f"{location} is not valid JSON: {error}. Mend it.") from None
+    if isinstance(content, list) and all(isinstance(name, str) for name in content):
+        return content
+    if isinstance(content, tuple):
+        if all(type(label) is int for _, label in content):
+            return _in_order([(label, name) for name, label in content], location)
+        if all(re.fullmatch("[0-9]{1,18}", key) and type(name) is str for key, name in content):
+            return _in_order([(int(label), name) for label, name in content], location)
+    raise RecordError(
+        f'{location} is not a class list. Write ["cat", "dog"], {{"cat": 0, "dog": 1}} or '
+        '{"0": "cat", "1": "dog"}.'
+    )
+
+
+def _from_lines(lines: list[str], location: str) -> list[str]:
+    cleaned = (line.strip().strip(",;").strip() for line in lines)
+    entries = [
+        (number, text)
+        for number, text in enumerate(cleaned, 1)
+        if text and not re.match(r"#\s|sep=.?$", text)
+    ]
+    texts = [text for _, text in entries]
+    if pairs := _numbered(texts):
+        return _in_order(pairs, location)
+    # Here a label is a position, so a line that is no class would shift all those after it.
+    for number, text in entries[:3]:
+        if _HEADING.fullmatch(folded(_unquoted(text))) or text.endswith(":"):
+            raise _doubt(location, number, f"{text!r} may be a heading or a class")
+    blank = [n for n, _ in entries[:-1] if not lines[n].strip().strip(",;")]
+    if blank and len(blank) < len(entries) - 1:
+        raise _doubt(location, blank[0] + 1, "the blank line may end a title or stand for a class")
+    return list(map(_unquoted, texts))
+
+
+def _doubt(location: str, line: int, cause: str) -> RecordError:
+    return RecordError(
+        f"{location}, line {line}: {cause}, which would shift the labels after it. Keep one class "
+        'a line and nothing else, or number the classes, as in "0,cat".'
+    )
+
+
+def _numbered(texts: list[str]) -> list[tuple[int, str]]:
+    """Each label and name of a list that states its numbers, perhaps under a heading."""
+    for pattern in (_NUMBER_FIRST, _NUMBER_LAST, _NUMBER_THEN_SPACE):
+        matches = [pattern.fullmatch(text) for text in texts]
+        pairs = [(int(match["label"]), _unquoted(match["name"])) for match in matches if match]
+        heading = len(texts) - len(pairs)
+        if not pairs or heading > min(len(pairs), 3) or any(matches[:heading]):
+            continue
+        labels = [label for label, _ in pairs]
+        # "7 Up" is a name, unless such lines count from 0 or 1.
+        counts = labels[0] < 2 and labels == list(range(labels[0], labels[0] + len(labels)))
+        if pattern is not _NUMBER_THEN_SPACE or (counts and len(labels) > 1):
+            return pairs
+    return []
+
+
+def _unquoted(text: str) -> str:
+    is_quoted = len(text) > 2 and text[0] == text[-1] == '"'
+    return text[1:-1].replace('""', '"') if is_quoted else text
+
+
+def _in_order(pairs: list[tuple[int, str]], location: str) -> list[str]:
+    """A label that has no name is called by its number."""
+    names: dict[int, str] = {}
+    for label, name in pairs:
+        if label in names or not 0 <= label < max(len(pairs) + 1, MAX_NUMBERED_CLASSES):
+            cause = f"is also that of {names[label]!r}" if label in names else "is out of range"
+            raise RecordError(f"{location}: the label {label} of {name!r} {cause}. Renumber it.")
+        names[label] = name
+    return [names.get(label, str(label)) for label in range(max(names, default=-1) + 1)]

@@ -1,0 +1,85 @@
+"""Finds the file that a table means, however the table spells its path."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import stat
+
+from recordio import RecordError
+
+from .files import Stamp, stamp_of
+from .text_file import composed
+from .walk import has_image_suffix, is_system_name
+
+
+class ImagePaths:
+    """Takes backslashes, other letter case, a missing suffix and a path that includes `root`."""
+
+    def __init__(self, root: str) -> None:
+        self.root = root
+        self._root_name = _key(os.path.basename(os.path.abspath(root)))
+        self._folders: dict[str, dict[str, list[str]]] = {}
+
+    def find(self, text: str) -> tuple[str, Stamp]:
+        """The file's real path relative to the root, with "/", and its stamp."""
+        spellings = dict.fromkeys(map(posixpath.normpath, (text, text.replace("\\", "/"))))
+        candidates = [path for spelling in spellings for path in self._inside_root(spelling)]
+        for path in candidates:
+            if stamp := self._stamp(path):
+                return path, stamp
+        for path in candidates:
+            if (real := self._respelled(path)) and (stamp := self._stamp(real)):
+                return real, stamp
+        cause = "is not a file in" if candidates else "lies outside"
+        raise RecordError(f"{text!r} {cause} {self.root}, the folder that paths start from")
+
+    def exists(self, text: str) -> bool:
+        try:
+            self.find(text)
+        except RecordError:
+            return False
+        return True
+
+    def _inside_root(self, path: str) -> list[str]:
+        if os.sep == "\\" and "\\" in path:
+            return []
+        parts = path.split("/")
+        is_relative = parts[0] not in ("", "..") and not os.path.splitdrive(path)[0]
+        tails = [parts[n + 1 :] for n, part in enumerate(parts) if _key(part) == self._root_name]
+        return ["/".join(tail) for tail in [parts] * is_relative + tails if tail]
+
+    def _stamp(self, path: str) -> Stamp | None:
+        try:
+            status = os.stat(os.path.join(self.root, path))
+        except (OSError, ValueError):
+            return None
+        return stamp_of(status) if stat.S_ISREG(status.st_mode) else None
+
+    def _respelled(self, path: str) -> str | None:
+        real = ""
+        for part in path.split("/"):
+            names = self._names_in(real).get(_key(part), [])
+            names = [part] if part in names else names
+            if len(names) > 1:
+                raise RecordError(
+                    f"{path!r} may mean {names[0]!r} or {names[1]!r}; write the name in full"
+                )
+            if not names:
+                return None
+            real = posixpath.join(real, names[0])
+        return real
+
+    def _names_in(self, folder: str) -> dict[str, list[str]]:
+        if folder not in self._folders:
+            names = self._folders[folder] = {}
+            path = os.path.join(self.root, folder)
+            for name in sorted(os.listdir(path)) if os.path.isdir(path) else ():
+                names.setdefault(_key(name), []).append(name)
+                if has_image_suffix(name) and not is_system_name(name):
+                    names.setdefault(_key(name.rpartition(".")[0]), []).append(name)
+        return self._folders[folder]
+
+
+def _key(name: str) -> str:
+    return composed(name).casefold()

@@ -1,0 +1,103 @@
+"""Image files as records, labelled by their folders."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+from typing import Any
+
+from recordio import RecordError
+
+from ..terminal import counted
+from .files import read_whole
+from .labels import Labeller, LabelMap
+from .listing import ListedSource, Listing
+from .recode import Recoder
+from .table_column import Column
+from .walk import Walk
+
+IMAGE_FIELD, LABEL_FIELD, NAME_FIELD = "encoded", "class/label", "filename"
+
+
+@dataclass
+class ImageSource(ListedSource):
+    """A row is a path, a class as the source spells it or None, and a cell for each column."""
+
+    root: str
+    listing: Listing
+    label_map: LabelMap
+    notes: list[str]
+    columns: list[Column | None] = field(default_factory=list)
+    recode: Recoder = field(default_factory=Recoder)
+
+    def name(self, row: list[Any]) -> str:
+        return os.path.join(self.root, row[0])
+
+    def load(self, row: list[Any]) -> dict[str, Any]:
+        path, class_name, *cells = row
+        record: dict[str, Any] = {IMAGE_FIELD: self.recode(read_whole(self.name(row)))}
+        if class_name is not None:
+            record[LABEL_FIELD] = self.label_map.labels[class_name]
+        record[NAME_FIELD] = path
+        for column, cell in zip(self.columns, cells, strict=True):
+            if column is not None:
+                record[column.name] = column.value(cell)
+        return record
+
+    def source_id(self) -> str:
+        columns = [column and (column.name, column.type) for column in self.columns]
+        return self.listing.source_id(sorted(self.label_map.labels.items()), columns, self.recode)
+
+
+def from_folders(
+    root: str, output: str, labeller: Labeller, numeric: bool, keep_going: bool
+) -> ImageSource:
+    """Each folder in `root` is a class, at whatever depth its images lie."""
+    walk = Walk(root, output)
+    found, classes = Listing(keep_going), set()
+    loose = nested = 0
+    for path, stamp, problem in walk:
+        if problem:
+            found.refuse(os.path.join(root, path), problem)
+            continue
+        folder, slash, rest = path.partition("/")
+        found.add([path, folder if slash else None], stamp)
+        if slash:
+            classes.add(folder)
+        loose += not slash
+        nested += "/" in rest
+    if not len(found):
+        raise RecordError(" ".join([f"{root} holds no images. Check the path.", *walk.notes]))
+    if not classes:
+        if numeric or labeller.closed_by:
+            raise RecordError(
+                f"{root} has no class folders to take labels from. Give a table with --labels."
+            )
+        return ImageSource(
+            root, found, LabelMap(), ["No class folders, so no labels.", *walk.notes]
+        )
+    notes = walk.notes
+    if nested:
+        notes.append(f"{counted(nested, 'image')} in sub-folders took the top folder's class.")
+    if numeric:
+        label_map = labeller.by_number(classes)
+    else:
+        label_map = labeller.by_name(classes, walk.empty_folders)
+    if walk.empty_folders:
+        first, count = walk.empty_folders[0], len(walk.empty_folders)
+        notes.append(f"No images in {counted(count, 'class folder')}, starting with {first}.")
+    listing = _refusing_loose(found, root, keep_going) if loose else found
+    return ImageSource(root, listing, label_map, notes + label_map.notes)
+
+
+def _refusing_loose(found: Listing, root: str, keep_going: bool) -> Listing:
+    listing, stamp = Listing(keep_going), found.source_id()
+    for row in map(found.__getitem__, range(len(found))):
+        if isinstance(row, dict):
+            listing.refuse(row["name"], row["cause"])
+        elif row[1] is None:
+            cause = "it lies beside the class folders, not in one, so it has no label"
+            listing.refuse(os.path.join(root, row[0]), cause)
+        else:
+            listing.add(row, stamp)
+    return listing

@@ -1,0 +1,88 @@
+"""Shrinks or converts an image on its way into a dataset."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from recordio import Image, ImageError, _formats
+from recordio._image import check_and_index
+
+DEFAULT_QUALITY = 95
+
+_LOSSY = ("jpeg", "webp")
+_HUFFMAN_FRAMES = (0xC0, 0xC1, 0xC2)
+_JPEG_MAX_SIDE = 65500
+
+
+@dataclass(frozen=True)
+class Recoder:
+    """An image that no option applies to keeps its bytes."""
+
+    max_side: int | None = None
+    quality: int | None = None
+    raw: bool = False
+    oneflow: bool = False
+
+    def __call__(self, data: bytes) -> Image:
+        image = Image(data)
+        size = self._size_of(image)
+        must_change = (
+            size != (image.width, image.height)
+            or self.raw
+            or (self.oneflow and not _oneflow_decodes(data))
+        )
+        if not must_change and (self.quality is None or self.max_side is not None):
+            return image
+        check_and_index(image)  # Encoding would hide damage that a decoder paints over.
+        encoded = self._encode(self._pixels(image, size), image.format)
+        return Image(encoded) if must_change or len(encoded) < len(data) else image
+
+    def _size_of(self, image: Image) -> tuple[int, int]:
+        longer = max(image.width, image.height)
+        scale = min(self.max_side or longer, longer) / longer
+        return max(1, round(image.width * scale)), max(1, round(image.height * scale))
+
+    def _pixels(self, image: Image, size: tuple[int, int]) -> NDArray[Any]:
+        """Upright RGB, or one channel for a grey file."""
+        # A JPEG decodes faster at a fraction of its size. Twice the target loses no detail.
+        ratio = max(image.width, image.height) / max(size)
+        reduce = max(factor for factor in (1, 2, 4, 8) if factor == 1 or 2 * factor <= ratio)
+        pixels = image.decode("RGB", reduce=reduce)
+        if not self.oneflow and _has_no_color(pixels) and image.decode("NATIVE").shape[2] < 3:
+            pixels = np.ascontiguousarray(pixels[:, :, :1])
+        if pixels.shape[1::-1] != size:
+            pixels = np.atleast_3d(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA))
+        return pixels
+
+    def _encode(self, pixels: NDArray[Any], source_format: str) -> bytes:
+        height, width, channels = pixels.shape
+        if self.raw:
+            header = b"P%d\n%d %d\n255\n" % (6 if channels == 3 else 5, width, height)
+            return header + pixels.tobytes()
+        if channels == 3:
+            pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
+        if self.quality is None and not self.oneflow and source_format not in _LOSSY:
+            return cv2.imencode(".png", pixels)[1].tobytes()
+        if max(height, width) > _JPEG_MAX_SIDE:
+            raise ImageError(f"{width}x{height} is too large for a JPEG; shrink it with --max-side")
+        settings = (cv2.IMWRITE_JPEG_QUALITY, self.quality or DEFAULT_QUALITY)
+        return cv2.imencode(".jpg", pixels, settings)[1].tobytes()
+
+
+def _has_no_color(pixels: NDArray[Any]) -> bool:
+    # The sparse look settles nearly every photo.
+    return all((part[:, :, 1:] == part[:, :, :1]).all() for part in (pixels[::16, ::16], pixels))
+
+
+def _oneflow_decodes(data: bytes) -> bool:
+    """OneFlow's decoder ignores orientation, and misreads all but three-channel JPEG."""
+    header = _formats.read_header(data)
+    if header.format != "jpeg" or header.orientation != 1:
+        return False
+    frame = header.layout[0]
+    return data[frame + 1] in _HUFFMAN_FRAMES and data[frame + 9] == 3

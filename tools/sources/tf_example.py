@@ -1,0 +1,161 @@
+"""TensorFlow's Example and SequenceExample messages, as fields of one type each."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, unknown_fields
+from google.protobuf.message import DecodeError
+
+from recordio import Image, RecordError, _formats
+
+_Field = descriptor_pb2.FieldDescriptorProto
+# Each message's fields, numbered from 1; * marks a repeated one. A map is written as its entries.
+# An Example is a SequenceExample with no lists, so one parser reads both.
+_SCHEMA = {
+    "Bytes": "*value:bytes",
+    "Floats": "*value:float",
+    "Ints": "*value:int64",
+    "Feature": "bytes:Bytes float32:Floats int64:Ints",
+    "Entry": "key:bytes value:Feature",
+    "Features": "*entries:Entry",
+    "Steps": "*steps:Feature",
+    "StepsEntry": "key:bytes value:Steps",
+    "Sequences": "*entries:StepsEntry",
+    "Example": "features:Features sequences:Sequences",
+}
+_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
+
+Key = tuple[str, bool]  # A feature's name, and whether it is a sequence.
+Steps = list[Any]  # Feature messages: one for a plain feature, one a step for a sequence.
+
+
+@functools.cache
+def _example_class() -> Any:
+    file = descriptor_pb2.FileDescriptorProto(name="example.proto")
+    for name, members in _SCHEMA.items():
+        message = file.message_type.add(name=name)
+        if name == "Feature":
+            message.oneof_decl.add(name="kind")
+        for number, member in enumerate(members.split(), 1):
+            member_name, kind = member.lstrip("*").split(":")
+            label = _Field.LABEL_REPEATED if member[0] == "*" else _Field.LABEL_OPTIONAL
+            added = message.field.add(name=member_name, number=number, label=label)
+            if kind in _SCHEMA:
+                added.type, added.type_name = _Field.TYPE_MESSAGE, f".{kind}"
+            else:
+                added.type = getattr(_Field, f"TYPE_{kind.upper()}")
+            if name == "Feature":
+                added.oneof_index = 0
+    pool: Any = descriptor_pool.DescriptorPool()  # Its own, so as not to clash with TensorFlow's.
+    pool.Add(file)
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Example"))
+
+
+def parse_example(payload: bytes) -> dict[Key, Steps]:
+    try:
+        example = _example_class().FromString(payload)
+        parts = (example, example.features, example.sequences)
+        features = {(e.key.decode(), False): [e.value] for e in example.features.entries}
+        features |= {(e.key.decode(), True): e.value.steps for e in example.sequences.entries}
+    except (DecodeError, UnicodeDecodeError):
+        features = {}
+    if not features or any(len(unknown_fields.UnknownFieldSet(part)) for part in parts):
+        raise RecordError("it is not a tf.train.Example or SequenceExample with features")
+    return features
+
+
+def _values(feature: Any) -> Any:
+    kind = feature.WhichOneof("kind")
+    return getattr(feature, kind).value if kind else ()
+
+
+def _is_text(value: bytes) -> bool:
+    try:
+        value.decode()
+    except UnicodeDecodeError:
+        return False
+    return not _CONTROL.search(value)
+
+
+@dataclass
+class FeatureType:
+    """Learns a feature's type from all its values, then converts each."""
+
+    name: str
+    is_sequence: bool
+    keep_bytes: bool
+    records: int = 0
+    kinds: Counter[str] = field(default_factory=Counter)
+    lengths: set[int] = field(default_factory=set)  # Two long ones tell as much as all would.
+    images: int = 0
+    other_bytes: int = 0
+    is_text: bool = True
+    is_optional: bool = False
+
+    def see(self, steps: Steps) -> None:
+        self.records += 1
+        for step in steps:
+            values = _values(step)
+            if len(self.lengths) < 4:
+                self.lengths.add(len(values))
+            if kind := step.WhichOneof("kind"):
+                self.kinds[kind] += bool(values)
+            for value in filter(None, values) if kind == "bytes" else ():
+                is_image = _formats.is_image(value)
+                self.images += is_image
+                self.other_bytes += not is_image
+                self.is_text = self.is_text and not is_image and _is_text(value)
+
+    @functools.cached_property
+    def kind(self) -> str:
+        return self.kinds.most_common(1)[0][0] if self.kinds else "bytes"
+
+    def fields(self, steps: Steps | None, name: str) -> dict[str, Any]:
+        """As in TensorFlow, a feature that a record lacks counts as an empty one."""
+        values = []
+        for step in steps or ():
+            if (kind := step.WhichOneof("kind")) != self.kind and _values(step):
+                raise RecordError(f"feature {self.name!r} is {kind} here, {self.kind} elsewhere")
+            values += _values(step)
+        if not self.is_sequence:
+            return {name: self._plain(values)}
+        items, width = self._items(values), max(self.lengths, default=1)
+        if len(self.lengths) > 1 or (self.kind == "bytes" and width != 1):
+            lengths = np.array([len(_values(step)) for step in steps or ()], np.int64)
+            return {name: items, f"{name}/lengths": lengths}
+        return {name: items if self.kind == "bytes" else items.reshape(len(steps or ()), width)}
+
+    def _plain(self, values: list[Any]) -> Any:
+        at_most_one = max(self.lengths) <= 1
+        if self.kind == "bytes" and self.keep_bytes and at_most_one:
+            return b"".join(values)
+        # The Object Detection API gives these a value for each object, even if that is always one.
+        is_per_object = "object/" in self.name
+        # Where every value is empty, only the customary name tells that images are missing.
+        is_image = self.images >= max(self.other_bytes, self.name != "image/encoded")
+        if self.kind == "bytes" and is_image and at_most_one and not is_per_object:
+            if not any(values):
+                raise RecordError(
+                    f"the image in {self.name!r} is empty or missing (--keep-bytes {self.name} "
+                    "stores such a field as it is)"
+                )
+            try:
+                return Image(values[0])
+            except RecordError as error:
+                raise type(error)(f"field {self.name!r}: {error}") from None
+        items = self._items(values)
+        if self.lengths != {1} or self.is_optional or is_per_object:
+            return items
+        return int(items[0]) if self.kind == "int64" else items[0]
+
+    def _items(self, values: list[Any]) -> Any:
+        if self.kind != "bytes":
+            return np.array(values, self.kind)
+        as_text = self.is_text and not self.keep_bytes
+        return [value.decode() for value in values] if as_text else values

@@ -1,0 +1,161 @@
+"""Finds the images in a folder, in an order that does not depend on the file system."""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+import os
+import stat
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from recordio import ImageError, RecordError, _formats, _offsets, limits
+from recordio._formats.signature import identify
+from recordio._index import INDEX_NAME, PART_NAME, SKIPPED_NAME
+
+from ..terminal import counted
+from .files import Stamp, stamp_of
+from .listing import PackedList
+
+_SYSTEM_NAMES = frozenset(
+    {"__macosx", "thumbs.db", "ehthumbs.db", "desktop.ini", "@eadir", "lost+found"}
+    | {"$recycle.bin", "system volume information"}
+)
+# These often hold an image, but as a second copy or an unfinished one.
+_LEFTOVERS = ("~", ".bak", ".orig", ".old", ".tmp", ".part", ".crdownload", ".thm")
+_SORTED_AT_ONCE = 1 << 15
+
+
+def is_system_name(name: str) -> bool:
+    return name.startswith(".") or name.lower() in _SYSTEM_NAMES
+
+
+def has_image_suffix(name: str) -> bool:
+    return name[name.rfind(".") :].lower() in _formats.SUFFIXES
+
+
+@dataclass
+class Tally:
+    """Counts things that are passed over, and keeps the first as an example."""
+
+    count: int = 0
+    first: str = ""
+
+    def add(self, name: str) -> None:
+        self.first = self.first or name
+        self.count += 1
+
+    def notes(self, noun: str, reason: str) -> list[str]:
+        if not self.count:
+            return []
+        example = self.first if self.count == 1 else f"such as {self.first}"
+        return [f"Passed over {counted(self.count, noun)} ({reason}): {example}"]
+
+
+class Found(NamedTuple):
+    path: str  # Relative to the root, with "/".
+    stamp: Stamp | None
+    problem: str | None = None
+
+
+class _OpenFolder(NamedTuple):
+    prefix: str
+    status: os.stat_result
+    names: Iterator[str]
+    is_output: bool
+
+
+class Walk:
+    """Iterates over the images under `root`. The dataset in `output` is not part of it."""
+
+    def __init__(self, root: str, output: str) -> None:
+        self._root = os.path.join(root, "")
+        self._output = os.path.realpath(os.path.expanduser(output))
+        self._not_images = Tally()
+        self._system = Tally()
+        self.empty_folders: list[str] = []  # Directly inside the root.
+
+    @property
+    def notes(self) -> list[str]:
+        not_images = self._not_images.notes("file", "not an image")
+        return not_images + self._system.notes("name", "hidden, or the system's own")
+
+    def __iter__(self) -> Iterator[Found]:
+        stack = [self._open("", os.stat(self._root))]
+        while stack:
+            folder = stack[-1]
+            name = next(folder.names, None)
+            if name is None:
+                stack.pop()
+            elif folder.is_output and _belongs_to_dataset(name):
+                continue
+            elif is_system_name(name):
+                self._system.add(folder.prefix + name)
+            elif found := self._visit(folder.prefix + name, stack):
+                yield found
+
+    def _visit(self, path: str, stack: list[_OpenFolder]) -> Found | None:
+        try:
+            status = os.stat(self._root + path)
+            is_folder = stat.S_ISDIR(status.st_mode)
+            if not is_folder and (has_image_suffix(path) or _is_image(self._root + path, status)):
+                return Found(path, stamp_of(status))
+        except OSError as error:
+            what = "the link's target" if os.path.islink(self._root + path) else "it"
+            return Found(path, None, f"{what} cannot be read: {error.strerror}")
+        if not is_folder:
+            self._not_images.add(path)
+        elif status.st_ino and any(os.path.samestat(status, above.status) for above in stack):
+            raise RecordError(
+                f"{self._root + path} is a link to a folder that holds it, which makes a loop. "
+                "Remove the link."
+            )
+        else:
+            if len(stack) == 1 and self._is_empty(path):
+                self.empty_folders.append(path)
+            stack.append(self._open(path + "/", status))
+        return None
+
+    def _open(self, prefix: str, status: os.stat_result) -> _OpenFolder:
+        folder = self._root + prefix
+        is_output = os.path.realpath(folder) == self._output
+        return _OpenFolder(prefix, status, _sorted_names(folder), is_output)
+
+    def _is_empty(self, path: str) -> bool:
+        folder = os.path.realpath(self._root + path)
+        if (self._output + os.sep).startswith(folder + os.sep):
+            return False
+        with os.scandir(folder) as entries:
+            return all(is_system_name(entry.name) for entry in entries)
+
+
+def _belongs_to_dataset(name: str) -> bool:
+    is_part = PART_NAME.fullmatch(name.removesuffix(_offsets.SUFFIX))
+    return bool(is_part) or name in (INDEX_NAME, SKIPPED_NAME) or name.startswith(".")
+
+
+def _is_image(path: str, status: os.stat_result) -> bool:
+    """Whether a file that is not named like an image holds one."""
+    if not stat.S_ISREG(status.st_mode) or path.lower().endswith(_LEFTOVERS):
+        return False
+    with open(path, "rb") as file:
+        start = file.read(64)
+        try:
+            is_tiff = identify(start) == "tiff"
+        except ImageError:
+            return False
+        if is_tiff and status.st_size > limits.record_bytes:
+            return True  # To be refused by name.
+        return _formats.is_image(start + file.read(-1 if is_tiff else 1 << 17))
+
+
+def _sorted_names(folder: str) -> Iterator[str]:
+    # Sorted in runs, since a million names as objects would outweigh the rest of the process.
+    runs = []
+    with os.scandir(os.fsencode(folder)) as entries:
+        while names := sorted(entry.name for entry in itertools.islice(entries, _SORTED_AT_ONCE)):
+            runs.append(PackedList())
+            for name in names:
+                runs[-1].append(name)
+    return map(os.fsdecode, heapq.merge(*runs))
