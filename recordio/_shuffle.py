@@ -74,3 +74,14 @@ def _feistel(values: Keys, rows: int, columns: int, round_keys: Keys) -> Keys:
         left_size, right_size = right_size, left_size
     result: Keys = left * right_size + right
     return result
+
+
+def permute_rounds(positions: Indices, size: int, *key: object) -> Indices:
+    """The same for positions of any size: each `size` of them in turn is a new permutation."""
+    rounds, within = np.divmod(positions, max(size, 1))
+    if not rounds.any():
+        return permute(within, size, derive_key(*key, 0))
+    for number in np.unique(rounds).tolist():
+        chosen = rounds == number
+        within[chosen] = permute(within[chosen], size, derive_key(*key, number))
+    return within

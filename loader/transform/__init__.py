@@ -1,0 +1,49 @@
+"""Transforms of images, acting on their boxes, keypoints and masks too."""
+
+from loader.transform._base import PseudoTransform, Transform, VisionTransform
+from loader.transform._color import (
+    BrightnessTransform,
+    ColorJitter,
+    ContrastTransform,
+    GaussianNoise,
+    HueTransform,
+    Lighting,
+    SaturationTransform,
+)
+from loader.transform._compose import Compose
+from loader.transform._convert import Normalize, ToMode, TorchTransformCompose, ToTensor
+from loader.transform._crop import (
+    CenterCrop,
+    Pad,
+    RandomCrop,
+    RandomHorizontalFlip,
+    RandomVerticalFlip,
+)
+from loader.transform._resize import RandomResize, RandomResizedCrop, Resize, ShortestEdgeResize
+
+__all__ = [
+    "BrightnessTransform",
+    "CenterCrop",
+    "ColorJitter",
+    "Compose",
+    "ContrastTransform",
+    "GaussianNoise",
+    "HueTransform",
+    "Lighting",
+    "Normalize",
+    "Pad",
+    "PseudoTransform",
+    "RandomCrop",
+    "RandomHorizontalFlip",
+    "RandomResize",
+    "RandomResizedCrop",
+    "RandomVerticalFlip",
+    "Resize",
+    "SaturationTransform",
+    "ShortestEdgeResize",
+    "ToMode",
+    "ToTensor",
+    "TorchTransformCompose",
+    "Transform",
+    "VisionTransform",
+]

@@ -211,7 +211,8 @@ class ProcessPool(Pool):
             raise _death_of(worker) from None
 
     def submit(self, task: Any) -> None:
-        worker = self._workers[self._submitted % len(self._workers)]
+        """Workers take turns, unless the task has a `worker` attribute that names one."""
+        worker = self._workers[getattr(task, "worker", self._submitted) % len(self._workers)]
         self._send(worker, pickle.dumps((worker.receiver.returned_blocks(), task), 5))
         self._submitted += 1
         self._waiting.append(worker)

@@ -1,0 +1,70 @@
+"""Checks and conversions that the stages' constructors share."""
+
+from __future__ import annotations
+
+import functools
+import numbers
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def whole_number(name: str, value: Any, least: int | None = 0) -> int:
+    is_whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+    if not is_whole or (least is not None and value < least):
+        bound = "" if least is None else f" of at least {least}"
+        raise ValueError(f"{name} must be an integer{bound}, not {value!r}")
+    return int(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError(f"{name} must be True or False, not {value!r}")
+    return value
+
+
+def one_of(name: str, value: Any, *choices: Any) -> Any:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+    return value
+
+
+def optional_seed(seed: Any, generator: Any = None) -> int | None:
+    """The seed given as a number, or as a torch.Generator."""
+    if seed is None and generator is not None:
+        seed = generator.initial_seed()
+    return None if seed is None else whole_number("seed", seed, None)
+
+
+def pytorch_keywords(
+    **ours: str | tuple[str, Callable[[Any], Any]],
+) -> Callable[[Function], Function]:
+    """Also accept PyTorch's names for some keywords, converting the value where one must."""
+
+    def decorate(function: Function) -> Function:
+        @functools.wraps(function)
+        def renaming(*args: Any, **keywords: Any) -> Any:
+            for theirs in ours.keys() & keywords.keys():
+                target, value = ours[theirs], keywords.pop(theirs)
+                if not isinstance(target, str):
+                    target, value = target[0], target[1](value)
+                if target in keywords:
+                    raise TypeError(f"give {target} or {theirs}, not both")
+                keywords[target] = value
+            return function(*args, **keywords)
+
+        return cast(Function, renaming)
+
+    return decorate
+
+
+def is_ours(stage: object) -> bool:
+    """Whether the object's own class is one of this package's, and not a user's subclass."""
+    return type(stage).__module__.startswith("loader.")
+
+
+def runs_only_our_code(stage: object) -> bool:
+    """Whether a dataset, transform or collator is ours, and so is every stage within it."""
+    inner: Callable[[], Any] = getattr(stage, "_inner_stages", tuple)
+    return stage is None or (is_ours(stage) and all(map(runs_only_our_code, inner())))

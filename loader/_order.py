@@ -1,0 +1,75 @@
+"""Orders in which any position of any epoch can be looked up at once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loader._ranks import Share
+from recordio._shuffle import Indices
+
+Lookup = Callable[[Indices], Indices]  # From an epoch's positions to the dataset's indices.
+
+_BLOCK = 8192  # Positions looked up together, so that NumPy's cost per call disappears.
+
+
+@dataclass(frozen=True)
+class Order:
+    size: int
+    lookup: Callable[[int, int], Lookup]  # Given a seed and an epoch.
+    describe: Callable[[], str]  # Tells this order from others, in a saved state.
+    # Set for a stream: ranks take contiguous runs, which are read ahead this many at a time.
+    window: int | None = None
+    read_ahead: Callable[[Indices], None] | None = None
+
+
+class Cut(NamedTuple):
+    indices: Indices
+    positions: Indices
+    valid: NDArray[np.bool_]
+
+
+def batch_count(samples: int, batch_size: int, drop_last: bool) -> int:
+    return samples // batch_size if drop_last else -(-samples // batch_size)
+
+
+def cut_batches(
+    order: Order, lookup: Lookup, share: Share, start: int, stop: int, batch_size: int
+) -> Iterator[Cut]:
+    """The batches of a share's places from `start` to `stop`."""
+    block = max(_BLOCK // batch_size, 1) * batch_size
+    hints = _hints(order, lookup, share, start, stop, batch_size)
+    for first in range(start, stop, block):
+        positions, valid = share.positions(first, min(first + block, stop))
+        indices = lookup(positions)
+        for at in range(0, len(positions), batch_size):
+            if order.read_ahead is not None and (upcoming := next(hints, None)) is not None:
+                order.read_ahead(upcoming)
+            end = at + batch_size
+            yield Cut(indices[at:end], positions[at:end], valid[at:end])
+
+
+def _hints(
+    order: Order, lookup: Lookup, share: Share, start: int, stop: int, batch_size: int
+) -> Iterator[Indices]:
+    """The first window's records at once, then the next windows' in file order, by the batch."""
+    window, first = order.window or 1, start
+    while start < stop:
+        # Whole windows only, so that each stretch of a file is read once.
+        reach = max(window, batch_size)
+        positions, _ = share.positions(start, min(start + reach, stop))
+        numbers = positions // window
+        if start + reach < stop and numbers[0] != numbers[-1]:
+            positions = positions[numbers != numbers[-1]]
+        records = np.sort(lookup(positions))
+        if start == first:
+            yield records
+            if len(records) < window:  # It began mid-window, so is not yet a window ahead.
+                first += len(records)
+        else:
+            yield from np.array_split(records, max(len(records) // batch_size, 1))
+        start += len(records)

@@ -1,0 +1,277 @@
+"""Which samples make each of a rank's batches, from any point of any epoch."""
+
+from __future__ import annotations
+
+import itertools
+import sys
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loader._epochs import EpochWatch
+from loader._order import Order, batch_count, cut_batches
+from loader._random import Draws, scope
+from loader._ranks import Share, Taken, World
+from loader.sampler import as_batch
+from recordio._shuffle import Indices, derive_key
+
+
+@dataclass(frozen=True)
+class Cursor:
+    """A point between two batches."""
+
+    epoch: int = 0
+    taken: Taken = ()
+    # For a user's sampler: the rank, and a checksum of the indices that it has yielded there.
+    trace: tuple[int, int] | None = None
+
+    def split(self, ranks: int) -> tuple[Taken, int]:
+        """What other world sizes took, and how far each of `ranks` ranks has come since."""
+        if self.taken and self.taken[-1][0] == ranks:
+            return self.taken[:-1], self.taken[-1][1]
+        return self.taken, 0
+
+
+class Task(NamedTuple):
+    """One batch to make: the dataset's `indices`, or else a stream's `samples`."""
+
+    seed: int
+    epoch: int
+    positions: Indices
+    valid: NDArray[np.bool_]
+    indices: Any = None
+    samples: list[Any] | None = None
+
+
+Steps = Generator[tuple[Any, Cursor], None, None]  # Each task, and the point after it.
+
+
+class Schedule(ABC):
+    def __init__(self, source: Any, world: World) -> None:
+        self.world = world
+        self.watch = EpochWatch(source)
+
+    @abstractmethod
+    def steps(self, cursor: Cursor, seed: int, order_seed: int) -> Steps: ...
+
+    @abstractmethod
+    def length(self) -> int:
+        """The batches in a whole epoch. Raises TypeError where that is unknown."""
+
+    @abstractmethod
+    def describe(self) -> str:
+        """Differs between schedules whose cursors mean different things."""
+
+
+@dataclass(frozen=True)
+class Batching:
+    size: int
+    drop_last: bool
+
+    def count(self, samples: int) -> int:
+        return batch_count(samples, self.size, self.drop_last)
+
+
+class OrderSchedule(Schedule):
+    """For our samplers and streams. It starts anywhere at once, at any world size."""
+
+    def __init__(
+        self, source: Any, world: World, order: Order, batching: Batching, endless: bool = False
+    ) -> None:
+        super().__init__(source, world)
+        self._order = order
+        self._batching = batching
+        self._endless = endless
+
+    def _share(self, earlier: Taken) -> Share:
+        return Share(self._order.size, earlier, self.world, self._order.window is not None)
+
+    def length(self) -> int:
+        return sys.maxsize if self._endless else self._batching.count(self._share(()).length)
+
+    def describe(self) -> str:
+        return self._order.describe()
+
+    def steps(self, cursor: Cursor, seed: int, order_seed: int) -> Steps:
+        yield from self._epoch(cursor, seed, order_seed)
+        if self._endless:
+            if not self._batching.count(self._share(()).length):
+                raise ValueError("Infinite cannot repeat a sampler that yields nothing")
+            for epoch in itertools.count(cursor.epoch + 1):
+                yield from self._epoch(Cursor(epoch), seed, order_seed)
+
+    def _epoch(self, cursor: Cursor, seed: int, order_seed: int) -> Steps:
+        earlier, done = cursor.split(self.world.size)
+        share, size, epoch = self._share(earlier), self._batching.size, cursor.epoch
+        stop = min(done + self._batching.count(max(share.length - done, 0)) * size, share.length)
+        lookup = self._order.lookup(order_seed, epoch)
+        for indices, positions, valid in cut_batches(self._order, lookup, share, done, stop, size):
+            done += len(indices)
+            after = Cursor(epoch, (*earlier, (self.world.size, done)))
+            yield Task(seed, epoch, positions, valid, indices), after
+
+
+class _IteratedSchedule(Schedule):
+    """For a user's code, which can only be run from its start. Resuming replays it.
+
+    With `splits`, every rank sees the same items and keeps its share. Otherwise the items are
+    taken to be this rank's own already. Either way the cursor counts the items seen.
+    """
+
+    def __init__(self, source: Any, name: str, world: World, splits: bool) -> None:
+        super().__init__(source, world)
+        self._source = source
+        self._name = name
+        self._sharers = world.size if splits else 1
+        self._view = 0 if splits else world.rank  # Ranks with the same view see the same items.
+
+    def describe(self) -> str:
+        if self._sharers == self.world.size:
+            return self._name
+        return f"{self._name}, which splits itself among {self.world.size} ranks"
+
+    def _own(self, items: list[Any], seen: int, places: Indices | None = None) -> tuple[Any, ...]:
+        """This rank's positions, validity and items, by default every nth of the step's."""
+        ranks, rank = self.world
+        if self._sharers == 1:
+            positions = (seen + np.arange(len(items))) * ranks + rank
+            return positions, np.ones(len(items), bool), items
+        if places is None:
+            places = np.arange(rank, -(-len(items) // ranks) * ranks, ranks)
+        return seen + places, places < len(items), [items[at % len(items)] for at in places]
+
+    def _replay_error(self, cursor: Cursor) -> ValueError:
+        return ValueError(
+            f"cannot resume: {self._name} did not yield the same {_seen_at(cursor)} items as "
+            "before. Make its order depend only on a seed and on the epoch given to its set_epoch "
+            "method, or use one of the loader's own."
+        )
+
+
+def _seen_at(cursor: Cursor) -> int:
+    return sum(taken for _, taken in cursor.taken)
+
+
+def _traced(checksum: int, indices: list[Any]) -> int:
+    return zlib.crc32("".join(map("{} ".format, indices)).encode(errors="replace"), checksum)
+
+
+class SamplerSchedule(_IteratedSchedule):
+    """For a user's sampler. Split among ranks, its batches are dealt out in turn."""
+
+    def __init__(self, source: Any, name: str, world: World, splits: bool, drop_last: bool) -> None:
+        super().__init__(source, name, world, splits)
+        self._drop_last = drop_last
+
+    def length(self) -> int:
+        return batch_count(len(self._source), self._sharers, self._drop_last)
+
+    def steps(self, cursor: Cursor, seed: int, order_seed: int) -> Steps:
+        self.watch.tell(cursor.epoch)
+        batches = self._batches()
+        seen = checksum = 0
+        while seen < _seen_at(cursor) and (batch := next(batches, None)):
+            seen, checksum = seen + len(batch), _traced(checksum, batch)
+        is_comparable = cursor.trace is not None and cursor.trace[0] == self._view
+        if seen != _seen_at(cursor) or (is_comparable and cursor.trace != (self._view, checksum)):
+            raise self._replay_error(cursor)
+        while dealt := list(itertools.islice(batches, self._sharers)):
+            items, places = list(itertools.chain(*dealt)), None
+            if len(dealt) == self._sharers > 1:
+                before = sum(map(len, dealt[: self.world.rank]))
+                places = before + np.arange(len(dealt[self.world.rank]))
+            elif len(dealt) < self._sharers and self._drop_last:
+                return
+            task = Task(seed, cursor.epoch, *self._own(items, seen, places))
+            seen, checksum = seen + len(items), _traced(checksum, items)
+            yield task, Cursor(cursor.epoch, ((1, seen),), (self._view, checksum))
+
+    def _batches(self) -> Iterator[list[Any]]:
+        for item in self._source:
+            self.watch.settle()
+            if batch := as_batch(item):
+                yield batch
+        self.watch.settle()
+
+
+class StreamSchedule(_IteratedSchedule):
+    """For a user's stream, which this process reads once, however many workers transform it."""
+
+    def __init__(self, source: Any, world: World, splits: bool, batching: Batching) -> None:
+        super().__init__(source, type(source).__name__, world, splits)
+        self._batching = batching
+
+    def length(self) -> int:
+        size = self._batching.size * self._sharers
+        return batch_count(len(self._source), size, self._batching.drop_last)
+
+    def steps(self, cursor: Cursor, seed: int, order_seed: int) -> Steps:
+        self.watch.tell(cursor.epoch)
+        draws = Draws(derive_key("stream", seed, cursor.epoch, self._view), cursor.epoch)
+        reader, seen = StreamReader(self._source, draws), _seen_at(cursor)
+        if not all(reader.take(1) for _ in range(seen)):
+            raise self._replay_error(cursor)
+        count = self._batching.size * self._sharers
+        while items := reader.take(count):
+            self.watch.settle()
+            if len(items) < count and self._batching.drop_last:
+                break
+            positions, valid, samples = self._own(items, seen)
+            seen += len(items)
+            task = Task(seed, cursor.epoch, positions, valid, samples=samples)
+            yield task, Cursor(cursor.epoch, ((1, seen),))
+        self.watch.settle()
+
+
+class StreamReader:
+    """Takes samples from a stream, which has one generator for the epoch in `loader.rng()`."""
+
+    def __init__(self, stream: Iterable[Any], draws: Draws) -> None:
+        self._samples = itertools.chain(stream)  # It calls __iter__ only at the first `take`.
+        self._draws = draws
+
+    def take(self, count: int) -> list[Any]:
+        previous, scope.draws = scope.draws, self._draws
+        try:
+            return list(itertools.islice(self._samples, count))
+        finally:
+            scope.draws = previous
+
+
+class WorkerTurn(NamedTuple):
+    """Asks a worker for the next batch of its own copy of a stream."""
+
+    seed: int
+    epoch: int
+    turn: int  # How many times this worker has been asked in the epoch.
+    worker: int
+    batching: Batching
+
+
+class ParallelStreamSchedule(Schedule):
+    """For a stream that splits itself among workers. It runs until they all report their end."""
+
+    def __init__(self, source: Any, world: World, batching: Batching, workers: int) -> None:
+        super().__init__(source, world)
+        self._source = source
+        self._batching = batching
+        self._workers = workers
+
+    def length(self) -> int:
+        return self._batching.count(len(self._source))
+
+    def describe(self) -> str:
+        return (
+            f"{type(self._source).__name__} in batches of {self._batching.size}, which splits "
+            f"itself among {self._workers} workers on {self.world.size} ranks"
+        )
+
+    def steps(self, cursor: Cursor, seed: int, order_seed: int) -> Steps:
+        for step in itertools.count(_seen_at(cursor)):
+            turn = WorkerTurn(seed, cursor.epoch, *divmod(step, self._workers), self._batching)
+            yield turn, Cursor(cursor.epoch, ((1, step + 1),))

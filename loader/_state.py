@@ -1,0 +1,66 @@
+"""The saved state of a DataLoader: a small dict that JSON can hold."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from loader._schedule import Cursor
+
+_VERSION = 1
+_LARGEST = 2**62
+_MOST_RANKS = 1 << 20
+
+
+@dataclass(frozen=True)
+class State:
+    dataset: str
+    order: str
+    seed: int
+    order_seed: int
+    cursor: Cursor
+    at_end: bool  # The cursor is after its epoch's last batch.
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "version": _VERSION,
+            "dataset": self.dataset,
+            "order": self.order,
+            "seed": self.seed,
+            "order_seed": self.order_seed,
+            "epoch": self.cursor.epoch,
+            "taken": [list(pair) for pair in self.cursor.taken],
+            "trace": self.cursor.trace and list(self.cursor.trace),
+            "at_end": self.at_end,
+        }
+
+
+def parse_state(saved: Any) -> State:
+    try:
+        if not isinstance(saved, Mapping):
+            raise TypeError(f"it is a {type(saved).__name__}")
+        if _count(saved["version"], 1) > _VERSION:
+            raise ValueError(f"it has version {saved['version']}, so upgrade recordio-loader")
+        taken = tuple((_count(ranks, 1, _MOST_RANKS), _count(n)) for ranks, n in saved["taken"])
+        trace = None
+        if saved["trace"] is not None:
+            rank, checksum = saved["trace"]
+            trace = _count(rank), _count(checksum)
+        types = {"dataset": str, "order": str, "seed": int, "order_seed": int, "at_end": bool}
+        for name, kind in types.items():
+            if type(saved[name]) is not kind:
+                raise TypeError(f"its {name} is not a {kind.__name__}")
+        cursor = Cursor(_count(saved["epoch"], 0, 2**40), taken, trace)
+        return State(cursor=cursor, **{name: saved[name] for name in types})
+    except (KeyError, TypeError, ValueError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise ValueError(
+            f"cannot load this loader state: {cause}. Pass what state_dict() returned, unchanged."
+        ) from None
+
+
+def _count(value: Any, least: int = 0, most: int = _LARGEST) -> int:
+    if type(value) is not int or not least <= value <= most:
+        raise ValueError(f"{value!r:.40} is not a possible count")
+    return value

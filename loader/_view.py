@@ -1,0 +1,269 @@
+"""An image whose decoding and simple transforms are put off, to be done in one pass."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from recordio import Image, ImageError, _resample
+from recordio._image import decode_region
+from recordio._native import kernels
+from recordio._resample import Normalisation, Pixels
+
+UNIT_RANGE = Normalisation(255, 0, 1)
+
+_UINT8, _FLOAT32 = np.dtype(np.uint8), np.dtype(np.float32)
+
+
+class _Clock(threading.local):
+    """Seconds that this thread's views took, which belong to no stage that happened to ask."""
+
+    decode = 0.0
+    render = 0.0
+
+
+clock = _Clock()
+
+
+class View:
+    """A box of a source, resized, cut to a window, mirrored, normalised and perhaps transposed.
+
+    A step that does not fit that order first renders the steps so far. So the pixels are always
+    those of doing each step in turn. `name` describes an encoded source, for errors.
+    """
+
+    __slots__ = (
+        "_box",
+        "_channels",
+        "_color",
+        "_flip_x",
+        "_flip_y",
+        "_may_reduce",
+        "_name",
+        "_normalisation",
+        "_resize",
+        "_source",
+        "_x",
+        "_y",
+        "height",
+        "is_flat",
+        "planar",
+        "width",
+    )
+
+    def __init__(
+        self,
+        source: Image | Pixels,
+        color: str = "RGB",
+        name: tuple[Callable[[Any], str], Any] | None = None,
+        may_reduce: bool = False,
+    ) -> None:
+        self._color = color
+        self._name = name
+        self._may_reduce = may_reduce
+        self.planar = False  # The result is (channels, height, width).
+        self.is_flat = False  # The result is (height, width), unless it is planar.
+        self.replace(source)
+        if color == "NATIVE":
+            self.as_stored()
+
+    def as_stored(self) -> View:
+        """Decode a fresh view's source now, keeping its depth, channels and palette indices."""
+        if isinstance(self._source, Image):
+            self._color = "NATIVE"
+            self.replace(self._region(0, 0, self.width, self.height))
+        return self
+
+    def replace(self, source: Image | Pixels) -> None:
+        """Start again from these (height, width, channels) pixels."""
+        self._source = source
+        if isinstance(source, Image):
+            self.height, self.width = source.height, source.width
+            self._channels = 1 if self._color == "GRAY" else 3
+        else:
+            self.height, self.width, self._channels = source.shape
+        self._x = self._y = 0  # Of the window: in the resized box if any, else in the source.
+        self._box: tuple[int, int, int, int] | None = None
+        self._resize = (0, 0, 0)  # Width, height and filter.
+        self._flip_x = self._flip_y = False
+        self._normalisation: Normalisation | None = None
+
+    @property
+    def images(self) -> tuple[View]:
+        return (self,)
+
+    @property
+    def masks(self) -> tuple[()]:
+        return ()
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        if self._normalisation is not None:
+            return _FLOAT32
+        return _UINT8 if isinstance(self._source, Image) else self._source.dtype
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        if self.planar:
+            return self._channels, self.height, self.width
+        if self.is_flat and self._channels == 1:
+            return self.height, self.width
+        return self.height, self.width, self._channels
+
+    @property
+    def _suits_kernel(self) -> bool:
+        source = self._source
+        return kernels is not None and (
+            isinstance(source, Image) or (source.dtype == _UINT8 and self._channels in (1, 3))
+        )
+
+    def crop(self, x: int, y: int, width: int, height: int) -> None:
+        self._x += self.width - x - width if self._flip_x else x
+        self._y += self.height - y - height if self._flip_y else y
+        self.width, self.height = width, height
+
+    def flip(self, horizontally: bool) -> None:
+        if horizontally:
+            self._flip_x = not self._flip_x
+        else:
+            self._flip_y = not self._flip_y
+
+    def resize(self, width: int, height: int, interpolation: int, antialias: bool) -> None:
+        if width == self.width and height == self.height:
+            return
+        if self._may_reduce and self._box is None:
+            self._decode_reduced(min(self.width // width, self.height // height))
+        if self._box or self._flip_x or self._flip_y or self._normalisation:
+            self.replace(self.pixels())
+        kind = _resample.native_filter(interpolation, antialias) if self._suits_kernel else None
+        if kind is None:
+            pixels = self._region(self._x, self._y, self.width, self.height)
+            self.replace(_resample.resize(pixels, width, height, interpolation, antialias))
+            return
+        self._box = self._x, self._y, self.width, self.height
+        self._resize = width, height, kind
+        self._x = self._y = 0
+        self.width, self.height = width, height
+
+    def _decode_reduced(self, shrink: int) -> None:
+        if shrink >= 2 and isinstance(self._source, Image):
+            reduce = 8 if shrink >= 8 else 4 if shrink >= 4 else 2
+            self._source = self._region(self._x, self._y, self.width, self.height, reduce)
+            self._x = self._y = 0
+            self.height, self.width = self._source.shape[:2]
+
+    def pad(self, sides: tuple[int, int, int, int], value: Any, mask_value: Any) -> None:
+        self.replace(padded(self.pixels(), sides, value))
+
+    def normalise(self, normalisation: Normalisation, after_unit_range: Normalisation) -> None:
+        """`after_unit_range` is the same with a divisor of 255, so that it can absorb ToTensor."""
+        if normalisation.channels not in (1, self._channels):
+            raise ValueError(
+                f"Normalize has {normalisation.channels} values but the image has "
+                f"{self._channels} channels; give one value a channel, or one for all"
+            )
+        if self._normalisation is UNIT_RANGE:
+            normalisation = after_unit_range
+        elif self._normalisation is not None:
+            self.replace(self.pixels())
+        self._normalisation = normalisation
+
+    def pixels(self) -> Pixels:
+        """The result as a new (height, width, channels) array."""
+        out = np.empty((self.height, self.width, self._channels), self.dtype)
+        self._draw(out, False)
+        return out
+
+    def render(self) -> Pixels:
+        """The result as a new array of `shape`."""
+        out = np.empty(self.shape, self.dtype)
+        self.render_into(out)
+        return out
+
+    def render_into(self, out: Pixels) -> None:
+        self._draw(out if out.ndim == 3 else out[..., None], self.planar)
+
+    def _draw(self, out: Pixels, planar: bool) -> None:
+        width, height = self.width, self.height
+        if self._box is None:
+            pixels = self._region(self._x, self._y, width, height)
+            across, down = (width, width, 0, 0, self._flip_x), (height, height, 0, 0, self._flip_y)
+            kind = _resample.BILINEAR
+            is_copy = not (planar or self._flip_x or self._normalisation)
+            uses_kernel = not is_copy and self._suits_kernel and out.size > 0
+        else:
+            x, y, box_width, box_height = self._box
+            scaled_width, scaled_height, kind = self._resize
+            left, top, columns, rows = 0, 0, box_width, box_height
+            if width != scaled_width or height != scaled_height:
+                left, columns = _resample.source_span(box_width, scaled_width, self._x, width, kind)
+                top, rows = _resample.source_span(box_height, scaled_height, self._y, height, kind)
+            pixels = self._region(x + left, y + top, columns, rows)
+            across = box_width, scaled_width, self._x, left, self._flip_x
+            down = box_height, scaled_height, self._y, top, self._flip_y
+            uses_kernel = True
+        start = perf_counter()
+        if uses_kernel:
+            row_step, pixel_step, channel_step = pixels.strides
+            if pixel_step != self._channels or channel_step != 1 or row_step < 0:
+                pixels = pixels.copy()
+            packed = self._normalisation.packed if self._normalisation else b""
+            kernels.resample(pixels, out, across, down, kind, planar, packed)
+        else:
+            pixels = pixels[:: -1 if self._flip_y else 1, :: -1 if self._flip_x else 1]
+            if self._normalisation is not None:
+                pixels = self._normalisation.apply(pixels)
+            out[...] = pixels.transpose(2, 0, 1) if planar else pixels
+        clock.render += perf_counter() - start
+
+    def _region(self, x: int, y: int, width: int, height: int, reduce: int = 1) -> Pixels:
+        source = self._source
+        if not isinstance(source, Image):
+            return source[y : y + height, x : x + width]
+        start = perf_counter()
+        try:
+            pixels = decode_region(source, self._color, (x, y, width, height), reduce)
+        except ImageError as error:
+            if self._name is None:
+                raise
+            describe, subject = self._name
+            raise ImageError(f"{describe(subject)}: {error}") from None
+        clock.decode += perf_counter() - start
+        return pixels
+
+
+def padded(pixels: Pixels, sides: tuple[int, int, int, int], value: Any) -> Pixels:
+    """`sides` is (top, bottom, left, right). A float value makes integer pixels float32."""
+    top, bottom, left, right = sides
+    fill = np.array(value, ndmin=1)
+    height, width, channels = pixels.shape
+    if len(fill) not in (1, channels) and len(set(fill.tolist())) > 1:
+        raise ValueError(f"the padding has {len(fill)} values but the image {channels} channels")
+    dtype = _FLOAT32 if fill.dtype.kind == "f" and pixels.dtype.kind != "f" else pixels.dtype
+    if dtype.kind in "iu" and not np.array_equal(fill.astype(dtype), fill):
+        raise ValueError(f"the padding value {value} does not fit the dtype {dtype}")
+    out = np.empty((top + height + bottom, left + width + right, channels), dtype)
+    out[:1] = fill if len(fill) == channels else fill[0]
+    out[1:] = out[:1]  # Copying rows is much quicker than repeating one pixel.
+    out[top : top + height, left : left + width] = pixels
+    return out
+
+
+def rebuilt(sample: Any, values: Any) -> Any:
+    """A tuple of the same type as `sample`, which may be a namedtuple."""
+    return sample._make(values) if hasattr(sample, "_make") else tuple(values)
+
+
+def rendered(sample: Any) -> Any:
+    """The sample with plain arrays in place of its views. User code sees no other form."""
+    if type(sample) is View:
+        return sample.render()
+    if isinstance(sample, tuple) and View in map(type, sample):
+        return rebuilt(sample, map(rendered, sample))
+    if isinstance(sample, dict) and View in map(type, sample.values()):
+        return {name: rendered(value) for name, value in sample.items()}
+    return sample

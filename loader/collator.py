@@ -1,0 +1,182 @@
+"""Joins samples into a batch."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loader._arguments import one_of
+from loader._view import View, rendered
+from recordio import Image
+from recordio._workers import empty
+
+__all__ = ["Collator"]
+
+Path = tuple[Any, ...]  # The keys and positions that lead to a field.
+
+_MODES = "stack", "pad", "list"
+_NUMBERS = bool, int, float, complex, np.number, np.bool_
+
+
+class Collator:
+    """Stacks arrays and numbers, field by field, through dicts, lists, tuples and namedtuples.
+
+    Tuples and lists become a list of their columns; text, bytes and undecoded images stay as
+    they are. For fields that vary in size, `modes` maps a key, a position or a dotted path to
+    "pad" (with `pad_value`, at the end of each axis), "list" or "stack"; one word sets them all.
+    """
+
+    def __init__(self, modes: Mapping[Any, str] | str | None = None, pad_value: Any = 0) -> None:
+        self._default = one_of("a mode", modes, *_MODES) if isinstance(modes, str) else "stack"
+        chosen = modes if isinstance(modes, Mapping) else {}
+        self._modes = {str(key): one_of("a mode", mode, *_MODES) for key, mode in chosen.items()}
+        self.pad_value = pad_value
+
+    @property
+    def _only_stacks(self) -> bool:
+        return self._default == "stack" and not self._modes
+
+    def apply(self, inputs: Sequence[Any]) -> Any:
+        """The batch of these samples."""
+        if not len(inputs):
+            raise ValueError("cannot collate an empty batch")
+        return self._collate(inputs, ())
+
+    def __call__(self, inputs: Sequence[Any]) -> Any:
+        return self.apply(inputs)
+
+    def _collate(self, values: Sequence[Any], path: Path) -> Any:
+        first = values[0]
+        mode = self._modes.get(_dotted(path)) if self._modes else None
+        is_container = isinstance(first, Mapping | tuple | list)
+        if mode is None and path and isinstance(first, list) and _holds_numbers(values):
+            mode = None if self._default == "stack" else self._default
+        if mode is None and is_container:
+            return self._collate_fields(values, path)
+        if (mode or self._default) == "list":
+            return [rendered(value) for value in values]
+        if isinstance(first, str | bytes | Image):
+            return values
+        if isinstance(first, _NUMBERS):
+            return _numbers(values, path)
+        arrays = [_as_array(value, path) for value in values]
+        if (mode or self._default) == "pad":
+            return _pad([rendered(array) for array in arrays], path, self.pad_value)
+        return _stack(arrays, path)
+
+    def _collate_fields(self, values: Sequence[Any], path: Path) -> Any:
+        first = values[0]
+        kind = Mapping if isinstance(first, Mapping) else (tuple, list)
+        if not all(issubclass(other, kind) for other in set(map(type, values))):
+            raise TypeError(f"{_name(path)} mixes {_type_names(values)}; give it one form")
+        if isinstance(first, Mapping):
+            for value in values:
+                if value.keys() != first.keys():
+                    raise ValueError(
+                        f"{_name(path)} has keys {list(first)} in one sample and {list(value)} "
+                        "in another; give every sample the same keys"
+                    )
+            return {key: self._collate([v[key] for v in values], (*path, key)) for key in first}
+        if len(lengths := set(map(len, values))) > 1:
+            raise _ragged(path, "lengths", sorted(lengths))
+        names = getattr(first, "_fields", range(len(first)))
+        columns = [
+            self._collate(column, (*path, name))
+            for name, column in zip(names, zip(*values, strict=True), strict=True)
+        ]
+        return first._make(columns) if hasattr(first, "_make") else columns
+
+
+def _dotted(path: Path) -> str:
+    return ".".join(map(str, path))
+
+
+def _name(path: Path) -> str:
+    return f"field {_key(path)!r}" if path else "the sample"
+
+
+def _key(path: Path) -> Any:
+    return path[0] if len(path) == 1 else _dotted(path)
+
+
+def _type_names(values: Sequence[Any]) -> str:
+    return " and ".join(sorted({type(value).__name__ for value in values}))
+
+
+def _ragged(path: Path, what: str, found: Sequence[Any]) -> ValueError:
+    modes = f'{{{_key(path)!r}: "pad"}}' if path else '"pad"'
+    return ValueError(
+        f"cannot stack {_name(path)}: it has {what} {', '.join(map(str, found[:8]))}. Make them "
+        f'equal with a transform, or pass collator=Collator({modes}), or "list" for "pad".'
+    )
+
+
+def _holds_numbers(lists: Sequence[Any]) -> bool:
+    return all(isinstance(item, _NUMBERS) for items in lists for item in items[:1])
+
+
+def _numbers(values: Sequence[Any], path: Path) -> NDArray[Any]:
+    kinds = set(map(type, values))
+    if not all(issubclass(kind, (*_NUMBERS, np.ndarray)) for kind in kinds):
+        raise TypeError(f"{_name(path)} mixes {_type_names(values)}; give it one type")
+    batch = np.array(values)
+    # NumPy falls back to floats or objects for integers that fit no one dtype.
+    if batch.dtype.kind not in "iub" and all(issubclass(k, int | np.integer) for k in kinds):
+        raise ValueError(
+            f"{_name(path)} has integers that no one dtype holds exactly; "
+            'store them as np.uint64, or collate them as a "list"'
+        )
+    return batch
+
+
+def _as_array(value: Any, path: Path) -> Any:
+    if type(value) is View:
+        return value
+    torch = sys.modules.get("torch")
+    if torch and isinstance(value, torch.Tensor) and value.dtype == torch.bfloat16:
+        value = value.float()  # NumPy has no such dtype, and float32 holds it exactly.
+    array = np.asarray(value)
+    if array.dtype.hasobject:
+        raise TypeError(
+            f"cannot collate {_name(path)}, of type {type(value).__name__}; convert it to an "
+            'array, or collate it as a "list"'
+        )
+    return array
+
+
+def _stack(arrays: list[Any], path: Path) -> NDArray[Any]:
+    shapes = dict.fromkeys([array.shape for array in arrays])
+    if len(shapes) > 1:
+        raise _ragged(path, "shapes", list(shapes))
+    (shape,), dtypes = shapes, {array.dtype for array in arrays}
+    batch = empty((len(arrays), *shape), np.result_type(*dtypes))
+    if View not in map(type, arrays) and shape and batch.size:
+        np.concatenate(arrays, out=batch.reshape(-1, *shape[1:]))
+        return batch
+    for row, array in enumerate(arrays):
+        if type(array) is View and len(dtypes) == 1:
+            array.render_into(batch[row])
+        else:
+            batch[row] = rendered(array)
+    return batch
+
+
+def _pad(arrays: list[NDArray[Any]], path: Path, value: Any) -> NDArray[Any]:
+    # An empty list has lost its other axes and its dtype, so it fits any batch.
+    shaped = [array for array in arrays if array.shape != (0,)] or arrays
+    if len({array.ndim for array in shaped}) > 1:
+        shapes = list(dict.fromkeys(array.shape for array in shaped))
+        raise ValueError(f"cannot pad {_name(path)}: its shapes differ in rank: {shapes}")
+    shape = tuple(map(max, zip(*(array.shape for array in shaped), strict=True)))
+    batch = empty((len(arrays), *shape), np.result_type(*{array.dtype for array in shaped}))
+    if batch.dtype.kind in "iub" and np.array(value).astype(batch.dtype) != value:
+        raise ValueError(f"pad_value {value!r} does not fit {_name(path)}, which is {batch.dtype}")
+    batch[...] = value
+    for row, array in enumerate(arrays):
+        if array.size:
+            batch[(row, *map(slice, array.shape))] = array
+    return batch

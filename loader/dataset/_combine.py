@@ -1,0 +1,208 @@
+"""Datasets made of other datasets. They keep their members' fast paths."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import warnings
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from loader._arguments import optional_seed, whole_number
+from loader._epochs import EpochCounter
+from loader._fingerprint import digest, fingerprint_of
+from loader._random import Draws, scope
+from loader.dataset._base import (
+    BuiltinDataset,
+    Columns,
+    column_list,
+    fetch,
+    fetch_columns,
+    in_range,
+    is_stream,
+    record_of,
+)
+from loader.sampler import checked_weights
+from recordio._shuffle import Indices, derive_key, permute, permute_rounds
+from recordio._workers import empty
+
+
+class _Combined(BuiltinDataset):
+    def __init__(self, datasets: Iterable[Any]) -> None:
+        self.datasets = list(datasets)
+        if not self.datasets:
+            raise ValueError(f"{type(self).__name__} needs at least one dataset")
+        if any(map(is_stream, self.datasets)):
+            raise TypeError(
+                f"{type(self).__name__} takes datasets with len and [], not streams; "
+                "open packed records as a RecordDataset"
+            )
+        names = [list(getattr(dataset, "classes", None) or ()) for dataset in self.datasets]
+        self.classes = max(names, key=len)
+        if any(own != self.classes[: len(own)] for own in names):
+            self.classes = []
+            warnings.warn(
+                "these datasets have different class names, so one label may mean two classes; "
+                "`recordio merge` and `--classes-from` reconcile them",
+                stacklevel=3,
+            )
+
+    @abstractmethod
+    def _route(self, indices: Indices, epoch: int | None) -> tuple[Indices, Indices]:
+        """The member that holds each index, and its index there."""
+
+    @property
+    def order(self) -> Any:
+        """The roles of a sample's fields, where the first member names them."""
+        return getattr(self.datasets[0], "order", None)
+
+    def _inner_stages(self) -> list[Any]:
+        return self.datasets
+
+    def _sample(self, index: int) -> Any:
+        return self._samples(np.array([index]), [scope.draws])[0]
+
+    def _samples(self, indices: Indices, draws: Sequence[Draws | None]) -> list[Any]:
+        members, within = self._route(indices, draws[0].epoch if draws[0] else None)
+        samples: list[Any] = [None] * len(indices)
+        for member in np.unique(members).tolist():
+            rows = np.flatnonzero(members == member).tolist()
+            found = fetch(self.datasets[member], within[rows], [draws[row] for row in rows])
+            for row, sample in zip(rows, found, strict=True):
+                samples[row] = sample
+        return samples
+
+    def _columns(self, indices: Indices) -> Columns | None:
+        members, within = self._route(indices, scope.draws.epoch if scope.draws else None)
+        parts = []
+        for member in np.unique(members).tolist():
+            rows = np.flatnonzero(members == member)
+            columns = fetch_columns(self.datasets[member], within[rows])
+            if columns is None or (parts and _layout(columns) != _layout(parts[0][1])):
+                return None
+            parts.append((rows, columns))
+        first = parts[0][1]
+        if len(parts) == 1:
+            return first
+        batches = [empty((len(indices), *c.shape[1:]), c.dtype) for c in column_list(first)]
+        for rows, columns in parts:
+            for batch, column in zip(batches, column_list(columns), strict=True):
+                batch[rows] = column
+        return dict(zip(first, batches, strict=True)) if isinstance(first, dict) else batches
+
+    def _record(self, index: int) -> Any:
+        members, within = self._route(np.array([index]), None)
+        return record_of(self.datasets[members[0]], int(within[0]))
+
+
+def _layout(columns: Columns) -> object:
+    names = list(columns) if isinstance(columns, dict) else None
+    return names, [(column.dtype, column.shape[1:]) for column in column_list(columns)]
+
+
+class Subset(_Combined):
+    """The samples of `dataset` at `indices`."""
+
+    def __init__(self, dataset: Any, indices: Sequence[int]) -> None:
+        super().__init__([dataset])
+        self.dataset = dataset
+        self.indices = in_range(indices, len(dataset))
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(fingerprint_of(self.dataset), self.indices)
+
+    def _route(self, indices: Indices, epoch: int | None) -> tuple[Indices, Indices]:
+        return np.zeros_like(indices), self.indices[indices]
+
+
+class ConcatDataset(_Combined):
+    """The samples of each dataset in turn."""
+
+    def __init__(self, datasets: Iterable[Any]) -> None:
+        super().__init__(datasets)
+        self._starts = np.array([0, *itertools.accumulate(map(len, self.datasets))])
+
+    def __len__(self) -> int:
+        return int(self._starts[-1])
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(*map(fingerprint_of, self.datasets))
+
+    def _route(self, indices: Indices, epoch: int | None) -> tuple[Indices, Indices]:
+        members = np.searchsorted(self._starts, indices, "right") - 1
+        return members, indices - self._starts[members]
+
+
+class MixedDataset(EpochCounter, _Combined):
+    """Interleaves datasets so that each fills its weight's share of an epoch of `length` samples.
+
+    `length` defaults to their total. Each member is drawn without replacement, and goes on in the
+    next epoch where it stopped, so no sample recurs before all of its dataset has been used.
+    A DataLoader supplies the epoch; elsewhere call `set_epoch`.
+    """
+
+    def __init__(
+        self,
+        datasets: Iterable[Any],
+        weights: Sequence[float],
+        *,
+        length: int | None = None,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(datasets)
+        shares = checked_weights(weights, len(self.datasets))
+        self._lengths = [len(dataset) for dataset in self.datasets]
+        for number, (share, size) in enumerate(zip(shares, self._lengths, strict=True)):
+            if share and not size:
+                raise ValueError(f"dataset {number} is empty, so its weight must be 0")
+        total = sum(self._lengths) if length is None else whole_number("length", length, 1)
+        totals = shares.cumsum()
+        self._starts = np.rint(np.append(0, totals / totals[-1] * total)).astype(np.int64)
+        self.seed = optional_seed(seed) or 0
+
+    def __len__(self) -> int:
+        return int(self._starts[-1])
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(*map(fingerprint_of, self.datasets), self._starts, self.seed)
+
+    def _route(self, indices: Indices, epoch: int | None) -> tuple[Indices, Indices]:
+        epoch = self.epoch if epoch is None else epoch
+        slots = permute(indices, len(self), derive_key("mix", self.seed))
+        members = np.searchsorted(self._starts, slots, "right") - 1
+        drawn = epoch * np.diff(self._starts)[members] + slots - self._starts[members]
+        for member in np.unique(members).tolist():
+            own = members == member
+            drawn[own] = permute_rounds(drawn[own], self._lengths[member], "mix", self.seed, member)
+        return members, drawn
+
+
+def random_split(
+    dataset: Any, lengths: Sequence[float], generator: Any = None, *, seed: int | None = None
+) -> list[Subset]:
+    """Disjoint random subsets, of these sizes or of these fractions. One seed gives one split."""
+    total = len(dataset)
+    sizes = [int(length) for length in lengths]
+    is_fractions = math.isclose(sum(lengths), 1) and all(0 <= length <= 1 for length in lengths)
+    if is_fractions:
+        sizes = [math.floor(total * fraction) for fraction in lengths]
+        takers = itertools.cycle(at for at, fraction in enumerate(lengths) if fraction)
+        for at in itertools.islice(takers, total - sum(sizes)):
+            sizes[at] += 1
+    elif sizes != list(lengths) or sum(sizes) != total or min(sizes, default=0) < 0:
+        raise ValueError(
+            f"lengths must add up to the dataset's {total} samples, or be fractions that add up "
+            f"to 1; got {list(lengths)}"
+        )
+    key = derive_key("split", optional_seed(seed, generator) or 0)
+    parts = np.split(permute(np.arange(total), total, key), np.cumsum(sizes)[:-1])
+    return [Subset(dataset, part) for part in parts]  # type: ignore[arg-type]

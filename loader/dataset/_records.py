@@ -1,0 +1,140 @@
+"""Packed records, by index."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from loader._random import Draws, scope
+from loader._view import View
+from loader.dataset._base import Columns
+from loader.dataset._transformed import TransformedDataset
+from recordio import Image, ImageError, RecordError, _formats
+from recordio._reader import require_index
+from recordio._shuffle import Indices
+from recordio._storage import Location, Options
+from recordio._store import Store
+from recordio._workers import empty
+
+
+class Records(TransformedDataset):
+    """The samples of an opened dataset, for RecordDataset and RecordStream alike."""
+
+    def __init__(
+        self,
+        store: Store,
+        fields: Sequence[str] | None,
+        color: str | Mapping[str, str],
+        decode: bool,
+        reduced_decode: bool,
+        transform: Any,
+        target_transform: Any,
+    ) -> None:
+        super().__init__(transform, target_transform)
+        self._store = store
+        self._decoder = store.decoder(fields)
+        self._as_dicts = fields is None
+        self._may_reduce = reduced_decode
+        self.fields = self._decoder.names
+        self.classes = list(store.index.classes)
+        images = self._image_fields() if decode else []
+        colors = color if isinstance(color, Mapping) else dict.fromkeys(images or [""], color)
+        for name, value in colors.items():
+            _formats.check_color(value)
+            if isinstance(color, Mapping) and name not in store.index.fields:
+                raise RecordError(f"color names {name!r}, which is not among {list(self.fields)}")
+        # The place and colour of each field to decode.
+        self._images = [
+            (at, colors.get(name, "RGB")) for at, name in enumerate(self.fields) if name in images
+        ]
+
+    def _image_fields(self) -> list[str]:
+        types, shards = self._store.index.fields, self._store.index.shards
+        images = [name for name in self.fields if types[name] == "image"]
+        is_plain = self._store.plain_parts or (shards and not shards[0].checksummed)
+        if is_plain and "bytes" in types.values():
+            # OneFlow's records do not say which bytes are images, so the first one must show it.
+            for name, value in next(iter(self._store)).items():
+                if isinstance(value, bytes) and _formats.is_image(value):
+                    images.append(name)
+        return images
+
+    def __len__(self) -> int:
+        return self._store.count_records()
+
+    @property
+    def fingerprint(self) -> str:
+        self._store.count_records()
+        return self._store.index.fingerprint
+
+    def _describe(self, record: int) -> str:
+        return f"record {record} of {self._store.folder.locate()}"
+
+    def _row(self, index: int) -> list[Any]:
+        return self._store.values(index, self._store.shards.message(index), self._decoder)
+
+    def _sample(self, index: int) -> Any:
+        return self._finished(index, self._row(index))
+
+    def _samples(self, indices: Indices, draws: Sequence[Draws | None]) -> list[Any]:
+        rows = self._store.rows(indices, self._decoder)
+        samples = []
+        for index, row, scope.draws in zip(indices.tolist(), rows, draws, strict=True):
+            samples.append(self._finished(index, row))
+        return samples
+
+    def _finished(self, index: int, row: list[Any]) -> Any:
+        for at, color in self._images:
+            image = row[at] if type(row[at]) is Image else self._as_image(index, row[at])
+            row[at] = View(image, color, (self._describe, index), self._may_reduce)
+        sample = dict(zip(self.fields, row, strict=True)) if self._as_dicts else tuple(row)
+        if self.transform is None and self.target_transform is None:
+            return sample
+        return self._transformed(sample)
+
+    def _as_image(self, index: int, value: Any) -> Image:
+        try:
+            return value if isinstance(value, Image) else Image(value)
+        except (ImageError, TypeError) as error:
+            raise ImageError(f"{self._describe(index)}: {error}") from None
+
+    def _columns(self, indices: Indices) -> Columns | None:
+        if self._images or self.transform is not None or self.target_transform is not None:
+            return None
+        columns = self._store.columns(indices, self._decoder, empty)
+        return (
+            dict(zip(self.fields, columns, strict=True)) if columns and self._as_dicts else columns
+        )
+
+    def _record(self, index: int) -> dict[str, Any]:
+        row = self._row(index)
+        for at, _ in self._images:
+            row[at] = self._as_image(index, row[at])
+        return dict(zip(self.fields, row, strict=True))
+
+
+class RecordDataset(Records):
+    """Random access to the packed dataset at `path`: a folder, its index.json, or a URL.
+
+    Samples are tuples of `fields`, or dicts of every field. Images are decoded to `color` ("RGB",
+    "BGR", "GRAY" or "NATIVE", or a dict of these by field), unless `decode` is false.
+    `reduced_decode` lets a resize decode a JPEG at 1/2, 1/4 or 1/8 scale first, which is much
+    faster for large photos but changes the pixels. `verify=False` skips the checksums.
+    """
+
+    def __init__(
+        self,
+        path: Location,
+        fields: Sequence[str] | None = None,
+        *,
+        color: str | Mapping[str, str] = "RGB",
+        decode: bool = True,
+        reduced_decode: bool = False,
+        transform: Any = None,
+        target_transform: Any = None,
+        verify: bool = True,
+        storage_options: Options = None,
+    ) -> None:
+        store = Store(path, verify, storage_options)
+        require_index(store)
+        super().__init__(store, fields, color, decode, reduced_decode, transform, target_transform)

@@ -1,0 +1,198 @@
+"""What a transform is, and how built-in ones run together."""
+
+from __future__ import annotations
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from loader._arguments import is_ours
+from loader._random import Draws, current_draws
+from loader._view import View, rebuilt, rendered
+from loader.transform._scene import ROLES, Order, Place, Scene, as_view, find_fields, passes_through
+
+Step = Callable[[Any], Any]  # From a sample to a sample, either of which may hold views.
+
+
+class Transform(ABC):
+    """Changes one sample. Subclasses write `apply`, and keep no per-sample state."""
+
+    @abstractmethod
+    def apply(self, input: Any) -> Any:
+        """Return the changed sample, leaving `input` as it is."""
+
+    def apply_batch(self, inputs: Sequence[Any]) -> tuple[Any, ...]:
+        """Change a batch's samples. Override it for a transform that mixes them."""
+        return tuple(map(self.apply, inputs))
+
+    def __call__(self, input: Any) -> Any:
+        return self.apply(input)
+
+
+class PseudoTransform(Transform):
+    """Returns its input."""
+
+    def apply(self, input: Any) -> Any:
+        return input
+
+
+class VisionTransform(Transform):
+    """A transform of an image together with what is drawn on it.
+
+    `order` gives the role of each field of a tuple: "image", "boxes", "keypoints", "mask",
+    "coords" or "polygons". Roles ending in "category" or "info", and further fields, pass through.
+    For dict samples it lists keys named after their roles, or maps keys to roles.
+    A subclass writes `_apply_image`, `_apply_coords` and so on.
+    """
+
+    _own_order: Order | None = None
+
+    def __init__(self, order: Order | None = None) -> None:
+        if isinstance(order, str):
+            raise ValueError(f"order is a sequence of roles: write order=({order!r},)")
+        for role in order.values() if isinstance(order, Mapping) else order or ():
+            if not (role in ROLES or passes_through(role) or self._handles(role)):
+                raise ValueError(
+                    f"unknown role {role!r} in order; use one of {ROLES}, or a name that ends in "
+                    '"category" or "info" for a field to leave alone'
+                )
+        self._own_order = order
+
+    def _handles(self, role: str) -> bool:
+        return role != "batch" and hasattr(self, f"_apply_{role}")
+
+    @property
+    def order(self) -> Order:
+        return self._own_order or ("image",)
+
+    @order.setter
+    def order(self, order: Order) -> None:
+        self._own_order = order
+
+    def apply(self, input: Any) -> Any:
+        fields = find_fields(input, self._own_order)
+        for _, role in fields:
+            if not self._handles(role):
+                raise NotImplementedError(f"{type(self).__name__} needs an _apply_{role} method")
+        values = [getattr(self, f"_apply_{role}")(value_at(input, place)) for place, role in fields]
+        return with_values(input, [place for place, _ in fields], values)
+
+    def _get_image(self, input: Any) -> Any:
+        """The sample's image, for an `apply` that first chooses its parameters."""
+        places = [place for place, role in find_fields(input, self._own_order) if role == "image"]
+        return value_at(input, places[0])
+
+    def _apply_coords(self, coords: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} needs an _apply_coords method")
+
+    def _apply_boxes(self, boxes: Any) -> Any:
+        corners = np.asarray(boxes).reshape(-1, 4)[:, [0, 1, 2, 1, 0, 3, 2, 3]].reshape(-1, 2)
+        moved = self._apply_coords(corners).reshape(-1, 4, 2)
+        return np.hstack([moved.min(axis=1), moved.max(axis=1)])
+
+    def _apply_keypoints(self, keypoints: Any) -> Any:
+        points = np.asarray(keypoints).reshape(-1, 3)
+        moved = self._apply_coords(points[:, :2].copy())
+        return np.hstack([moved, points[:, 2:]]).reshape(np.shape(keypoints))
+
+    def _apply_polygons(self, polygons: Any) -> Any:
+        return [[self._apply_coords(np.array(ring)) for ring in shape] for shape in polygons]
+
+
+class FusedTransform(VisionTransform):
+    """A built-in transform. It acts on a View, so that a run of them costs one pass."""
+
+    _makes_planar = False
+    _needs_byte_scale = False
+    _leaves_byte_scale = False
+
+    @abstractmethod
+    def _act(self, scene: View | Scene, draws: Draws) -> None: ...
+
+    def apply(self, input: Any) -> Any:
+        return rendered(Chain([self], self._own_order, False)(input))
+
+    def _is_plainly_planar(self, shape: tuple[int, ...]) -> bool:
+        """Whether this stage can tell that an array is (channels, height, width)."""
+        return False
+
+
+class Chain:
+    """Built-in transforms that follow each other and share an order."""
+
+    def __init__(self, stages: list[FusedTransform], order: Order | None, planar: bool) -> None:
+        self.stages = stages
+        self.order = order
+        self._planar = planar  # An earlier stage made the image (channels, height, width).
+
+    def __call__(self, sample: Any) -> Any:
+        draws = current_draws()
+        if self.order is None and type(sample) is tuple and type(sample[0]) is View:
+            for stage in self.stages:  # The usual case, and the one that must cost least.
+                stage._act(sample[0], draws)
+            return sample
+        fields = find_fields(sample, self.order)
+        places, roles = [place for place, _ in fields], [role for _, role in fields]
+        values = [value_at(sample, place) for place in places]
+        image = values[roles.index("image")] if "image" in roles else None
+        planar = self._planar or self.stages[0]._is_plainly_planar(getattr(image, "shape", ()))
+        scene = as_view(image, planar) if roles == ["image"] else Scene(values, roles, planar)
+        for stage in self.stages:
+            stage._act(scene, draws)
+        return with_values(sample, places, scene.values() if isinstance(scene, Scene) else [scene])
+
+
+def value_at(sample: Any, place: Place) -> Any:
+    return sample if place is None else sample[place]
+
+
+def with_values(sample: Any, places: Sequence[Any], values: Sequence[Any]) -> Any:
+    if isinstance(sample, Mapping):
+        return {**sample, **dict(zip(places, values, strict=True))}
+    if not isinstance(sample, tuple):
+        return values[0] if values else sample
+    changed = dict(zip(places, values, strict=True))
+    return rebuilt(sample, (changed.get(place, value) for place, value in enumerate(sample)))
+
+
+def as_callable(transform: Any) -> Step:
+    step: Any = getattr(transform, "apply", None) if not callable(transform) else transform
+    if isinstance(transform, type) or not callable(step):
+        raise TypeError(f"a transform is a callable or has `apply`; {transform!r} is not one")
+    result: Step = step
+    return result
+
+
+def with_order(transform: Any, order: Order | None) -> Any:
+    """The transform, or a copy of it with `order` if it has none of its own."""
+    if order is None or not isinstance(transform, VisionTransform) or transform._own_order:
+        return transform
+    duplicate = copy.copy(transform)
+    duplicate.order = order
+    return duplicate
+
+
+class _UserStep:
+    def __init__(self, transform: Any) -> None:
+        self._call = as_callable(transform)
+
+    def __call__(self, sample: Any) -> Any:
+        return self._call(rendered(sample))
+
+
+def fuse(transforms: Iterable[Any]) -> list[Step]:
+    """The steps that do what the transforms do in turn, with built-in neighbours joined."""
+    steps: list[Step] = []
+    planar = False
+    for transform in transforms:
+        if not (isinstance(transform, FusedTransform) and is_ours(transform)):
+            steps.append(_UserStep(transform))
+        elif steps and isinstance(steps[-1], Chain) and steps[-1].order == transform._own_order:
+            steps[-1].stages.append(transform)
+        else:
+            steps.append(Chain([transform], transform._own_order, planar))
+        planar = planar or getattr(transform, "_makes_planar", False)
+    return steps

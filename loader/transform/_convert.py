@@ -1,0 +1,115 @@
+"""Transforms that put an image in the form that a model takes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from loader._arguments import one_of
+from loader._random import Draws
+from loader._view import UNIT_RANGE, View
+from loader.transform._base import FusedTransform
+from loader.transform._scene import Order, Scene, as_view
+from recordio._extras import require
+from recordio._resample import Normalisation
+
+
+class Normalize(FusedTransform):
+    """(pixel - mean) / std in float32, with one value a channel or one for all.
+
+    It does not divide by 255: give values on the image's own scale, or put ToTensor first.
+    `inplace` is accepted for torchvision's sake and ignored.
+    """
+
+    _leaves_byte_scale = True
+
+    def __init__(
+        self, mean: Any = 0.0, std: Any = 1.0, inplace: bool = False, *, order: Order | None = None
+    ) -> None:
+        super().__init__(order)
+        means, deviations = (np.array(value, np.float32).ravel() for value in (mean, std))
+        if not deviations.all() or len({len(means), len(deviations)} - {1}) > 1:
+            raise ValueError(f"std must be non-zero and as long as mean; got {mean} and {std}")
+        self._plain = Normalisation(1, means, 1 / deviations)
+        self._after_unit_range = Normalisation(255, means, 1 / deviations)
+
+    def _is_plainly_planar(self, shape: tuple[int, ...]) -> bool:
+        return len(shape) == 3 and shape[0] == self._plain.channels != shape[2] and shape[0] > 1
+
+    def _act(self, scene: View | Scene, draws: Draws) -> None:
+        for image in scene.images:
+            image.normalise(self._plain, self._after_unit_range)
+
+
+class ToMode(FusedTransform):
+    """Makes the image and the mask (channels, height, width)."""
+
+    _makes_planar = True
+
+    def __init__(self, mode: str = "CHW", *, order: Order | None = None) -> None:
+        super().__init__(order)
+        self.mode = one_of("mode", mode, "CHW")
+
+    def _act(self, scene: View | Scene, draws: Draws) -> None:
+        for view in (*scene.images, *scene.masks):
+            view.planar = True
+
+
+class ToTensor(FusedTransform):
+    """Makes the image a float32 (channels, height, width) array, scaling uint8 and uint16 to 0-1.
+
+    The result is still NumPy. `DataLoader(output="torch")` turns batches into tensors.
+    """
+
+    _makes_planar = _leaves_byte_scale = True
+
+    def __init__(self, *, order: Order | None = None) -> None:
+        super().__init__(order)
+
+    def _act(self, scene: View | Scene, draws: Draws) -> None:
+        for image in scene.images:
+            if image.dtype == np.uint8:
+                image.normalise(UNIT_RANGE, UNIT_RANGE)
+            elif image.dtype != np.float32:
+                divisor = 65535 if image.dtype == np.uint16 else 1
+                image.replace(Normalisation(divisor, 0, 1).apply(image.pixels()))
+            image.planar = True
+
+
+class TorchTransformCompose(FusedTransform):
+    """Runs torchvision's callables on the image, given to them as an RGB Pillow image.
+
+    A tensor result comes back as a (channels, height, width) array. `color` is the channel order
+    of the arrays. Annotations are left alone, so use no geometric callable beside them.
+    """
+
+    def __init__(
+        self,
+        transforms: Iterable[Callable[[Any], Any]],
+        *,
+        color: str = "RGB",
+        order: Order | None = None,
+    ) -> None:
+        super().__init__(order)
+        self.transforms = list(transforms)
+        self.color = one_of("color", color, "RGB", "BGR")
+
+    def _inner_stages(self) -> list[Any]:
+        return self.transforms
+
+    def _act(self, scene: View | Scene, draws: Draws) -> None:
+        pillow = require("PIL.Image", "torch")
+        for image in scene.images:
+            pixels = self._reordered(image.pixels())
+            value = pillow.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+            for transform in self.transforms:
+                value = transform(value)
+            is_tensor = hasattr(value, "detach")
+            result = as_view(value.detach().numpy() if is_tensor else value, is_tensor)
+            image.replace(self._reordered(result.pixels()))
+            image.planar = image.planar or result.planar
+
+    def _reordered(self, pixels: Any) -> Any:
+        return pixels[..., ::-1] if self.color == "BGR" and pixels.shape[2] == 3 else pixels

@@ -1,0 +1,136 @@
+"""Transforms that move pixels without scaling them: crops, padding and flips."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from loader._arguments import pytorch_keywords, whole_number
+from loader._random import Draws
+from loader._view import View
+from loader.transform._base import FusedTransform
+from loader.transform._resize import Size, height_and_width
+from loader.transform._scene import Order, Scene
+
+
+def _sides(size: Size) -> tuple[int, int, int, int]:
+    """(top, bottom, left, right)."""
+    given = list(size) if isinstance(size, Sequence) else [size] * 4
+    if len(given) == 2:
+        given = [0, given[0], 0, given[1]]
+    if len(given) != 4:
+        raise ValueError(
+            f"padding is one number, (bottom, right) or (top, bottom, left, right), not {size!r}"
+        )
+    top, bottom, left, right = (whole_number("padding", side) for side in given)
+    return top, bottom, left, right
+
+
+def _from_torchvision(padding: Size | None) -> Size:
+    """Its sequences mean (left and right, top and bottom), or (left, top, right, bottom)."""
+    if not isinstance(padding, Sequence) or len(padding) not in (1, 2, 4):
+        return padding or 0
+    left, top, right, bottom = list(padding) * (4 // len(padding))
+    return top, bottom, left, right
+
+
+class Pad(FusedTransform):
+    """Adds a border of `size`: one number, (bottom, right) or (top, bottom, left, right).
+
+    `value` is one number or one a channel. A float makes an integer image float32.
+    """
+
+    @pytorch_keywords(padding=("size", _from_torchvision), fill="value")
+    def __init__(
+        self, size: Size = 0, value: Any = 0, mask_value: Any = 0, *, order: Order | None = None
+    ) -> None:
+        super().__init__(order)
+        self.size = _sides(size)
+        self.value = value
+        self.mask_value = mask_value
+
+    def _act(self, scene: View | Scene, draws: Draws) -> None:
+        scene.pad(self.size, self.value, self.mask_value)
+
+
+class CenterCrop(FusedTransform):
+    """Cuts out the middle. An offset halfway between two pixels goes to the even one."""
+
+    @pytorch_keywords(size="output_size")
+    def __init__(self, output_size: Size, *, order: Order | None = None) -> None:
+        super().__init__(order)
+        self.output_size = height_and_width(output_size)
+
+    def _act(self, scene: View | Scene, draws: Draws) -> None:
+        height, width = self.output_size
+        if height > scene.height or width > scene.width:
+            raise ValueError(
+                f"CenterCrop{self.output_size} is larger than the image, "
+                f"{(scene.height, scene.width)}; put a Resize or a Pad before it"
+            )
+        x, y = round((scene.width - width) / 2), round((scene.height - height) / 2)
+        scene.crop(x, y, width, height)
+
+
+class RandomCrop(FusedTransform):
+    """Pads as `Pad` does, and on the bottom and right if still too small, then crops anywhere."""
+
+    @pytorch_keywords(
+        size="output_size", padding=("padding_size", _from_torchvision), fill="padding_value"
+    )
+    def __init__(
+        self,
+        output_size: Size,
+        padding_size: Size = 0,
+        padding_value: Any = 0,
+        padding_maskvalue: Any = 0,
+        *,
+        order: Order | None = None,
+    ) -> None:
+        super().__init__(order)
+        self.output_size = height_and_width(output_size)
+        self.padding_size = _sides(padding_size)
+        self.padding_value = padding_value
+        self.padding_maskvalue = padding_maskvalue
+
+    def _act(self, scene: View | Scene, draws: Draws) -> None:
+        height, width = self.output_size
+        top, bottom, left, right = self.padding_size
+        bottom = max(bottom, height - scene.height - top)
+        right = max(right, width - scene.width - left)
+        # A float value changes the dtype, which must not depend on the image's size.
+        if top or bottom or left or right or _has_float(self.padding_value):
+            scene.pad((top, bottom, left, right), self.padding_value, self.padding_maskvalue)
+        x, y = draws.below(scene.width - width + 1), draws.below(scene.height - height + 1)
+        scene.crop(x, y, width, height)
+
+
+def _has_float(value: Any) -> bool:
+    return any(map(_has_float, value)) if isinstance(value, Sequence) else isinstance(value, float)
+
+
+class _RandomFlip(FusedTransform):
+    _horizontally: bool
+
+    @pytorch_keywords(p="prob")
+    def __init__(self, prob: float = 0.5, *, order: Order | None = None) -> None:
+        super().__init__(order)
+        if not 0 <= prob <= 1:
+            raise ValueError(f"prob must be between 0 and 1, not {prob!r}")
+        self.prob = prob
+
+    def _act(self, scene: View | Scene, draws: Draws) -> None:
+        if draws.uniform() < self.prob:
+            scene.flip(self._horizontally)
+
+
+class RandomHorizontalFlip(_RandomFlip):
+    """Mirrors left to right with probability `prob`. Keypoints keep their order."""
+
+    _horizontally = True
+
+
+class RandomVerticalFlip(_RandomFlip):
+    """Mirrors top to bottom with probability `prob`."""
+
+    _horizontally = False

@@ -1,0 +1,197 @@
+"""Transforms that change an image's scale. Sizes are (height, width)."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import cv2
+
+from loader._arguments import one_of, pytorch_keywords, whole_number
+from loader._random import Draws
+from loader._view import View
+from loader.transform._base import FusedTransform
+from loader.transform._scene import Order, Scene
+
+Size = int | Sequence[int]
+
+_INTERPOLATIONS = {
+    "nearest": cv2.INTER_NEAREST,
+    "bilinear": cv2.INTER_LINEAR,
+    "bicubic": cv2.INTER_CUBIC,
+    "area": cv2.INTER_AREA,
+    "lanczos": cv2.INTER_LANCZOS4,
+}
+_FLAGS = (*_INTERPOLATIONS.values(), cv2.INTER_LINEAR_EXACT, cv2.INTER_NEAREST_EXACT)
+
+
+def height_and_width(size: Size) -> tuple[int, int]:
+    sides = list(size) if isinstance(size, Sequence) else [size]
+    if len(sides) not in (1, 2):
+        raise ValueError(f"output_size is one number or (height, width), not {size!r}")
+    return whole_number("output_size", sides[0], 1), whole_number("output_size", sides[-1], 1)
+
+
+def _positive_range(name: str, bounds: Sequence[float]) -> tuple[float, float]:
+    if not (isinstance(bounds, Sequence) and len(bounds) == 2 and 0 <= bounds[0] <= bounds[1] > 0):
+        raise ValueError(f"{name} must be a positive (low, high), not {bounds!r}")
+    return bounds[0], bounds[1]
+
+
+def _opencv_flag(interpolation: Any, antialias: bool) -> int:
+    # The enums of torchvision and Pillow go by name: Pillow numbers its filters differently.
+    name = getattr(interpolation, "name", interpolation)
+    flag = _INTERPOLATIONS.get(name.lower()) if isinstance(name, str) else interpolation
+    if flag not in _FLAGS:
+        raise ValueError(
+            f"interpolation is a cv2.INTER_ flag or one of {list(_INTERPOLATIONS)}, "
+            f"not {interpolation!r}"
+        )
+    if antialias and flag in (cv2.INTER_LANCZOS4, cv2.INTER_LINEAR_EXACT):
+        raise ValueError("antialias=True needs bilinear or bicubic interpolation")
+    return int(flag)
+
+
+class _Resizing(FusedTransform):
+    def __init__(self, interpolation: Any, antialias: bool, order: Order | None) -> None:
+        super().__init__(order)
+        choices = interpolation if isinstance(interpolation, list | tuple) else [interpolation]
+        if not choices:
+            raise ValueError("interpolation is an empty list; give at least one method")
+        self._flags = [_opencv_flag(choice, antialias) for choice in choices]
+        self.antialias = bool(antialias)
+
+    def _resize(self, scene: View | Scene, width: int, height: int, draws: Draws) -> None:
+        flags = self._flags
+        flag = flags[0] if len(flags) == 1 else flags[draws.below(len(flags))]
+        scene.resize(width or 1, height or 1, flag, self.antialias)
+
+
+class Resize(_Resizing):
+    """Resizes to (height, width), or the shorter side to one number, truncating the other.
+
+    `interpolation` is a cv2 flag or its name, or a list to choose from at random. With
+    `antialias`, bilinear and bicubic filter as Pillow does. Masks always take the nearest pixel.
+    """
+
+    @pytorch_keywords(size="output_size")
+    def __init__(
+        self,
+        output_size: Size,
+        interpolation: Any = cv2.INTER_LINEAR,
+        *,
+        antialias: bool = False,
+        order: Order | None = None,
+    ) -> None:
+        super().__init__(interpolation, antialias, order)
+        sides = height_and_width(output_size)
+        is_pair = isinstance(output_size, Sequence) and len(output_size) == 2
+        self.output_size: int | tuple[int, int] = sides if is_pair else sides[0]
+
+    def _act(self, scene: View | Scene, draws: Draws) -> None:
+        size = self.output_size
+        if not isinstance(size, int):
+            height, width = size
+        elif scene.width < scene.height:
+            height, width = size * scene.height // scene.width, size
+        else:
+            height, width = size, size * scene.width // scene.height
+        self._resize(scene, width, height, draws)
+
+
+class ShortestEdgeResize(_Resizing):
+    """Resizes the shorter side to `min_size`, or less if the longer would pass `max_size`.
+
+    `min_size` may be an inclusive (low, high), or with `sample_style="choice"` a list of sizes.
+    """
+
+    def __init__(
+        self,
+        min_size: Size,
+        max_size: int,
+        sample_style: str = "range",
+        interpolation: Any = cv2.INTER_LINEAR,
+        *,
+        antialias: bool = False,
+        order: Order | None = None,
+    ) -> None:
+        super().__init__(interpolation, antialias, order)
+        self.sample_style = one_of("sample_style", sample_style, "range", "choice")
+        sizes = min_size if isinstance(min_size, Sequence) else (min_size, min_size)
+        self.min_size = [whole_number("min_size", size, 1) for size in sizes]
+        if sample_style == "range":
+            _positive_range("min_size", self.min_size)
+        self.max_size = whole_number("max_size", max_size, 1)
+
+    def _act(self, scene: View | Scene, draws: Draws) -> None:
+        sizes: Sequence[int] = self.min_size
+        if self.sample_style == "range":
+            sizes = range(sizes[0], sizes[1] + 1)
+        shorter, longer = sorted((scene.width, scene.height))
+        factor = min(sizes[draws.below(len(sizes))] / shorter, self.max_size / longer)
+        self._resize(scene, round(scene.width * factor), round(scene.height * factor), draws)
+
+
+class RandomResize(_Resizing):
+    """Scales both sides by one factor, drawn uniformly from `scale_range`."""
+
+    def __init__(
+        self,
+        scale_range: Sequence[float],
+        interpolation: Any = cv2.INTER_LINEAR,
+        *,
+        antialias: bool = False,
+        order: Order | None = None,
+    ) -> None:
+        super().__init__(interpolation, antialias, order)
+        self.scale_range = _positive_range("scale_range", scale_range)
+
+    def _act(self, scene: View | Scene, draws: Draws) -> None:
+        factor = draws.between(*self.scale_range)
+        self._resize(scene, round(scene.width * factor), round(scene.height * factor), draws)
+
+
+class RandomResizedCrop(_Resizing):
+    """Crops a random share of the area, of a random width-to-height ratio, and resizes it.
+
+    After ten draws that do not fit, it takes the largest central crop of an allowed ratio.
+    """
+
+    @pytorch_keywords(size="output_size", scale="scale_range", ratio="ratio_range")
+    def __init__(
+        self,
+        output_size: Size,
+        scale_range: Sequence[float] = (0.08, 1.0),
+        ratio_range: Sequence[float] = (3 / 4, 4 / 3),
+        interpolation: Any = cv2.INTER_LINEAR,
+        *,
+        antialias: bool = False,
+        order: Order | None = None,
+    ) -> None:
+        super().__init__(interpolation, antialias, order)
+        self.output_size = height_and_width(output_size)
+        self.scale_range = _positive_range("scale_range", scale_range)
+        self.ratio_range = _positive_range("ratio_range", ratio_range)
+        if not self.ratio_range[0]:
+            raise ValueError(f"ratio_range must be above 0, not {ratio_range!r}")
+
+    def _act(self, scene: View | Scene, draws: Draws) -> None:
+        full_width, full_height = scene.width, scene.height
+        (least, most), (narrowest, widest) = self.scale_range, self.ratio_range
+        uniform = draws.uniform
+        for _ in range(10):
+            area = full_width * full_height * (least + (most - least) * uniform())
+            ratio = narrowest * (widest / narrowest) ** uniform()
+            width, height = round(math.sqrt(area * ratio)), round(math.sqrt(area / ratio))
+            if 0 < width <= full_width and 0 < height <= full_height:
+                x = int(uniform() * (full_width - width + 1))
+                y = int(uniform() * (full_height - height + 1))
+                break
+        else:
+            width = min(full_width, round(full_height * widest) or 1)
+            height = min(full_height, round(full_width / narrowest) or 1)
+            x, y = (full_width - width) // 2, (full_height - height) // 2
+        scene.crop(x, y, width, height)
+        height, width = self.output_size
+        self._resize(scene, width, height, draws)

@@ -1,0 +1,183 @@
+"""Finds a sample's image and annotations, and moves them together."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+
+from loader._view import View
+from recordio import Image
+
+Order = Sequence[str] | Mapping[str, str]
+Place = int | str | None  # In a tuple, in a dict, or the sample itself.
+
+ROLES = ("image", "coords", "boxes", "mask", "keypoints", "polygons")
+
+
+def passes_through(role: str) -> bool:
+    return role.endswith(("category", "info"))
+
+
+def find_fields(sample: Any, order: Order | None) -> list[tuple[Place, str]]:
+    """Where the fields that transforms act on are, and the role of each."""
+    if isinstance(sample, Mapping):
+        fields = _fields_of_dict(sample, order)
+    elif isinstance(order, Mapping):
+        raise TypeError(f"order maps names to roles, but the sample is a {type(sample).__name__}")
+    elif isinstance(sample, tuple):
+        fields = list(enumerate((order or ("image",))[: len(sample)]))
+    else:
+        fields = [(None, order[0] if order else "image")]
+    return [(place, role) for place, role in fields if not passes_through(role)]
+
+
+def _fields_of_dict(sample: Mapping[str, Any], order: Order | None) -> list[tuple[Place, str]]:
+    if isinstance(order, Mapping):
+        wanted = dict(order)
+    else:
+        roles = order or [role for role in ROLES if role == "image" or role in sample]
+        wanted = {(_image_key(sample) if role == "image" else role): role for role in roles}
+    for name, role in wanted.items():
+        if name not in sample and not passes_through(role):
+            raise KeyError(
+                f"the sample has no field {name!r}, only {list(sample)}; name the fields' roles "
+                'with order={"my_photo": "image", ...}'
+            )
+    return list(wanted.items())
+
+
+def _image_key(sample: Mapping[str, Any]) -> str:
+    for name in ("image", "encoded"):
+        if name in sample:
+            return name
+    images = [
+        name
+        for name, value in sample.items()
+        if name not in ROLES and (isinstance(value, View | Image) or getattr(value, "ndim", 0) == 3)
+    ]
+    return images[0] if len(images) == 1 else "image"
+
+
+def as_view(value: Any, planar: bool) -> View:
+    """`planar` says that an array with few leading channels is (channels, height, width)."""
+    if type(value) is View:
+        return value
+    if isinstance(value, Image):
+        return View(value)
+    if hasattr(value, "getbands"):  # Pillow.
+        value = np.asarray(value.convert("RGB") if value.mode in ("P", "CMYK", "YCbCr") else value)
+    if not isinstance(value, np.ndarray):
+        raise TypeError(
+            f"expected an image as a NumPy array, not {type(value).__name__}; check `order`, and "
+            "wrap torchvision's transforms in TorchTransformCompose"
+        )
+    if value.ndim not in (2, 3):
+        raise ValueError(f"an image has shape (height, width[, channels]), not {value.shape}")
+    planar = planar and value.ndim == 3 and value.shape[0] <= max(4, min(value.shape[1:]))
+    view = View(value.transpose(1, 2, 0) if planar else np.atleast_3d(value))
+    view.planar, view.is_flat = planar, value.ndim == 2
+    return view
+
+
+class Scene:
+    """An image with its masks and points. It takes the same steps as a View."""
+
+    def __init__(self, values: Sequence[Any], roles: Sequence[str], planar: bool) -> None:
+        self._roles = roles
+        self._values = [
+            as_view(_mask_pixels(value) if role == "mask" else value, planar)
+            if role in ("image", "mask")
+            else value
+            for value, role in zip(values, roles, strict=True)
+        ]
+        self.images = self._with_role("image")
+        self.masks = self._with_role("mask")
+        self._views = self.images + self.masks
+        if not self._views:
+            raise ValueError(f"a transform needs an image or a mask, but order has {list(roles)}")
+        if len({(view.height, view.width) for view in self._views}) > 1:
+            sizes = [(view.height, view.width) for view in self._views]
+            raise ValueError(f"the sample's images and masks differ in size: {sizes}")
+        # Points move by x * scale + shift, on each axis.
+        self._scale, self._shift = np.ones(2), np.zeros(2)
+
+    def _with_role(self, wanted: str) -> list[View]:
+        pairs = zip(self._values, self._roles, strict=True)
+        return [value for value, role in pairs if role == wanted]
+
+    @property
+    def width(self) -> int:
+        return self._views[0].width
+
+    @property
+    def height(self) -> int:
+        return self._views[0].height
+
+    def crop(self, x: int, y: int, width: int, height: int) -> None:
+        self._shift -= x, y
+        for view in self._views:
+            view.crop(x, y, width, height)
+
+    def flip(self, horizontally: bool) -> None:
+        axis, length = (0, self.width) if horizontally else (1, self.height)
+        self._scale[axis] *= -1
+        self._shift[axis] = length - self._shift[axis]
+        for view in self._views:
+            view.flip(horizontally)
+
+    def resize(self, width: int, height: int, interpolation: int, antialias: bool) -> None:
+        factors = width / self.width, height / self.height
+        self._scale *= factors
+        self._shift *= factors
+        for view in self.images:
+            view.resize(width, height, interpolation, antialias)
+        for view in self.masks:
+            view.resize(width, height, cv2.INTER_NEAREST, False)
+
+    def pad(self, sides: tuple[int, int, int, int], value: Any, mask_value: Any) -> None:
+        self._shift += sides[2], sides[0]
+        for view in self.images:
+            view.pad(sides, value, mask_value)
+        for view in self.masks:
+            view.pad(sides, mask_value, mask_value)
+
+    def values(self) -> list[Any]:
+        """The fields as they now are."""
+        is_moved = bool((self._scale != 1).any() or self._shift.any())
+        return [
+            self._moved(value, role) if is_moved and role not in ("image", "mask") else value
+            for value, role in zip(self._values, self._roles, strict=True)
+        ]
+
+    def _moved(self, value: Any, role: str) -> Any:
+        if role == "polygons" and not isinstance(value, np.ndarray):
+            is_nested = not len(value) or not np.isscalar(value[0])
+            if is_nested:
+                return [self._moved(part, role) for part in value]
+        points = np.array(value)
+        if points.dtype.kind != "f":
+            points = points.astype(np.float32)
+        if not points.size:
+            return points
+        width = {"boxes": 4, "keypoints": 3}.get(role, 2)
+        if points.shape[-1] != width and (role != "polygons" or points.ndim > 1):
+            raise ValueError(f"{role} must have {width} numbers a row, not shape {points.shape}")
+        rows = points.reshape(-1, width)
+        moved = np.array(rows)
+        moved[:, :2] = rows[:, :2] * self._scale + self._shift
+        if role == "boxes":
+            corners = moved[:, :2], rows[:, 2:] * self._scale + self._shift
+            moved[:] = np.hstack([np.minimum(*corners), np.maximum(*corners)])
+        return moved.reshape(points.shape)
+
+
+def _mask_pixels(mask: Any) -> Any:
+    """A palette image's indices, where as_view would give its colours."""
+    if isinstance(mask, Image):
+        return mask.decode("NATIVE")
+    if type(mask) is View:
+        return mask.as_stored()
+    return np.asarray(mask) if hasattr(mask, "getbands") else mask
