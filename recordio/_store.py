@@ -17,7 +17,7 @@ from recordio._native import kernels
 from recordio._records import Decoder
 from recordio._shards import Shards, missing_file
 from recordio._shuffle import Indices
-from recordio._storage import Folder, LocalFolder, Location, Options, open_folder
+from recordio._storage import Folder, LocalFolder, Location, Options, open_folder, split_query
 
 _BATCH_BYTES, _BATCH_RECORDS = 1 << 20, 256
 
@@ -27,21 +27,28 @@ Layout = tuple[bytes, bytes, "np.dtype[Any]", tuple[int, ...]]
 
 def dataset_folder(location: Location, storage_options: Options = None) -> tuple[Folder, str]:
     """The folder of a dataset given as a folder or as its index file, and that file's name."""
-    text = os.fspath(location)
+    text, query = split_query(os.fspath(location))
     if not text.endswith(".json") or os.path.isdir(text):
-        return open_folder(text, storage_options), INDEX_NAME
+        return open_folder(text + query, storage_options), INDEX_NAME
     name = os.path.basename(text)
-    return open_folder(text[: -len(name)] or ".", storage_options), name
+    return open_folder((text[: -len(name)] or ".") + query, storage_options), name
+
+
+def has_unfinished_pack(folder: Folder) -> bool:
+    return WORK_FOLDER in folder.names() and bool(set(folder.names(WORK_FOLDER)) - {"lock"})
+
+
+def require_finished(folder: Folder) -> None:
+    if has_unfinished_pack(folder):
+        raise RecordError(
+            f"{folder.locate()} holds an unfinished pack. Run the same command again to finish it."
+        )
 
 
 def unindexed_parts(folder: Folder) -> list[str]:
     """The parts of a folder that has no index.json, unless they may be incomplete."""
-    names = folder.names()
-    if WORK_FOLDER in names and set(folder.names(WORK_FOLDER)) - {"lock"}:
-        raise RecordError(
-            f"{folder.locate()} holds an unfinished pack. Run the same command again to finish it."
-        )
-    parts = _parts.find_parts(folder, names)
+    require_finished(folder)
+    parts = _parts.find_parts(folder, folder.names())
     if not parts:
         raise RecordError(
             f"{folder.locate()} is not a dataset: it has no {INDEX_NAME} and no part files. "

@@ -1,0 +1,138 @@
+"""A folder in an object store or on a web server."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import io
+import threading
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+from recordio._errors import StorageError
+from recordio._storage import event_loop
+from recordio._storage.base import Folder, NewFile, Range
+from recordio._storage.client import Client
+from recordio._storage.download import Download, RemoteFile
+from recordio._storage.lease import Lease
+from recordio._storage.upload import NewRemoteFile
+from recordio._storage.urls import Url
+
+_REQUESTS_AT_ONCE = 64
+_GAP_BYTES = 32 << 10  # Less than this is cheaper to read than to ask around.
+_REQUEST_BYTES = 8 << 20  # Beyond this, several requests at once are faster than one.
+
+
+@dataclass
+class _Request:
+    name: str
+    start: int
+    end: int
+    members: list[int]  # The ranges that it covers.
+
+
+def _coalesce(ranges: Sequence[Range], gap: int) -> list[_Request]:
+    requests: list[_Request] = []
+    for member in sorted(range(len(ranges)), key=ranges.__getitem__):
+        name, start, length = ranges[member]
+        last = requests[-1] if requests and requests[-1].name == name else None
+        if last and start <= last.end + gap and start - last.start < _REQUEST_BYTES:
+            last.end = max(last.end, start + length)
+            last.members.append(member)
+        else:
+            requests.append(_Request(name, start, start + length, [member]))
+    return requests
+
+
+class RemoteFolder(Folder):
+    def __init__(self, url: Url, storage_options: Mapping[str, Any]) -> None:
+        self._url = url
+        self._client = Client(url, storage_options)
+        self._lease: Lease | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_lease": None}
+
+    def locate(self, name: str = "") -> str:
+        return self._url.public(name)
+
+    def names(self, subfolder: str = "") -> list[str]:
+        if self._url.is_http:
+            raise StorageError(
+                f"cannot list {self.locate(subfolder)}: HTTP has no listing, so a dataset there "
+                "needs its index.json. Check the URL, or run `recordio index` where the files are."
+            )
+        paths = self._client.call("list", subfolder, lambda s: s.paths(self._url, subfolder))
+        # A console's "create folder" leaves an object whose key ends in a slash.
+        return sorted({path.rpartition("/")[2] for path in paths} - {""})
+
+    def read(self, name: str, start: int = 0, length: int | None = None) -> bytes:
+        end = None if length is None else start + length
+        return event_loop.run(Download(self._client, name, start, end).read())
+
+    def read_ranges(self, ranges: Sequence[Range], gap: int = _GAP_BYTES) -> list[bytes]:
+        """Ranges up to `gap` bytes apart share a request."""
+        return event_loop.run(self._read_ranges(ranges, gap))
+
+    async def _read_ranges(self, ranges: Sequence[Range], gap: int) -> list[bytes]:
+        results = [b""] * len(ranges)
+        requests = _coalesce(ranges, gap)
+
+        async def work() -> None:
+            while requests:
+                request = requests.pop()
+                data = await Download(self._client, request.name, request.start, request.end).read()
+                for member in request.members:
+                    _, start, length = ranges[member]
+                    results[member] = data[start - request.start : start - request.start + length]
+
+        workers = [asyncio.create_task(work()) for _ in requests[:_REQUESTS_AT_ONCE]]
+        try:
+            await asyncio.gather(*workers)
+        finally:
+            for worker in workers:
+                worker.cancel()
+        return results
+
+    def chunks(
+        self, name: str, start: int, end: int, stop: threading.Event | None = None
+    ) -> Generator[bytes, None, None]:
+        """A long range as it arrives. Raises CancelledError once `stop` is set."""
+        return Download(self._client, name, start, end).chunks(stop)
+
+    def open(self, name: str) -> BinaryIO:
+        return io.BufferedReader(RemoteFile(self._client, name), 64 << 10)
+
+    def create(self, name: str, scratch: str = "") -> NewFile:
+        self._check_writable()
+        return NewRemoteFile(self._client, name, self._check_writable)
+
+    def copy(self, source: str, target: str) -> None:
+        self._check_writable()
+        self._client.call("write", target, lambda store: store.copy(self._url, source, target))
+
+    def remove(self, name: str) -> None:
+        self._check_writable()
+        self._client.call("remove", name, lambda store: store.remove(self._url, name))
+
+    def _check_writable(self) -> None:
+        if self._url.is_http:
+            raise StorageError(
+                f"cannot write to {self.locate()}: HTTP is for reading only. "
+                "Write to a path, s3:// or gs://."
+            )
+        if self._lease is not None:
+            self._lease.check()
+
+    @contextlib.contextmanager
+    def lock(self, subfolder: str) -> Iterator[None]:
+        self._check_writable()
+        lease = Lease(self._client, f"{subfolder}/lock")
+        lease.acquire()
+        self._lease = lease
+        try:
+            yield
+        finally:
+            self._lease = None
+            lease.release()

@@ -1,0 +1,120 @@
+"""Tells URLs from paths, and keeps their credentials out of messages."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import quote, unquote, urlsplit
+
+from recordio._errors import StorageError
+
+_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
+_FLATTENED = re.compile(r"(s3|gs|https?):[/\\](?![/\\])")
+_BUCKET_SCHEMES = {"s3": "s3", "s3a": "s3", "gs": "gs", "gcs": "gs"}
+_URL_SYNTAX = "/%:@!$&'()*+,;=?"
+_USERINFO, _QUERY = re.compile(r"(?<=://)[^/\s]*@"), re.compile(r"(://[^\s?]*)\?[^\s'\"]*")
+_PUBLIC_OPTIONS = ("endpoint_url", "region_name")
+
+
+def scheme_of(location: str) -> str | None:
+    """The scheme of a URL, or None for a path."""
+    if flattened := _FLATTENED.match(location):
+        raise StorageError(
+            f"a URL starts with {flattened[1]}://, and this one has lost a slash, as it does in a "
+            "pathlib.Path. Give it as a str."
+        )
+    match = _SCHEME.match(location)
+    return match[1].lower() if match else None
+
+
+def path_of_file_url(location: str) -> str:
+    from urllib.request import url2pathname
+
+    return url2pathname(re.sub(r"^localhost(?=/)", "", location[len("file://") :]))
+
+
+def split_query(location: str) -> tuple[str, str]:
+    """A location before its query, and the query with its "?". A path has none."""
+    if scheme_of(location) not in ("http", "https"):
+        return location, ""
+    base, mark, query = location.partition("?")
+    return base, mark + query
+
+
+@dataclass(frozen=True)
+class Url:
+    """A remote folder."""
+
+    scheme: str
+    host: str  # Or the bucket.
+    path: str  # With no slash at either end.
+    userinfo: str = field(default="", repr=False)
+    query: str = field(default="", repr=False)
+
+    @property
+    def is_http(self) -> bool:
+        return self.scheme in ("http", "https")
+
+    def key(self, name: str) -> str:
+        return "/".join(filter(None, (self.path, quote(name) if self.is_http else name)))
+
+    def public(self, name: str = "") -> str:
+        return f"{self.scheme}://{self.host}/{self.key(name)}".rstrip("/")
+
+    def private(self, name: str) -> str:
+        userinfo, query = self.userinfo and f"{self.userinfo}@", self.query and f"?{self.query}"
+        return f"{self.scheme}://{userinfo}{self.host}/{self.key(name)}{query}"
+
+
+def parse_url(location: str, scheme: str) -> Url:
+    # A URL that is refused is not repeated, as nobody knows which part of it is secret.
+    if scheme in _BUCKET_SCHEMES:
+        bucket, _, path = location.partition("://")[2].partition("/")
+        if not re.fullmatch(r"[\w.-]+", bucket) or "?" in path:
+            raise StorageError(
+                f"write the URL as {scheme}://BUCKET/FOLDER, and give any credentials in "
+                "storage_options or the environment."
+            )
+        return Url(_BUCKET_SCHEMES[scheme], bucket, path.strip("/"))
+    if scheme not in ("http", "https"):
+        raise StorageError(
+            f"{scheme}:// is not supported. Use a path, s3://, gs://, http:// or https://."
+        )
+    try:
+        parts = urlsplit(location)
+        is_valid = bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        is_valid = False
+    if not is_valid:
+        raise StorageError(
+            f"the {scheme}:// URL has no valid host and port. Check it, and percent-encode any "
+            "password in it."
+        )
+    userinfo, _, host = parts.netloc.rpartition("@")
+    path, query = (quote(part, _URL_SYNTAX) for part in (parts.path.strip("/"), parts.query))
+    return Url(scheme, host, path, userinfo, query)
+
+
+def without_secrets(text: str, url: Url, options: Mapping[str, Any]) -> str:
+    """A library's message, less whatever it repeats of the URL's credentials or the options."""
+    text = _QUERY.sub(r"\1", _USERINFO.sub("", text))
+    in_url = [*url.userinfo.split(":"), *(pair.split("=")[-1] for pair in url.query.split("&"))]
+    secrets = {*in_url, *map(unquote, in_url), *_texts_in(options)}
+    # A message may show a value as its repr does.
+    secrets |= {repr(secret)[1:-1] for secret in secrets}
+    for secret in sorted(secrets, key=len, reverse=True):
+        if len(secret) > 3:
+            text = text.replace(secret, "***")
+    return text
+
+
+def _texts_in(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, Mapping):
+        yield from _texts_in([item for name, item in value.items() if name not in _PUBLIC_OPTIONS])
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _texts_in(item)

@@ -1,0 +1,52 @@
+"""Fixtures for tests of object stores. Name this module in `pytest_plugins`."""
+
+import os
+import shutil
+import uuid
+
+import pytest
+from remote_proxy import Proxy
+from remote_s3 import BUCKET, PUBLIC_BUCKET, S3Server
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    if shutil.which("weed") is None:
+        reason = "SeaweedFS's `weed` is not on PATH; conda-forge's seaweedfs package has it"
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+    with S3Server(tmp_path_factory.mktemp("s3")) as server:
+        yield server
+
+
+@pytest.fixture
+def proxy(s3):
+    with Proxy(s3.port) as server:
+        yield server
+
+
+@pytest.fixture
+def options(s3, proxy):
+    """The storage_options of a writer who goes through the proxy."""
+    return {**s3.options, "endpoint_url": proxy.url}
+
+
+@pytest.fixture
+def anonymous(proxy):
+    """Unsigned requests, which are the only ones whose Range the proxy can change."""
+    return {"anon": True, "endpoint_url": proxy.url}
+
+
+@pytest.fixture
+def url():
+    return f"s3://{BUCKET}/{uuid.uuid4().hex}"
+
+
+@pytest.fixture
+def public_url():
+    """Anyone may read what is written here, also over plain HTTP."""
+    return f"s3://{PUBLIC_BUCKET}/{uuid.uuid4().hex}"
+
+
+@pytest.fixture
+def quick_retries(monkeypatch):
+    monkeypatch.setattr("recordio._storage.client._FIRST_DELAY", 0.001)
