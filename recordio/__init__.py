@@ -4,6 +4,7 @@ from recordio._errors import CorruptRecordError, ImageError, RecordError, Storag
 from recordio._image import Image
 from recordio._limits import limits
 from recordio._pack import PackResult, pack
+from recordio._read_ray import read_ray
 from recordio._reader import Reader
 from recordio._version import __version__
 from recordio._writer import Writer
@@ -20,4 +21,5 @@ __all__ = [
     "__version__",
     "limits",
     "pack",
+    "read_ray",
 ]

@@ -7,11 +7,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from recordio import _ray
 from recordio._errors import RecordError
 from recordio._index import Index
 from recordio._packing.builder import Builder, checked_classes
 from recordio._packing.cutting import DEFAULT_SHARD_SIZE, Cutter, parse_size
 from recordio._packing.output import Output
+from recordio._packing.ray_driver import RayDriver
 from recordio._packing.source import Source, failure, length_of
 from recordio._records import Encoder
 from recordio._storage import Location, Options, open_folder
@@ -41,6 +43,7 @@ def pack(
     shuffle: bool = False,
     seed: int = 0,
     num_workers: int = 0,
+    ray: bool | str = False,
     on_error: str = "raise",
     overwrite: bool = False,
     append: bool = False,
@@ -55,6 +58,9 @@ def pack(
     Give `shard_size` (256MB by default) or a number of `shards`. `oneflow` stores arrays as the
     typed lists that OneFlow decodes. The bytes are the same for any `num_workers`.
 
+    `ray`, True or a cluster's address, has Ray write the same bytes, one task a shard, in place
+    of `num_workers`. Every node must reach the source and `path`.
+
     `on_error="skip"` leaves out samples that fail and lists them in skipped.jsonl.
 
     After a failure the same call resumes. It encodes the finished shards again to prove that the
@@ -68,6 +74,8 @@ def pack(
         raise ValueError(f"num_workers must not be negative, not {num_workers}")
     if length is None and (shuffle or shards is not None):
         raise ValueError("shuffle and shards need a dataset with len and []; use shard_size")
+    if length is None and ray:
+        raise ValueError("Ray needs a source that can be read at any position; pack without it")
     names = (fields,) if isinstance(fields, str) else None if fields is None else tuple(fields)
     if names is not None and len(set(names)) < len(names):
         raise ValueError(f"fields names one field twice: {names}")
@@ -88,7 +96,11 @@ def pack(
         "shuffle": shuffle_seed,
     }
     folder = open_folder(path, storage_options)
-    with contextlib.closing(Output(folder, job, overwrite, append)) as output:
+    connection = _ray.connect(ray if isinstance(ray, str) else None)
+    with (
+        connection if ray else contextlib.nullcontext() as cluster,
+        contextlib.closing(Output(folder, job, overwrite, append)) as output,
+    ):
         if output.committed is not None:
             return _result(output.committed, 0, len(output.committed.shards))
         # Shards that skipped something must not be taken on trust by a run that may not skip.
@@ -97,7 +109,16 @@ def pack(
         )
         builder = Builder(output, cutter, class_names, trust_receipts=trust, overwrite=overwrite)
         try:
-            end = _write_shards(source, builder, num_workers, progress)
+            if cluster is None:
+                end = _write_shards(source, builder, num_workers, progress)
+            else:
+                RayDriver(cluster, source, builder, progress).write_shards()
+                end = length or 0
+            if end and len(builder.skipped) == end:
+                name, cause = builder.skipped[0]
+                raise RecordError(
+                    f"all {end} samples failed, so nothing was packed. First: {name}: {cause}"
+                )
             index = builder.commit(end)
         finally:
             builder.discard()
@@ -125,7 +146,7 @@ def _write_shards(source: Source, builder: Builder, workers: int, progress: bool
     """Feed every remaining sample to `builder`, and return the position after the last."""
     from tqdm import tqdm
 
-    end, written = builder.position, builder.finished
+    end = builder.position
     with (
         tqdm(total=source.length, initial=end, unit=" records", disable=not progress) as bar,
         contextlib.closing(source.encoded(end, workers=workers)) as outcomes,
@@ -141,14 +162,8 @@ def _write_shards(source: Source, builder: Builder, workers: int, progress: bool
                 builder.skip((name, str(error)))
             else:
                 builder.add(position, frame)
-                written += 1
             end = position + 1
             bar.update()
-    if end and not written:
-        name, cause = builder.skipped[0]
-        raise RecordError(
-            f"all {end} samples failed, so nothing was packed. First: {name}: {cause}"
-        )
     return end
 
 

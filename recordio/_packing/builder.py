@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from recordio import _records
 from recordio._errors import RecordError
-from recordio._index import Index
+from recordio._index import Index, Shard
 from recordio._packing.cutting import Cutter
 from recordio._packing.output import Output, Receipt, Skipped
 from recordio._packing.shard import ShardWriter
@@ -73,15 +73,25 @@ class Builder:
     def _finish_shard(self, next_position: int) -> None:
         if self._writer is None:
             return
-        receipts = self.output.receipts
-        if self.finished < len(receipts) and receipts[self.finished].shard == self._writer.shard:
+        if self.reuse(self._writer.shard):
             self._writer.discard()
-            self.reused += 1
         else:
-            self._drop_later_receipts()
-            shard = self._writer.commit()
-            self.output.add_receipt(Receipt(shard, self.fields, next_position, self._skipped))
+            self.add_shard(self._writer.commit(), next_position, self._skipped)
         self._writer, self._skipped = None, []
+
+    def reuse(self, shard: Shard) -> bool:
+        """Keep the next shard of an earlier try if it is this one; else make way for this one."""
+        receipts = self.output.receipts
+        if self.finished < len(receipts) and receipts[self.finished].shard == shard:
+            self.reused += 1
+            self.finished += 1
+            return True
+        self._drop_later_receipts()
+        return False
+
+    def add_shard(self, shard: Shard, next_position: int, skipped: list[Skipped]) -> None:
+        """Record the next shard, which has been committed."""
+        self.output.add_receipt(Receipt(shard, self.fields, next_position, skipped))
         self.finished += 1
 
     def _drop_later_receipts(self) -> None:

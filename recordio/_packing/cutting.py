@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from dataclasses import dataclass
 
@@ -44,3 +45,8 @@ class Cutter:
             is_first, self._run = not self._filled or run != self._run, run
         self._filled = frame_size + (0 if is_first else self._filled)
         return is_first
+
+    def runs(self) -> list[tuple[int, int]]:
+        """Each of the `shards`' first position and end, where no sample is skipped."""
+        count = min(self.shards or 1, self.length)
+        return list(itertools.pairwise(-(-run * self.length // count) for run in range(count + 1)))

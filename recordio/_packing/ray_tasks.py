@@ -1,0 +1,101 @@
+"""What Ray's workers do in a pack: measure samples, and write shards."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from array import array
+from dataclasses import dataclass, field
+
+from recordio import _records
+from recordio._errors import RecordError, StorageError
+from recordio._index import WORK_FOLDER, Shard
+from recordio._packing.output import Skipped
+from recordio._packing.shard import ShardWriter
+from recordio._packing.source import Source, failure
+from recordio._records import Fields
+from recordio._storage import Folder, LocalFolder
+
+
+@dataclass
+class Measures:
+    sizes: array[int]  # Of each position's frame; 0 for one that is skipped.
+    skipped: list[Skipped]
+
+
+@dataclass
+class Plan:
+    """One shard: the positions from `start` up to `stop`, less those `left_out`."""
+
+    start: int
+    stop: int
+    size: int | None = None  # Where its samples were measured.
+    left_out: set[int] = field(default_factory=set)
+    skipped: list[Skipped] = field(default_factory=list)
+
+
+def first_fields(source: Source) -> Fields:
+    """The fields of the first sample that does not fail, if any."""
+    with contextlib.closing(source.encoded(0)) as outcomes:
+        return next((each.outcome for each in outcomes if isinstance(each.outcome, dict)), {})
+
+
+def _problem(outcome: Fields | RecordError, fields: Fields) -> RecordError | None:
+    if isinstance(outcome, RecordError):
+        return outcome
+    try:
+        _records.check_fields(outcome, fields)
+    except RecordError as error:
+        return error
+    return None
+
+
+def measure(source: Source, fields: Fields, start: int, stop: int) -> Measures:
+    measures = Measures(array("q"), [])
+    for _, name, frame, outcome in source.encoded(start, stop):
+        if error := _problem(outcome, fields):
+            if not source.keep_going:
+                raise failure(name, error)
+            measures.skipped.append((name, str(error)))
+        measures.sizes.append(0 if error else len(frame))
+    return measures
+
+
+def write_shard(
+    source: Source,
+    fields: Fields,
+    classes: list[str],
+    plan: Plan,
+    folder: Folder,
+    name: str,
+    commit: bool,
+) -> Shard:
+    """The shard's first record carries `classes`. Safe to repeat: the bytes are the same."""
+    if isinstance(folder, LocalFolder) and not os.path.isdir(folder.locate(WORK_FOLDER)):
+        raise StorageError(
+            f"a Ray node does not see the pack in {folder.locate()}. Write to a file system that "
+            "every node shares, or to an object store."
+        )
+    writer = ShardWriter(folder, name)
+    try:
+        for position, sample, frame, outcome in source.encoded(plan.start, plan.stop):
+            if position in plan.left_out:
+                continue
+            if error := _problem(outcome, fields):
+                raise (
+                    _changed(f"{sample} failed ({error})") if plan.size else failure(sample, error)
+                )
+            writer.add(_records.with_classes(bytes(frame), classes) if classes else frame)
+            classes = []
+        if plan.size not in (None, writer.shard.bytes):
+            raise _changed(f"the samples of {name} had another size")
+        return writer.commit() if commit else writer.shard
+    finally:
+        writer.discard()
+
+
+def _changed(what: str) -> RecordError:
+    return RecordError(
+        f"{what} when read a second time. Packing on Ray needs a source that is the same each "
+        "time and on every node; mend it, or pack without Ray."
+    )
