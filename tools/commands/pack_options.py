@@ -13,10 +13,10 @@ import click
 
 import recordio
 from recordio._index import SKIPPED_NAME, Index, load_index
-from recordio._packing.cutting import DEFAULT_SHARD_SIZE, parse_size
+from recordio._packing.cutting import DEFAULT_SHARD_SIZE
 from recordio._storage import open_folder
 
-from ..options import storage_option
+from ..options import storage_option, to_size
 from ..terminal import counted, format_size, printable
 
 Command = Callable[..., None]
@@ -132,13 +132,6 @@ def _default_workers() -> int:
     return min(cores, _MAX_DEFAULT_WORKERS) if cores > 1 else 0
 
 
-def _size(context: click.Context, parameter: click.Parameter, text: str | None) -> int | None:
-    try:
-        return None if text is None else parse_size(text)
-    except (ValueError, OverflowError) as error:
-        raise click.BadParameter(str(error)) from None
-
-
 oneflow_option = click.option(
     "--oneflow", is_flag=True, help="Write only what the real OneFlow's decoders accept."
 )
@@ -151,7 +144,7 @@ def pack_options(*, shuffle: bool) -> Callable[[Command], Command]:
         click.option(
             "--shard-size",
             metavar="SIZE",
-            callback=_size,
+            callback=to_size,
             help=f"A shard's largest size, such as 64MB or 1GiB. [default: {DEFAULT_SHARD_SIZE}]",
         ),
         click.option(

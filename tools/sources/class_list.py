@@ -18,9 +18,9 @@ from .text_file import composed, folded, read_lines
 MAX_NUMBERED_CLASSES = 100_000
 
 _TEXT_SUFFIXES = (".txt", ".json", ".csv", ".tsv", ".names")
-_HEADING = re.compile(r"(class|label|category)?[ _-]?(names?)?|classes|labels|categories")
-_NUMBER_FIRST = re.compile(r'"?(?P<label>[0-9]{1,18})"?\s*[,;\t:=|]\s*(?P<name>.+)')
-_NUMBER_LAST = re.compile(r'(?P<name>.+?)\s*[,;\t:=|]\s*"?(?P<label>[0-9]{1,18})"?')
+_HEADING = re.compile(r"(?:(?:classes|class|labels?|category|categories|names?|id|index)[\W_]*)+")
+_NUMBER_FIRST = re.compile(r'"?(?P<label>[0-9]{1,18})(\.0)?"?\s*[,;\t:=|]\s*(?P<name>.+)')
+_NUMBER_LAST = re.compile(r'(?P<name>.+?)\s*[,;\t:=|]\s*"?(?P<label>[0-9]{1,18})(\.0)?"?')
 _NUMBER_THEN_SPACE = re.compile(r"(?P<label>[0-9]{1,18})\s+(?P<name>.+)")
 
 
@@ -73,8 +73,7 @@ def _from_lines(lines: list[str], location: str) -> list[str]:
         for number, text in enumerate(cleaned, 1)
         if text and not re.match(r"#\s|sep=.?$", text)
     ]
-    texts = [text for _, text in entries]
-    if pairs := _numbered(texts):
+    if pairs := _numbered(entries, location):
         return _in_order(pairs, location)
     # Here a label is a position, so a line that is no class would shift all those after it.
     for number, text in entries[:3]:
@@ -83,29 +82,36 @@ def _from_lines(lines: list[str], location: str) -> list[str]:
     blank = [n for n, _ in entries[:-1] if not lines[n].strip().strip(",;")]
     if blank and len(blank) < len(entries) - 1:
         raise _doubt(location, blank[0] + 1, "the blank line may end a title or stand for a class")
-    return list(map(_unquoted, texts))
+    return [_unquoted(text) for _, text in entries]
 
 
 def _doubt(location: str, line: int, cause: str) -> RecordError:
     return RecordError(
-        f"{location}, line {line}: {cause}, which would shift the labels after it. Keep one class "
-        'a line and nothing else, or number the classes, as in "0,cat".'
+        f"{location}, line {line}: {cause}, so the labels are in doubt. Give each line just a name, "
+        'or just a number and a name, as in "0,cat".'
     )
 
 
-def _numbered(texts: list[str]) -> list[tuple[int, str]]:
+def _numbered(entries: list[tuple[int, str]], location: str) -> list[tuple[int, str]]:
     """Each label and name of a list that states its numbers, perhaps under a heading."""
     for pattern in (_NUMBER_FIRST, _NUMBER_LAST, _NUMBER_THEN_SPACE):
-        matches = [pattern.fullmatch(text) for text in texts]
+        matches = [pattern.fullmatch(text) for _, text in entries]
         pairs = [(int(match["label"]), _unquoted(match["name"])) for match in matches if match]
-        heading = len(texts) - len(pairs)
-        if not pairs or heading > min(len(pairs), 3) or any(matches[:heading]):
+        if not pairs or len(entries) > 2 * len(pairs) + 1:
             continue
         labels = [label for label, _ in pairs]
         # "7 Up" is a name, unless such lines count from 0 or 1.
         counts = labels[0] < 2 and labels == list(range(labels[0], labels[0] + len(labels)))
-        if pattern is not _NUMBER_THEN_SPACE or (counts and len(labels) > 1):
-            return pairs
+        if pattern is _NUMBER_THEN_SPACE and not (counts and len(labels) > 1):
+            continue
+        first = next(position for position, match in enumerate(matches) if match)
+        if None in matches[first:]:
+            number, text = entries[matches.index(None, first)]
+            raise _doubt(location, number, f"{text!r} is not numbered as the others are")
+        # Under a heading of two columns, a further comma is part of the name.
+        if first and len(re.split(r"[,;\t|]", entries[first - 1][1])) > 2:
+            raise _doubt(location, entries[first - 1][0], "it has over two columns")
+        return pairs
     return []
 
 

@@ -28,7 +28,8 @@ from .walk import Tally, Walk
 NO_LABEL = "none"
 
 _PROSE = ("caption", "text", "description", "prompt")
-_FRACTION = re.compile(r"[+-]?[0-9]*[.,][0-9]+([eE][+-]?[0-9]+)?")
+_NUMBER = re.compile(r"[+-]?[0-9]*[.,]?[0-9]+([eE][+-][0-9]+)?%?")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 _NO_VALUE = ("#n/a", "n/a", "nan", "null", "#ref!", "#value!", "#name?")
 
 
@@ -44,7 +45,7 @@ class TableReader:
         table = open_table(self.file, paths)
         label = self._label_column(table)
         extra = [n for n in range(len(table.names)) if n not in (table.path_column, label)]
-        columns = [Column(name, table.delimiter is not None) for name in self._fields(table, extra)]
+        columns = [Column(name, table.delimiter) for name in self._fields(table, extra)]
         listing, hashes = Listing(self.keep_going), array("q")
         uses: Counter[str] = Counter()
         first_lines: dict[str, int] = {}
@@ -154,7 +155,7 @@ class TableReader:
             rows_with_numbers = sum(
                 count
                 for name, count in uses.items()
-                if whole_number(name) is not None or _FRACTION.fullmatch(name)
+                if whole_number(name) is not None or _NUMBER.fullmatch(name)
             )
             if 2 * rows_with_numbers >= uses.total():
                 raise RecordError(
@@ -181,9 +182,11 @@ def _class_of(cell: Any) -> str:
     name = _text_of(cell, "label")
     if name.lower() in _NO_VALUE:
         raise RecordError(f"it has no label, only {name!r}")
-    if "\n" in name:
-        raise RecordError("its label runs over several lines; look for a stray quote")
-    return name
+    if _CONTROL.search(name):
+        raise RecordError(
+            f"its label {name[:40]!r} holds a line break, a tab or the like; look for a stray quote"
+        )
+    return name.replace("\xa0", " ")
 
 
 def _unlisted(walk: Walk, sorted_hashes: array[int]) -> Tally:

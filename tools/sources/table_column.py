@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import math
 import re
@@ -16,45 +17,64 @@ _TEXT_KINDS = re.compile(
     r"|(?P<float>[+-]?(((0|[1-9][0-9]*)\.[0-9]*|\.[0-9]+)(e[+-]?[0-9]{1,3})?"
     r"|[1-9]e[+-][0-9]{1,3}|inf))"
 )
+_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}\.[0-9]{3}")
+_NUMBERS = frozenset({"int", "long", "float", "comma", "grouped", "dotted"})
+_REASONS_FOR_TEXT = {
+    "str": "is not a plain number",
+    "grouped": "may be a fraction or thousands",
+    "dotted": "may be a fraction or thousands",
+}
 
 
 @dataclass
 class Column:
-    """`from_text` says that the cells are text to interpret, not JSON values."""
+    """With a `delimiter` the cells are text to interpret, and without one JSON values."""
 
     name: str
-    from_text: bool
-    kinds: set[str] = field(default_factory=set)
+    delimiter: str | None
+    examples: dict[str, Any] = field(default_factory=dict)  # The first cell of each kind.
 
     def see(self, cell: Any) -> None:
-        self.kinds.add(_text_kind(cell) if self.from_text else _json_kind(cell))
+        kind = _text_kind(cell) if self.delimiter else _json_kind(cell)
+        # Where semicolons part the cells, a point usually parts thousands.
+        if self.delimiter == ";" and _THOUSANDS.fullmatch(cell):
+            kind = "dotted"
+        self.examples.setdefault(kind, cell)
 
     @property
     def is_empty(self) -> bool:
-        return self.kinds <= {"blank"}
+        return self.examples.keys() <= {"blank"}
 
     @property
     def notes(self) -> list[str]:
-        if self.type == "str" and "grouped" in self.kinds and "str" not in self.kinds:
-            return [f"Column {self.name} is kept as text: 1,234 may be a fraction or thousands."]
+        if self.type not in ("str", "json") or not self.examples.keys() & _NUMBERS:
+            return []
+        for kind, cause in _REASONS_FOR_TEXT.items():
+            if kind in self.examples:
+                return [
+                    f"Column {self.name} is kept as text: {self.examples[kind][:40]!r} {cause}."
+                ]
         return []
 
-    @property
+    @functools.cached_property
     def type(self) -> str:
-        present = self.kinds - {"blank", "missing"}
-        if self.kinds <= {"int", "long"}:
+        """To be asked once every cell is seen."""
+        kinds = set(self.examples)
+        present = kinds - {"blank", "missing"}
+        if kinds <= {"int", "long"}:
             return "int"
-        if self.kinds == {"bool"}:
+        if kinds == {"bool"}:
             return "bool"
         is_decimal_comma = "comma" in present and present <= {"int", "comma", "grouped"}
-        if is_decimal_comma or (present and present <= {"int", "float"}):
+        is_decimal_point = "float" in present and present <= {"int", "float", "dotted"}
+        if is_decimal_comma or is_decimal_point or present == {"int"}:
             return "float"
         lists = present - {"[]"}
         if present and (lists <= {"[int]"} or lists in ({"[str]"}, {"[bool]"})):
             return "list"
         if lists and lists <= {"[int]", "[float]"}:
             return "floats"
-        return "str" if self.from_text or present <= {"str"} else "json"
+        return "str" if self.delimiter or present <= {"str"} else "json"
 
     def value(self, cell: Any) -> Any:
         kind = self.type

@@ -6,6 +6,7 @@ import csv
 import itertools
 import json
 import re
+import statistics
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -108,7 +109,7 @@ def _text_table(file: str, sample: list[str], lines: Iterator[str], paths: Image
     header = _header(file, rows[:first], rows[first], column)
     if header is None:
         start = rows[first][0]
-        names = [""] * len(rows[first][1])
+        names = [""] * statistics.median_high(len(cells) for _, cells in rows[first:])
     else:
         start, names = header[0] + 1, [header[1][0].lstrip("# "), *header[1][1:]]
         column = _path_column(file, names, rows[first:], paths)

@@ -24,7 +24,9 @@ _NOT_TEXT = {
     b"PAR1": "a Parquet file",
 }
 _UNDECODED = re.compile("[\0\udc80-\udcff]")
-_WHOLE_NUMBER = re.compile(r"([+-]?[0-9]{1,30})(?:[.,]0{1,2})?")
+# "1.000" may be a thousand.
+_WHOLE_NUMBER = re.compile(r"([+-]?[0-9]{1,30})(?:[.,](?:0|00|0{4,}))?")
+_SCIENTIFIC = re.compile(r"([+-]?[0-9])(?:\.([0-9]{1,30}))?[eE]\+([0-9]{2})")
 _MAX_LINE = 64 << 20
 
 
@@ -75,6 +77,12 @@ def folded(text: str) -> str:
 
 
 def whole_number(text: str) -> int | None:
-    """The value of "7", "007" or "7.0", else None."""
-    match = _WHOLE_NUMBER.fullmatch(text)
-    return int(match[1]) if match else None
+    """The value of "7", "007", "7.0" or "7.00e+00", else None."""
+    if match := _WHOLE_NUMBER.fullmatch(text):
+        return int(match[1])
+    if match := _SCIENTIFIC.fullmatch(text):
+        digits, power = match[2] or "", int(match[3])
+        # With fewer digits than that, a spreadsheet has rounded the number.
+        if len(digits) >= power and not digits[power:].strip("0"):
+            return int(match[1] + digits[:power])
+    return None
