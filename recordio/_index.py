@@ -25,6 +25,20 @@ _SAFE_NAME = re.compile(rf"({re.escape(WORK_FOLDER)}/)?[^/\\:\x00-\x1f.][^/\\:\x
 _DIGEST = re.compile(r"[0-9a-f]{64}")
 
 
+class DamagedIndexError(RecordError):
+    """An index.json that can be rebuilt, unlike one that is unreachable or of a newer version."""
+
+    def __init__(self, location: str, cause: str) -> None:
+        super().__init__(location, cause)
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return (
+            f"{self.args[0]} cannot be used: {self.cause}. "
+            "Rebuild it with `recordio index` on its folder."
+        )
+
+
 class Shard(NamedTuple):
     name: str
     records: int
@@ -88,20 +102,21 @@ def parse_index(text: str | bytes, location: str) -> Index:
         if not isinstance(content, dict) or content.get("format") != "recordio":
             raise ValueError("it is not a recordio index")
         version = content["version"]
-        if type(version) is int and version > FORMAT_VERSION:
+        checksum = content.pop("checksum", None)
+        only_version_changed = checksum == _digest({**content, "version": FORMAT_VERSION})
+        if type(version) is int and version > FORMAT_VERSION and not only_version_changed:
             raise RecordError(
                 f"{location} has format version {version}, and this release reads up to "
                 f"{FORMAT_VERSION}. Upgrade recordio-loader."
             )
         index = _from_content(content)
-        if content.pop("checksum") != _digest(content):
+        if checksum != _digest(content):
             raise ValueError("its checksum does not match, so it was edited or damaged")
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         cause = {KeyError: f"it lacks {error}", RecursionError: "it is nested too deeply"}
-        raise RecordError(
-            f"{location} cannot be used: {cause.get(type(error), error)}. "
-            "Rebuild it with `recordio index` on its folder."
-        ) from None
+        if isinstance(error, json.JSONDecodeError | UnicodeDecodeError):
+            raise DamagedIndexError(location, f"it is not JSON ({error})") from None
+        raise DamagedIndexError(location, cause.get(type(error), str(error))) from None
     return index
 
 

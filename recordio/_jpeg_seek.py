@@ -39,13 +39,17 @@ def decode_region(
     data: Data, table: Data, size: tuple[int, int], box: Box, color: str, reduce: int
 ) -> NDArray[Any] | None:
     """The upright pixels under `box`, or None where a full decode must do it."""
-    if kernels is None or len(table) <= _ORIENTATION_BYTE:
+    if (
+        kernels is None
+        or len(table) <= _ORIENTATION_BYTE
+        or size[0] * size[1] > limits.image_pixels
+    ):
         return None
     orientation = table[_ORIENTATION_BYTE]
     x, y, width, height = box if orientation == 1 else _stored_box(box, size, orientation)
     # Upsampling reads a chroma sample's neighbours, so the splice takes a margin.
     spliced = kernels.jpeg_splice(data, table, x, y, width, height, 2 * reduce)
-    if spliced is None or size[0] * size[1] > limits.image_pixels:
+    if spliced is None:
         return None
     jpeg, left, top = spliced
     pixels = _formats.decode_jpeg(jpeg, color, reduce)

@@ -6,6 +6,7 @@ import struct
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recordio._errors import RecordError
 from recordio._index import FORMAT_VERSION, Shard
@@ -43,6 +44,28 @@ def build(shard: Shard, offsets: Sequence[int], checksums: Sequence[int] | None)
     if checksums is not None:
         entries["check"][:-1] = np.asarray(checksums, np.uint32) ^ np.uint32(salt(shard))
     return _header(shard) + entries.tobytes()
+
+
+def described_shard(data: bytes, name: str, checksummed: bool) -> Shard | None:
+    """The shard that a whole .idx file was written for, or None if it contradicts itself."""
+    if len(data) < file_size(1):
+        return None
+    magic, version, records, size, digest = _HEADER.unpack_from(data)
+    if (magic, version, file_size(records)) != (_MAGIC, FORMAT_VERSION, len(data)):
+        return None
+    shard = Shard(name, records, size, digest.hex(), checksummed)
+    return None if parse(data, shard) is None else shard
+
+
+def parse(data: bytes, shard: Shard) -> tuple[NDArray[np.int64], NDArray[np.uint32]] | None:
+    """The offsets and checksums that `build` was given, or None if they cannot be `shard`'s."""
+    if len(data) != file_size(shard.records):
+        return None
+    entries = np.frombuffer(data, _ENTRY, offset=HEADER_SIZE)
+    offsets = entries["offset"].astype(np.int64)
+    if offsets[0] or offsets[-1] != shard.bytes or (offsets[1:] <= offsets[:-1]).any():
+        return None
+    return offsets, entries["check"][:-1] ^ np.uint32(salt(shard))
 
 
 def check_header(data: bytes, shard: Shard, location: str) -> None:

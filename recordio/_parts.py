@@ -5,12 +5,14 @@ from __future__ import annotations
 import hashlib
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
+from typing import BinaryIO
 
 from recordio import _frames, _offsets, _records, _values
 from recordio._errors import CorruptRecordError, RecordError
 from recordio._index import PART_NAME, Index, Shard
+from recordio._shards import missing_file
 from recordio._storage import Folder
-from recordio.ofrecord_pb2 import Feature
+from recordio.ofrecord_pb2 import Feature, OFRecord
 
 _SAMPLE_RECORDS, _SAMPLE_BYTES = 1000, 16 << 20
 
@@ -35,31 +37,48 @@ def find_parts(folder: Folder, names: Iterable[str]) -> list[str]:
     return [name for _, name in numbered]
 
 
-def _is_checksummed(message: bytes) -> bool:
+def is_checksummed(message: bytes) -> bool:
     # Two signs, so that damage to one does not let our record pass as a plain one.
-    if _frames.has_valid_checksum(message):
-        return True
     try:
-        features = _records.features_in(message)
+        record = OFRecord.FromString(message)
     except _records.MALFORMED:
         return True
-    return any(feature.HasField("encoding") for feature in features.values())
+    return record.HasField("checksum") or any(
+        entry.value.HasField("encoding") for entry in record.feature
+    )
+
+
+def _open_part(folder: Folder, name: str) -> BinaryIO:
+    try:
+        return folder.open(name)
+    except FileNotFoundError:
+        raise missing_file(folder, name) from None
 
 
 def read_part(folder: Folder, name: str, first_record: int) -> Iterator[tuple[int, bytes]]:
     """Each frame's offset and message, verified if the part is one of ours."""
     location = folder.locate(name)
     checksummed = None
-    with folder.open(name) as part:
+    with _open_part(folder, name) as part:
         frames = _frames.walk(part, location, first_record)
         for record, (offset, length) in enumerate(frames, first_record):
             message = part.read(length)
             if checksummed is None:
-                checksummed = _is_checksummed(message)
+                checksummed = is_checksummed(message)
             if len(message) < length or (checksummed and not _frames.has_valid_checksum(message)):
                 cause = "its checksum does not match, or it is not an OFRecord"
                 raise CorruptRecordError(location, record, offset, cause)
             yield offset, message
+
+
+def later_classes(known: list[str], carried: list[str] | None, location: str) -> list[str]:
+    """The class names after a part that carries some. An append can only add to them."""
+    if carried is not None and carried[: len(known)] != known:
+        raise RecordError(
+            f"{location} has other class names than the parts before it, so its labels mean "
+            "something else. Give each dataset a folder of its own, then use `recordio merge`."
+        )
+    return carried or known
 
 
 class FieldSurvey:
@@ -103,7 +122,8 @@ def sample_parts(folder: Folder, parts: Sequence[str]) -> Index:
             for offset, message in read_part(folder, name, records):
                 survey.add(message, folder.locate(name), records, offset)
                 if not offset:
-                    classes = _records.classes_in(message) or classes
+                    carried = _records.classes_in(message)
+                    classes = later_classes(classes, carried, folder.locate(name))
                 records += 1
                 size += len(message)
                 if records >= _SAMPLE_RECORDS or size >= _SAMPLE_BYTES:
@@ -118,7 +138,7 @@ def sample_parts(folder: Folder, parts: Sequence[str]) -> Index:
 def locate_frames(folder: Folder, name: str, first_record: int) -> tuple[Shard, bytes]:
     """A part's index entry and offsets, from its frame lengths alone. They hold no checks."""
     offsets = array("Q")
-    with folder.open(name) as part:
+    with _open_part(folder, name) as part:
         for offset, length in _frames.walk(part, folder.locate(name), first_record):
             if not offset:
                 first_message = part.read(length)
@@ -126,7 +146,7 @@ def locate_frames(folder: Folder, name: str, first_record: int) -> tuple[Shard, 
             size = offset + _frames.LENGTH.size + length
     # Not the part's digest, but enough to tell a saved state of other data.
     digest = hashlib.sha256(first_message + offsets.tobytes()).hexdigest()
-    shard = Shard(name, len(offsets), size, digest, _is_checksummed(first_message))
+    shard = Shard(name, len(offsets), size, digest, is_checksummed(first_message))
     return shard, _offsets.build(shard, offsets, None)
 
 
@@ -138,7 +158,7 @@ def survey_part(
     digest = hashlib.sha256()
     for record, (offset, message) in enumerate(read_part(folder, name, first_record), first_record):
         if not offset:
-            checksummed = _is_checksummed(message)
+            checksummed = is_checksummed(message)
         if not offset or not checksummed:
             survey.add(message, folder.locate(name), record, offset)
         if not offset:

@@ -65,6 +65,8 @@ def _check_size(size: int) -> None:
             f"{size:,} bytes is over the limit of {limits.record_bytes:,} for a record; "
             "split it, or raise recordio.limits.record_bytes"
         )
+    if size >= 2**31:
+        raise RecordError(f"{size:,} bytes is over protobuf's limit of 2 GiB a record; split it")
 
 
 def check_fields(found: Fields, expected: Fields) -> None:
@@ -86,7 +88,12 @@ def with_classes(frame: bytes, classes: Sequence[str]) -> bytes:
     """The same frame, also carrying the class names."""
     extra = OFRecord()
     extra.classes.name.extend(map(_values.to_bytes, classes))
-    return _frames.frame(_frames.body_of(frame) + extra.SerializeToString())
+    body = _frames.body_of(frame) + extra.SerializeToString()
+    try:
+        _check_size(len(body) + _frames.TRAILER_SIZE)
+    except RecordError as error:
+        raise RecordError(f"the first record, with the class names: {error}") from None
+    return _frames.frame(body)
 
 
 def classes_in(message: bytes) -> list[str] | None:

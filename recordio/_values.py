@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,7 +17,8 @@ from recordio._errors import RecordError
 from recordio._limits import limits
 from recordio.ofrecord_pb2 import Encoding, Feature
 
-_ARRAY_KINDS = "biufcmMSU"
+# NumPy's own parser accepts far more than a type string, objects included.
+_DTYPE = re.compile(r"[<|][biufcSU][1-9][0-9]*|<[mM]8(\[([1-9][0-9]*)?[A-Za-z]{1,2}\])?")
 _PLAIN_KINDS: dict[type, Encoding.Kind] = {
     str: Encoding.STR,
     bytes: Encoding.BYTES,
@@ -35,8 +37,15 @@ _TYPED_LISTS = {
     "<f8": "double_list",
 }
 _LIST_DTYPES = {"float_list": "<f4", "double_list": "<f8", "int32_list": "<i4", "int64_list": "<i8"}
+_STORED_AS_THEY_ARE = {
+    (Encoding.BYTES, "bytes_list"),
+    (Encoding.INT, "int32_list"),
+    (Encoding.INT, "int64_list"),
+    (Encoding.FLOAT, "double_list"),
+}
 _ALREADY_COMPRESSED = ("jpeg", "png", "webp", "gif")
 _LZ4_BEST_RATIO = 255
+_LZ4_MAX_INPUT = 0x7E000000
 
 
 def to_bytes(text: str) -> bytes:
@@ -85,7 +94,11 @@ def _encode_image(image: _image.Image, feature: Feature) -> None:
 
 
 def _encode_list(values: list[Any], feature: Feature) -> None:
-    values = [value.item() if isinstance(value, np.generic) else value for value in values]
+    # `item` would also turn a date into a bare count of nanoseconds.
+    values = [
+        value.item() if isinstance(value, np.generic) and value.dtype.kind in "biuf" else value
+        for value in values
+    ]
     kinds = {_plain_kind(value) for value in values} or {Encoding.INT}
     kind = kinds.pop()
     if kinds or kind is None:
@@ -118,8 +131,13 @@ def _encode_plain(kind: Encoding.Kind, values: Sequence[Any], feature: Feature) 
 
 
 def _encode_array(value: Any, feature: Feature, typed_lists: bool) -> None:
-    array = np.asarray(value)
-    if array.dtype.kind not in _ARRAY_KINDS:
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError, RuntimeError) as error:  # Such as a tensor on a GPU.
+        raise RecordError(
+            f"cannot make a NumPy array of a {type(value).__name__}: {error}"
+        ) from error
+    if not _DTYPE.fullmatch(array.dtype.str.replace(">", "<")):
         raise RecordError(
             f"cannot store an array of dtype {array.dtype}; use a numeric, string or date dtype"
         )
@@ -142,8 +160,8 @@ def _encode_array(value: Any, feature: Feature, typed_lists: bool) -> None:
 def _compress(feature: Feature) -> None:
     name = feature.WhichOneof("kind")
     plain = Feature(**{name: getattr(feature, name)}).SerializeToString()
-    if len(plain) > limits.record_bytes:
-        return  # The record's size check refuses it.
+    if len(plain) > min(limits.record_bytes, _LZ4_MAX_INPUT):
+        return
     block = lz4.block.compress(plain, store_size=False)
     if len(block) + 16 < len(plain):
         feature.ClearField(name)
@@ -185,8 +203,7 @@ def _dtype_name(text: str) -> str:
 
 @functools.lru_cache(256)
 def _dtype(text: str) -> np.dtype[Any]:
-    # NumPy's own parser accepts far more than a type string, objects included.
-    if len(text) < 3 or text[0] not in "<|" or text[1] not in _ARRAY_KINDS or "," in text:
+    if not _DTYPE.fullmatch(text):
         raise ValueError(f"unknown dtype {text!r}")
     return np.dtype(text)
 
@@ -201,7 +218,7 @@ def decode_value(feature: Feature, declared_type: str | None) -> Any:
     values = stored_values(feature)
     holds_bytes = feature.HasField("bytes_list")
     kind = encoding.kind
-    if kind in (Encoding.ARRAY, Encoding.SCALAR):
+    if kind == Encoding.ARRAY or (kind == Encoding.SCALAR and not encoding.shape):
         dtype, shape = _dtype(encoding.dtype), tuple(encoding.shape)
         if holds_bytes:
             (data,) = values
@@ -218,9 +235,9 @@ def decode_value(feature: Feature, declared_type: str | None) -> Any:
         items: list[Any] = list(map(to_text, values))
     elif kind == Encoding.INT and holds_bytes:
         items = [int(value, 16) for value in values]
-    elif kind == Encoding.BOOL and not holds_bytes:
+    elif kind == Encoding.BOOL and feature.HasField("int32_list"):
         items = list(map(bool, values))
-    elif kind in (Encoding.INT, Encoding.FLOAT, Encoding.BYTES):
+    elif (kind, feature.WhichOneof("kind")) in _STORED_AS_THEY_ARE:
         items = list(values)
     else:
         raise ValueError("a value's encoding is unknown or does not fit its list")
@@ -255,7 +272,7 @@ def _decompress(feature: Feature) -> Feature:
 def _array_from(
     data: bytes | memoryview, dtype: np.dtype[Any], shape: tuple[int, ...]
 ) -> NDArray[Any]:
-    if math.prod(shape) * dtype.itemsize != len(data) or not dtype.itemsize:
+    if math.prod(shape) * dtype.itemsize != len(data):
         raise ValueError(f"{len(data)} bytes do not make a {dtype} array of shape {shape}")
     # The copy is aligned and writable, which the message's bytes are not.
     return np.frombuffer(data, dtype).reshape(shape).copy()
