@@ -12,7 +12,15 @@ import recordio
 from recordio import _native
 from recordio._workers import WorkerError
 
+from .commands.index import index
+from .commands.info import info
+from .commands.merge import merge
 from .commands.pack import pack
+from .commands.preview import preview
+from .commands.repair import repair
+from .commands.show import show
+from .commands.unpack import unpack
+from .commands.verify import verify
 from .terminal import printable
 
 
@@ -49,3 +57,11 @@ def main() -> None:
 
 
 main.add_command(pack)
+main.add_command(index)
+main.add_command(info)
+main.add_command(merge)
+main.add_command(preview)
+main.add_command(repair)
+main.add_command(show)
+main.add_command(unpack)
+main.add_command(verify)

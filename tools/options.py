@@ -7,6 +7,15 @@ from typing import Any
 
 import click
 
+from recordio._packing.cutting import parse_size
+
+
+def to_size(context: click.Context, parameter: click.Parameter, text: str | None) -> int | None:
+    try:
+        return None if text is None else parse_size(text)
+    except (ValueError, OverflowError) as error:
+        raise click.BadParameter(str(error)) from None
+
 
 def _parse_storage_options(
     context: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]

@@ -1,0 +1,139 @@
+"""`recordio index`: builds index.json and the .idx files from the parts."""
+
+from __future__ import annotations
+
+import json
+
+import click
+from tqdm import tqdm
+
+from recordio import RecordError, _offsets, _parts
+from recordio._index import WORK_FOLDER, DamagedIndexError, Index, Shard, load_index
+from recordio._storage import Folder, Options
+from recordio._store import dataset_folder, require_finished, unindexed_parts
+
+from ..options import storage_option
+from ..terminal import counted, printable
+
+
+@click.command()
+@click.argument("dataset")
+@storage_option
+def index(dataset: str, storage_options: Options) -> None:
+    """Rebuild the index.json and .idx files of DATASET from its parts, which stay untouched.
+
+    This also gives a plain OneFlow folder a length, random access and checksums.
+    """
+    folder, index_name = dataset_folder(dataset, storage_options)
+    require_finished(folder)
+    if not _read(folder, index_name):
+        unindexed_parts(folder)  # Before the lock, which would create a mistyped folder.
+    with folder.lock(WORK_FOLDER):
+        require_finished(folder)
+        rebuilt, files = _rebuild(folder, index_name)
+        written = 0
+        # Only now that every part has passed, and index.json last.
+        for name, data in {**files, index_name: rebuilt.to_json().encode()}.items():
+            if _read(folder, name) != data:
+                folder.write(name, data)
+                written += 1
+    click.echo(
+        f"{printable(folder.locate())}: {counted(rebuilt.records, 'record')} in "
+        f"{counted(len(rebuilt.shards), 'shard')}; wrote {counted(written, 'file')}"
+    )
+
+
+def _read(folder: Folder, name: str) -> bytes | None:
+    try:
+        return folder.read(name)
+    except FileNotFoundError:
+        return None
+
+
+def _sound_index(folder: Folder, name: str) -> Index | None:
+    try:
+        return load_index(folder, name)
+    except FileNotFoundError:
+        return None
+    except DamagedIndexError:
+        if _is_foreign(folder.read(name)):
+            raise RecordError(
+                f"{folder.locate(name)} is another program's file. Move it away, and try again."
+            ) from None
+        return None
+
+
+def _is_foreign(text: bytes) -> bool:
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return False
+    return b'"recordio"' not in text and b'"checksummed"' not in text
+
+
+def _rebuild(folder: Folder, index_name: str) -> tuple[Index, dict[str, bytes]]:
+    """The index, and the .idx files that differ from those in the folder."""
+    known = _sound_index(folder, index_name)
+    names = _part_names(folder, known)
+    survey = _parts.FieldSurvey()
+    shards: list[Shard] = []
+    classes: list[str] = []
+    files, records = {}, 0
+    for number, name in enumerate(tqdm(names, unit=" shards", disable=None, leave=False)):
+        shard, table, carried = _parts.survey_part(folder, name, records, survey)
+        stored = _read(folder, name + _offsets.SUFFIX)
+        if known:
+            _require_same(folder, shard, known.shards[number], index_name)
+        else:
+            described = _offsets.described_shard(stored or b"", name, shard.checksummed)
+            _require_same(folder, shard, described or shard, name + _offsets.SUFFIX)
+        if stored != table:
+            files[name + _offsets.SUFFIX] = table
+        classes = _parts.later_classes(classes, carried, folder.locate(name))
+        shards.append(shard)
+        records += shard.records
+    if known is None and any(shard.checksummed for shard in shards):
+        _require_same_fields(folder, shards)
+    return known or Index(survey.fields, classes, shards), files
+
+
+def _part_names(folder: Folder, known: Index | None) -> list[str]:
+    files = folder.names()
+    if known is None:
+        # An .idx file is the only trace of a missing last part.
+        names = {name.removesuffix(_offsets.SUFFIX) for name in files}
+        return _parts.find_parts(folder, names) or unindexed_parts(folder)
+    listed = [shard.name for shard in known.shards]
+    if extra := set(_parts.find_parts(folder, {*files, *listed})) - set(listed):
+        raise RecordError(
+            f"{folder.locate(min(extra))} is not in the index. Move it away or, if it belongs to "
+            "the dataset, delete index.json and try again."
+        )
+    return listed
+
+
+def _require_same(folder: Folder, found: Shard, expected: Shard, witness: str) -> None:
+    if found == expected:
+        return
+    difference = "it has other contents"
+    if found.records != expected.records:
+        difference = f"it has {counted(found.records, 'record')}, not {expected.records:,}"
+    raise RecordError(
+        f"{folder.locate(found.name)} is not the part that {witness} describes: {difference}. "
+        "Restore it from a copy, or save the intact records with `recordio repair`. If the parts "
+        "are as they should be, delete index.json and the .idx files and try again."
+    )
+
+
+def _require_same_fields(folder: Folder, shards: list[Shard]) -> None:
+    kinds = []
+    for shard in shards:
+        survey = _parts.FieldSurvey()
+        _, message = next(_parts.read_part(folder, shard.name, 0))
+        survey.add(message, folder.locate(shard.name), 0, 0)
+        kinds.append((survey.fields, shard.checksummed))
+        if kinds[-1] != kinds[0]:
+            raise RecordError(
+                f"{folder.locate(shard.name)} is of another dataset than {shards[0].name}: their "
+                "fields or checksums differ. Give each dataset a folder of its own."
+            )

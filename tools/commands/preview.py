@@ -1,0 +1,175 @@
+"""`recordio preview`: a contact sheet of a dataset's images, with their labels."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+import loader
+from loader import transform
+from recordio import Image, ImageError, RecordError
+from recordio._shuffle import derive_key, permute
+from recordio._storage import Options
+from recordio._store import Store
+
+from ..options import storage_option
+from ..terminal import counted, printable
+from ..values import as_image, as_label, class_name, label_field, to_json
+
+Pixels = NDArray[Any]
+
+_MARGIN, _CAPTION_HEIGHT, _BACKGROUND, _INK = 6, 18, 245, (30, 30, 30)
+_FONT, _FONT_SCALE = cv2.FONT_HERSHEY_SIMPLEX, 0.42
+_CHANNELS = (1, 3, 4)
+
+
+@click.command()
+@click.argument("dataset")
+@click.argument("out", metavar="OUT.png", type=click.Path(dir_okay=False))
+@click.option("--count", type=click.IntRange(1, 400), default=24, help="How many. [default: 24]")
+@click.option("--size", type=click.IntRange(32, 512), default=160, help="Pixels. [default: 160]")
+@click.option("--augment", is_flag=True, help="Crop and flip at random, as training would.")
+@click.option("--seed", default=0, show_default=True, help="Chooses the records and the crops.")
+@click.option("--field", metavar="NAME", help="The field to draw. [default: the first image]")
+@click.option("--overwrite", is_flag=True, help="Replace OUT.png.")
+@storage_option
+def preview(
+    dataset: str,
+    out: str,
+    count: int,
+    size: int,
+    augment: bool,
+    seed: int,
+    field: str | None,
+    overwrite: bool,
+    storage_options: Options,
+) -> None:
+    """Draw a random sample of DATASET's images, with their labels, in the file OUT.png."""
+    if not out.lower().endswith(".png"):
+        raise click.UsageError(f"the output's name must end in .png, and {out!r} does not")
+    if os.path.lexists(out) and not overwrite:
+        raise RecordError(f"{out} exists. Choose another name, or pass --overwrite.")
+    store = Store(dataset, True, storage_options)
+    store.decoder(None if field is None else [field])  # Refuses an unknown field.
+    records = _sample(store, count, seed)
+    pictures = _Pictures(records, field or _image_field(store, records))
+    if augment:
+        stages = [transform.RandomResizedCrop(size), transform.RandomHorizontalFlip()]
+        batches = loader.DataLoader(pictures, transform=transform.Compose(stages), seed=seed)
+        tiles = [batch[0] for batch in batches]
+    else:
+        tiles = [_fitted(pictures[at], size) for at in range(len(pictures))]
+    captions = [_caption(number, record, store.index.classes) for number, record in records]
+    sheet = cv2.cvtColor(_sheet(tiles, captions, size), cv2.COLOR_RGB2BGR)
+    Path(out).write_bytes(cv2.imencode(".png", sheet)[1].tobytes())
+    click.echo(f"Drew {counted(len(tiles), 'image')} in {printable(out)}")
+
+
+def _sample(store: Store, count: int, seed: int) -> list[tuple[int, dict[str, Any]]]:
+    if store.plain_parts:
+        return list(enumerate(itertools.islice(store, count)))
+    total, decoder = store.index.records, store.decoder(None)
+    if not total:
+        raise RecordError(f"{store.folder.locate()} has no records to draw.")
+    numbers = np.sort(permute(np.arange(min(count, total)), total, derive_key("preview", seed)))
+    pairs = zip(numbers.tolist(), store.shards.messages(numbers), strict=True)
+    return [(number, store.whole_record(number, message, decoder)) for number, message in pairs]
+
+
+def _image_field(store: Store, records: Sequence[tuple[int, dict[str, Any]]]) -> str:
+    for looks_right in (as_image, _is_picture):
+        for name, value in records[0][1].items():
+            if looks_right(value):
+                return name
+    raise RecordError(
+        f"{store.folder.locate()} has no field of images or of 2-D arrays. "
+        "Use `recordio show` to see its records."
+    )
+
+
+def _is_picture(value: Any) -> bool:
+    if not isinstance(value, np.ndarray) or value.dtype.kind not in "biuf" or not value.size:
+        return False
+    has_channels = value.ndim == 3 and (value.shape[2] in _CHANNELS or value.shape[0] in _CHANNELS)
+    return value.ndim == 2 or has_channels
+
+
+class _Pictures:
+    """One field of some records as RGB pixels, decoded one at a time."""
+
+    def __init__(self, records: Sequence[tuple[int, dict[str, Any]]], field: str) -> None:
+        self._records = records
+        self._field = field
+
+    def __len__(self) -> int:
+        return len(self._records)
+
+    def __getitem__(self, at: int) -> Pixels:
+        number, record = self._records[at]
+        value: Any = record.get(self._field)
+        try:
+            if isinstance(value, Image | bytes):
+                return (value if isinstance(value, Image) else Image(value)).decode()
+            if not _is_picture(value):
+                raise ImageError("it is neither an image nor a 2-D array")
+        except ImageError as error:
+            raise ImageError(f"field {self._field!r} of record {number}: {error}") from None
+        return _array_as_rgb(value)
+
+
+def _array_as_rgb(array: Pixels) -> Pixels:
+    if array.ndim == 3 and array.shape[2] not in _CHANNELS:
+        array = array.transpose(1, 2, 0)
+    array = np.atleast_3d(array)[:, :, :3]
+    if array.dtype != np.uint8:  # Its range is unknown, so stretch it.
+        array = np.where(np.isfinite(array), array, 0).astype(np.float64) / 2
+        array = np.rint((array - array.min()) / (np.ptp(array) or 1) * 255).astype(np.uint8)
+    return np.ascontiguousarray(np.broadcast_to(array, (*array.shape[:2], 3)))
+
+
+def _fitted(pixels: Pixels, size: int) -> Pixels:
+    scale = size / max(pixels.shape[:2])
+    height, width = (max(1, round(side * scale)) for side in pixels.shape[:2])
+    method = cv2.INTER_AREA if scale < 1 else cv2.INTER_NEAREST
+    return cv2.resize(pixels, (width, height), interpolation=method)
+
+
+def _caption(number: int, record: dict[str, Any], classes: Sequence[str]) -> str:
+    if field := label_field(record):
+        label = as_label(record[field])
+        return f"{label} {class_name(label, classes) or ''}".rstrip()
+    name = to_json(record.get("filename"))
+    return name.rpartition("/")[2] if isinstance(name, str) else f"record {number}"
+
+
+def _sheet(tiles: Sequence[Pixels], captions: Sequence[str], size: int) -> Pixels:
+    columns = min(len(tiles), math.ceil(math.sqrt(1.5 * len(tiles))))
+    rows = -(-len(tiles) // columns)
+    across, down = size + _MARGIN, size + _CAPTION_HEIGHT + _MARGIN
+    sheet = np.full((_MARGIN + rows * down, _MARGIN + columns * across, 3), _BACKGROUND, np.uint8)
+    for at, (tile, caption) in enumerate(zip(tiles, captions, strict=True)):
+        top, left = _MARGIN + at // columns * down, _MARGIN + at % columns * across
+        height, width = tile.shape[:2]
+        y, x = top + (size - height) // 2, left + (size - width) // 2
+        sheet[y : y + height, x : x + width] = tile
+        origin = left, top + size + _CAPTION_HEIGHT - 5
+        text = _shortened(printable(caption), size)
+        cv2.putText(sheet, text, origin, _FONT, _FONT_SCALE, _INK, 1, cv2.LINE_AA)
+    return sheet
+
+
+def _shortened(text: str, width: int) -> str:
+    shown, length = text, min(len(text), width)
+    while length and cv2.getTextSize(shown, _FONT, _FONT_SCALE, 1)[0][0] > width:
+        length -= 1
+        shown = text[:length] + ".."
+    return shown

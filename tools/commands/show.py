@@ -1,0 +1,91 @@
+"""`recordio show`: prints records."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import click
+import numpy as np
+
+from recordio import Image, Reader, RecordError
+from recordio._storage import Options
+
+from ..options import storage_option
+from ..terminal import counted, format_size, printable
+from ..values import as_image, as_label, class_name, label_field, to_json
+
+_MOST_CHARACTERS, _MOST_BYTES, _MOST_ITEMS = 200, 48, 12
+
+
+# Unknown options are let through, since a negative index looks like one.
+@click.command(context_settings={"ignore_unknown_options": True})
+@click.argument("dataset")
+@click.argument("indices", metavar="[INDEX]...", nargs=-1)
+@click.option("--json", "as_json", is_flag=True, help="Print whole values, a JSON object a line.")
+@storage_option
+def show(dataset: str, indices: tuple[str, ...], as_json: bool, storage_options: Options) -> None:
+    """Print the records of DATASET at INDEX..., or its first. -1 is the last."""
+    for text in indices:
+        if not re.fullmatch(r"-?[0-9]{1,20}", text):
+            raise click.UsageError(f"{text!r} is neither a record's index nor an option")
+    with Reader(dataset, storage_options=storage_options) as reader:
+        for number, record in _records(reader, list(map(int, indices)) or [0]):
+            if as_json:
+                values = {name: to_json(as_image(value) or value) for name, value in record.items()}
+                click.echo(json.dumps(values))
+            else:
+                _print_record(number, record, reader.classes)
+
+
+def _records(reader: Reader, numbers: list[int]) -> list[tuple[int, dict[str, Any]]]:
+    try:
+        length = len(reader)
+    except TypeError:  # A plain OneFlow folder, which has to be read from its start.
+        if min(numbers) < 0:
+            raise
+        found, length = {}, 0
+        for length, record in enumerate(reader, 1):
+            if length - 1 in numbers:
+                found[length - 1] = record
+            if length > max(numbers):
+                return [(number, found[number]) for number in numbers]
+    for number in numbers:
+        if not -length <= number < length:
+            raise RecordError(f"there is no record {number}: it has {counted(length, 'record')}.")
+    return [(number % length, reader[number]) for number in numbers]
+
+
+def _print_record(number: int, record: dict[str, Any], classes: Sequence[str]) -> None:
+    click.echo(f"record {number}")
+    width = max(len(printable(name)) for name in record)
+    label = label_field(record)
+    for name, value in record.items():
+        meaning = class_name(as_label(value), classes) if name == label else None
+        text = _summary(as_image(value) or value) + ("" if meaning is None else f" ({meaning})")
+        click.echo(f"  {printable(name):{width}}  {printable(text)}")
+
+
+def _summary(value: Any) -> str:
+    if isinstance(value, Image):
+        size = format_size(len(bytes(value)))
+        return f"{value.format} image, {value.width}x{value.height}, {size}"
+    if isinstance(value, np.ndarray):
+        items = _listed(value.flat[:_MOST_ITEMS], value.size)
+        return f"{value.dtype} array of shape {value.shape}: {items}"
+    if isinstance(value, list):
+        return _listed(value[:_MOST_ITEMS], len(value))
+    if isinstance(value, bytes):
+        rest = f"... ({format_size(len(value))})" if len(value) > _MOST_BYTES else ""
+        return repr(bytes(value[:_MOST_BYTES])) + rest
+    if isinstance(value, str):
+        rest = f"... ({len(value):,} characters)" if len(value) > _MOST_CHARACTERS else ""
+        return repr(str(value[:_MOST_CHARACTERS])) + rest
+    return str(value if isinstance(value, np.generic) else to_json(value))
+
+
+def _listed(first: Any, total: int) -> str:
+    rest = [f"... {total - len(first):,} more"] if total > len(first) else []
+    return f"[{', '.join([*map(_summary, first), *rest])}]"

@@ -1,0 +1,172 @@
+"""`recordio unpack`: turns a dataset back into ordinary files."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import json
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import click
+import numpy as np
+from numpy.typing import NDArray
+from tqdm import tqdm
+
+from recordio import Image
+from recordio._storage import Options
+from recordio._store import Store
+
+from ..options import storage_option
+from ..output_tree import OutputTree
+from ..terminal import counted, printable
+from ..values import LABEL, as_image, as_label, class_name, to_json
+
+_FILENAME, _TABLE_NAME, _CLASSES_NAME = "filename", "records.jsonl", "classes.json"
+_SUFFIXES = {"jpeg": "jpg"}
+_MOST_INLINE_BYTES, _MOST_RENAMES_SHOWN = 256, 10
+
+_Layout = tuple["np.dtype[Any]", tuple[int, ...]]
+
+
+@click.command()
+@click.argument("dataset")
+@click.argument("out")
+@storage_option
+def unpack(dataset: str, out: str, storage_options: Options) -> None:
+    """Turn DATASET back into files, in the new or empty local folder OUT.
+
+    Images get their original names, and each field of equal arrays becomes a .npy file.
+    Whatever else the records hold is in records.jsonl.
+    """
+    store = Store(dataset, True, storage_options)
+    first = next(iter(store), {})
+    unpacker = _Unpacker(OutputTree(out), store.index.classes, _original_file_field(first))
+    layouts, total = ({}, None) if unpacker.original else _stackable_fields(store, first)
+    with contextlib.ExitStack() as files:
+        stacks = {}
+        for name, (dtype, shape) in layouts.items():
+            stacks[name] = files.enter_context(unpacker.tree.create(f"{name}.npy")[0])
+            header = {"descr": dtype.str, "fortran_order": False, "shape": (total, *shape)}
+            np.lib.format.write_array_header_1_0(stacks[name], header)
+        table = files.enter_context(tempfile.TemporaryFile(dir=out))
+        count = 0
+        for record in _with_progress(store):
+            for name, stack in stacks.items():
+                stack.write(np.asarray(record.pop(name), layouts[name][0]).tobytes())
+            table.write(json.dumps(unpacker.row(count, record)).encode() + b"\n")
+            count += 1
+        # These come last, so that a stored file of the same name keeps it.
+        if unpacker.needs_table:
+            table.seek(0)
+            file, name = unpacker.tree.create(_TABLE_NAME)
+            shutil.copyfileobj(table, files.enter_context(file))
+            click.echo(f"{name} has a line for each record")
+        if unpacker.classes and (unpacker.needs_table or not unpacker.original):
+            name = unpacker.tree.write(_CLASSES_NAME, json.dumps(unpacker.classes).encode() + b"\n")
+            click.echo(f"{name} has the class names, in the order of their labels")
+    if unpacker.renamed:
+        click.echo(f"Renamed {counted(unpacker.renamed, 'file')} whose name was unsafe or taken")
+    click.echo(f"Unpacked {counted(count, 'record')} into {printable(out)}")
+
+
+def _with_progress(store: Store) -> Iterator[dict[str, Any]]:
+    total = store.index.records or None
+    yield from tqdm(iter(store), total=total, unit=" records", disable=None, leave=False)
+
+
+def _original_file_field(record: Mapping[str, Any]) -> str | None:
+    """The field that holds the file which the record's `filename` names."""
+    if not isinstance(record.get(_FILENAME), str | bytes):
+        return None
+    if isinstance(record.get("encoded"), Image | bytes):
+        return "encoded"
+    return next((name for name, value in record.items() if isinstance(value, Image)), None)
+
+
+def _layout(value: Any) -> _Layout | None:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.dtype, value.shape
+    if isinstance(value, int) and not -(2**63) <= value < 2**63:
+        return None
+    return (np.dtype(type(value)), ()) if isinstance(value, int | float) else None
+
+
+def _stackable_fields(store: Store, first: Mapping[str, Any]) -> tuple[dict[str, _Layout], int]:
+    """The fields that have one dtype and shape throughout, and then the number of records."""
+    layouts = {name: layout for name, value in first.items() if (layout := _layout(value))}
+    count = 0
+    for record in _with_progress(store):
+        layouts = {
+            name: same for name, same in layouts.items() if _layout(record.get(name)) == same
+        }
+        if not layouts:
+            break
+        count += 1
+    return layouts, count
+
+
+class _Unpacker:
+    """Writes the values that become files of their own."""
+
+    def __init__(self, tree: OutputTree, classes: list[str], original: str | None) -> None:
+        self.tree = tree
+        self.classes = classes
+        self.original = original
+        self.needs_table = False  # Whether the files alone leave something out.
+        self.renamed = 0
+
+    def row(self, number: int, record: dict[str, Any]) -> dict[str, Any]:
+        """The record's line of the table, where each value in a file is {"file": its name}."""
+        row, implied = {}, set()
+        wanted = to_json(record.get(_FILENAME))
+        content = record.get(self.original or "")
+        if self.original and isinstance(wanted, str) and isinstance(content, Image | bytes):
+            name = self.tree.write(wanted, bytes(content))
+            row[self.original] = {"file": name}
+            implied = {self.original, _FILENAME}
+            if name != wanted:
+                self._note_rename(wanted, name)
+            elif self._folder_gives_label(name, record.get(LABEL)):
+                implied.add(LABEL)
+        self.needs_table |= not implied.issuperset(record)
+        for name, value in record.items():
+            if name not in row:
+                row[name] = self._cell(f"{name}/{number:08d}", value)
+        return row
+
+    def _note_rename(self, wanted: str, name: str) -> None:
+        self.needs_table = True
+        self.renamed += 1
+        if self.renamed <= _MOST_RENAMES_SHOWN:
+            click.echo(printable(f"{wanted!r:.300} is saved as {name!r}"))
+
+    def _folder_gives_label(self, path: str, label: Any) -> bool:
+        name = class_name(as_label(label), self.classes)
+        return name is not None and path.startswith(name + "/")
+
+    def _cell(self, stem: str, value: Any) -> Any:
+        if isinstance(value, list):
+            return [self._cell(f"{stem}-{place}", item) for place, item in enumerate(value)]
+        if image := as_image(value):
+            suffix, data = _SUFFIXES.get(image.format, image.format), bytes(image)
+        elif isinstance(value, np.ndarray) and not (self.original and _is_small(value)):
+            buffer = io.BytesIO()
+            np.save(buffer, value, allow_pickle=False)
+            suffix, data = "npy", buffer.getvalue()
+        elif isinstance(value, bytes) and not _is_short_text(value):
+            suffix, data = "bin", value
+        else:
+            return to_json(value)
+        return {"file": self.tree.write(f"{stem}.{suffix}", data)}
+
+
+def _is_small(array: NDArray[Any]) -> bool:
+    """Such as an image's boxes, which are easier to use in the table than in a file each."""
+    return array.ndim <= 2 and array.nbytes <= 16 * _MOST_INLINE_BYTES
+
+
+def _is_short_text(data: bytes) -> bool:
+    return len(data) <= _MOST_INLINE_BYTES and data.decode("utf-8", "surrogateescape").isprintable()

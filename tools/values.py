@@ -1,0 +1,61 @@
+"""What the commands know about record values."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from recordio import Image, ImageError, _formats
+
+LABEL = "class/label"
+
+_LONGEST_DECIMAL_BITS = 10_000  # Python refuses to print an int of over 4,300 digits.
+
+
+def as_image(value: Any) -> Image | None:
+    """An image, or the bytes of an image file, which is how plain OneFlow parts hold one."""
+    if isinstance(value, bytes) and _formats.is_image(value):
+        try:
+            return Image(value)
+        except ImageError:
+            return None
+    return value if isinstance(value, Image) else None
+
+
+def as_label(value: Any) -> int | None:
+    """The value as one whole number, if it is one."""
+    if isinstance(value, np.ndarray | np.generic) and value.size == 1 and value.dtype.kind in "iu":
+        return int(value.item())
+    return value if type(value) is int and value.bit_length() <= 64 else None
+
+
+def label_field(record: Mapping[str, Any]) -> str | None:
+    """The field that most likely holds the record's class."""
+    names = (LABEL, "label", "labels", "y")
+    return next((name for name in names if as_label(record.get(name)) is not None), None)
+
+
+def class_name(label: int | None, classes: Sequence[str]) -> str | None:
+    return classes[label] if label is not None and 0 <= label < len(classes) else None
+
+
+def to_json(value: Any) -> Any:
+    """The value in standard JSON. What that has no form for becomes text."""
+    if isinstance(value, Image):
+        size = {"width": value.width, "height": value.height, "bytes": len(bytes(value))}
+        return {"format": value.format, **size}
+    if isinstance(value, np.ndarray | np.generic):
+        is_exact = value.dtype.kind in "biuSU" or value.dtype.char in "efd"
+        return to_json((value if is_exact else value.astype(str)).tolist())
+    if isinstance(value, list):
+        return list(map(to_json, value))
+    if isinstance(value, bytes):
+        return value.decode("utf-8", "surrogateescape")
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
+    if isinstance(value, int) and value.bit_length() > _LONGEST_DECIMAL_BITS:
+        return hex(value)
+    return value
