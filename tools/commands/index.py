@@ -20,9 +20,9 @@ from ..terminal import counted, printable
 @click.argument("dataset")
 @storage_option
 def index(dataset: str, storage_options: Options) -> None:
-    """Rebuild the index.json and .idx files of DATASET from its parts, which stay untouched.
+    """Rebuild the index.json and .idx files of DATASET.
 
-    This also gives a plain OneFlow folder a length, random access and checksums.
+    The parts stay untouched. A plain OneFlow folder gains a length, random access and checksums.
     """
     folder, index_name = dataset_folder(dataset, storage_options)
     require_finished(folder)

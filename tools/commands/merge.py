@@ -23,8 +23,6 @@ from ..options import storage_option
 from ..terminal import counted, printable
 from ..values import LABEL
 
-_LABEL_FIELDS = (LABEL, "object/bbox/label")
-
 
 @click.command()
 @click.argument("sources", metavar="SRC...", nargs=-1, required=True)
@@ -34,7 +32,7 @@ _LABEL_FIELDS = (LABEL, "object/bbox/label")
     "label_fields",
     metavar="NAME",
     multiple=True,
-    help=f"A field of class numbers, if not {' or '.join(_LABEL_FIELDS)}. Repeatable.",
+    help=f"A field of class numbers, if not {LABEL}. Repeatable.",
 )
 @click.option(
     "--on-error",
@@ -54,9 +52,10 @@ def merge(
     overwrite: bool,
     storage_options: Options,
 ) -> None:
-    """Join the datasets SRC..., in that order, as a new one in OUT.
+    """Join datasets under one class map.
 
-    Classes of the same name become one, and every label keeps its meaning.
+    The records of each SRC go into OUT in turn. Classes of the same name become one, and every
+    label keeps its meaning.
     """
     stores = [Store(source, True, storage_options) for source in sources]
     rewriting.require_apart([store.folder for store in stores], out, storage_options)
@@ -122,7 +121,7 @@ def _join_classes(stores: Sequence[Store]) -> tuple[list[str], list[list[int]]]:
 
 def _label_fields(stores: Sequence[Store], named: Sequence[str], classes: list[str]) -> list[str]:
     stores[0].decoder(named)  # Refuses an unknown field.
-    names = list(dict.fromkeys(named or (n for n in _LABEL_FIELDS if n in stores[0].index.fields)))
+    names = sorted(set(named) or stores[0].index.fields.keys() & {LABEL})
     for store in stores:
         own, location = store.index.classes, store.folder.locate()
         if classes and not own:

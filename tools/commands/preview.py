@@ -53,7 +53,7 @@ def preview(
     overwrite: bool,
     storage_options: Options,
 ) -> None:
-    """Draw a random sample of DATASET's images, with their labels, in the file OUT.png."""
+    """Draw some of DATASET's images and their labels in OUT.png."""
     if not out.lower().endswith(".png"):
         raise click.UsageError(f"the output's name must end in .png, and {out!r} does not")
     if os.path.lexists(out) and not overwrite:

@@ -33,9 +33,9 @@ _Signature = frozenset[tuple[str, str]]
 def repair(
     source: str, out: str, shard_size: int, overwrite: bool, storage_options: Options
 ) -> None:
-    """Save every intact record of SRC as a new dataset in OUT, and report the lost ones.
+    """Save every intact record of SRC as a new dataset in OUT.
 
-    SRC is left as it is, and needs neither its index.json nor its .idx files.
+    The lost ones are reported. SRC is left as it is, and needs no index.json or .idx files.
     """
     scanner = Scanner(source, storage_options)
     folder, index = scanner.folder, scanner.index

@@ -26,7 +26,8 @@ from ..values import LABEL, as_image, as_label, class_name, to_json
 
 _FILENAME, _TABLE_NAME, _CLASSES_NAME = "filename", "records.jsonl", "classes.json"
 _SUFFIXES = {"jpeg": "jpg"}
-_MOST_INLINE_BYTES, _MOST_RENAMES_SHOWN = 256, 10
+_MOST_INLINE_TEXT_BYTES, _MOST_INLINE_ARRAY_BYTES = 256, 4096
+_MOST_RENAMES_SHOWN = 10
 
 _Layout = tuple["np.dtype[Any]", tuple[int, ...]]
 
@@ -36,7 +37,7 @@ _Layout = tuple["np.dtype[Any]", tuple[int, ...]]
 @click.argument("out")
 @storage_option
 def unpack(dataset: str, out: str, storage_options: Options) -> None:
-    """Turn DATASET back into files, in the new or empty local folder OUT.
+    """Turn DATASET back into files, in the new local folder OUT.
 
     Images get their original names, and each field of equal arrays becomes a .npy file.
     Whatever else the records hold is in records.jsonl.
@@ -165,8 +166,11 @@ class _Unpacker:
 
 def _is_small(array: NDArray[Any]) -> bool:
     """Such as an image's boxes, which are easier to use in the table than in a file each."""
-    return array.ndim <= 2 and array.nbytes <= 16 * _MOST_INLINE_BYTES
+    return array.ndim <= 2 and array.nbytes <= _MOST_INLINE_ARRAY_BYTES
 
 
 def _is_short_text(data: bytes) -> bool:
-    return len(data) <= _MOST_INLINE_BYTES and data.decode("utf-8", "surrogateescape").isprintable()
+    return (
+        len(data) <= _MOST_INLINE_TEXT_BYTES
+        and data.decode("utf-8", "surrogateescape").isprintable()
+    )
