@@ -48,7 +48,8 @@ def pytorch_keywords(
             for theirs in ours.keys() & keywords.keys():
                 target, value = ours[theirs], keywords.pop(theirs)
                 if not isinstance(target, str):
-                    target, value = target[0], target[1](value)
+                    target, convert = target
+                    value = convert(value)
                 if target in keywords:
                     raise TypeError(f"give {target} or {theirs}, not both")
                 keywords[target] = value

@@ -66,7 +66,7 @@ class Batcher:
         skips: bool,
         reads_source: bool,
     ) -> None:
-        self._source = source if reads_source else None
+        self._source: Any = source if reads_source else None
         self._transform = with_order(transform, spatial_order(source))
         self._collator = collator
         self._collate = as_callable(collator)

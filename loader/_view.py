@@ -69,14 +69,7 @@ class View:
         self.is_flat = False  # The result is (height, width), unless it is planar.
         self.replace(source)
         if color == "NATIVE":
-            self.as_stored()
-
-    def as_stored(self) -> View:
-        """Decode a fresh view's source now, keeping its depth, channels and palette indices."""
-        if isinstance(self._source, Image):
-            self._color = "NATIVE"
-            self.replace(self._region(0, 0, self.width, self.height))
-        return self
+            self.replace(self._region(0, 0, self.width, self.height))  # Only this tells its dtype.
 
     def replace(self, source: Image | Pixels) -> None:
         """Start again from these (height, width, channels) pixels."""

@@ -32,7 +32,7 @@ def _close_all(pools: list[Pool]) -> None:
 
 
 class Workers:
-    """Lends a pool to each pass. Processes are kept between epochs; threads cost nothing to start."""
+    """Lends a pool to each pass. Processes are kept between epochs; threads are cheap to start."""
 
     def __init__(
         self,

@@ -178,5 +178,5 @@ def _pad(arrays: list[NDArray[Any]], path: Path, value: Any) -> NDArray[Any]:
     batch[...] = value
     for row, array in enumerate(arrays):
         if array.size:
-            batch[(row, *map(slice, array.shape))] = array
+            batch[row][tuple(slice(size) for size in array.shape)] = array
     return batch

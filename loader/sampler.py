@@ -260,7 +260,7 @@ class ReplacementSampler(MapSampler):
             uniform = _uniform_at(positions, "replacement", seed, epoch)
             if totals is None:
                 return (uniform * len(self.dataset)).astype(np.int64)
-            return np.searchsorted(totals, uniform * totals[-1], "right").astype(np.int64)
+            return np.asarray(np.searchsorted(totals, uniform * totals[-1], "right"), np.int64)
 
         return lookup
 

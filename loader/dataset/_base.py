@@ -106,7 +106,7 @@ class BuiltinDataset(Dataset):
         return (self[index] for index in range(len(self)))
 
     def as_record(self, index: int) -> Any:
-        """What `recordio.pack` stores: images as their original bytes, with no transform applied."""
+        """What `recordio.pack` stores: images as their original bytes, untransformed."""
         return self._record(record_number(index, len(self))) if _is_intact(self) else self[index]
 
 

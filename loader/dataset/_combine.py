@@ -77,7 +77,7 @@ class _Combined(BuiltinDataset):
 
     def _columns(self, indices: Indices) -> Columns | None:
         members, within = self._route(indices, scope.draws.epoch if scope.draws else None)
-        parts = []
+        parts: list[tuple[Indices, Columns]] = []
         for member in np.unique(members).tolist():
             rows = np.flatnonzero(members == member)
             columns = fetch_columns(self.datasets[member], within[rows])

@@ -9,7 +9,7 @@ from loader._random import Draws, scope
 from loader._view import View
 from loader.dataset._base import Columns
 from loader.dataset._transformed import TransformedDataset
-from recordio import Image, ImageError, RecordError, _formats
+from recordio import Image, ImageError, _formats
 from recordio._reader import require_index
 from recordio._shuffle import Indices
 from recordio._storage import Location, Options
@@ -38,14 +38,16 @@ class Records(TransformedDataset):
         self.fields = self._decoder.names
         self.classes = list(store.index.classes)
         images = self._image_fields() if decode else []
-        colors = color if isinstance(color, Mapping) else dict.fromkeys(images or [""], color)
-        for name, value in colors.items():
+        default = "RGB" if isinstance(color, Mapping) else color
+        colors = color if isinstance(color, Mapping) else {}
+        for value in (default, *colors.values()):
             _formats.check_color(value)
-            if isinstance(color, Mapping) and name not in store.index.fields:
-                raise RecordError(f"color names {name!r}, which is not among {list(self.fields)}")
-        # The place and colour of each field to decode.
+        store.decoder(list(colors))  # Refuses a name that is no field.
+        # The place and colour of each field to decode. A mask's values are not colours.
         self._images = [
-            (at, colors.get(name, "RGB")) for at, name in enumerate(self.fields) if name in images
+            (at, colors.get(name, "NATIVE" if name == "mask" else default))
+            for at, name in enumerate(self.fields)
+            if name in images
         ]
 
     def _image_fields(self) -> list[str]:
@@ -118,6 +120,7 @@ class RecordDataset(Records):
 
     Samples are tuples of `fields`, or dicts of every field. Images are decoded to `color` ("RGB",
     "BGR", "GRAY" or "NATIVE", or a dict of these by field), unless `decode` is false.
+    A field named "mask" is "NATIVE" by default, which keeps a palette's indices.
     `reduced_decode` lets a resize decode a JPEG at 1/2, 1/4 or 1/8 scale first, which is much
     faster for large photos but changes the pixels. `verify=False` skips the checksums.
     """

@@ -160,8 +160,10 @@ def with_values(sample: Any, places: Sequence[Any], values: Sequence[Any]) -> An
 
 def as_callable(transform: Any) -> Step:
     step: Any = getattr(transform, "apply", None) if not callable(transform) else transform
-    if isinstance(transform, type) or not callable(step):
-        raise TypeError(f"a transform is a callable or has `apply`; {transform!r} is not one")
+    if isinstance(transform, type) and hasattr(transform, "apply"):
+        raise TypeError(f"{transform.__name__} is a class; pass an instance of it")
+    if not callable(step):
+        raise TypeError(f"expected a callable or an object with `apply`, not {transform!r}")
     result: Step = step
     return result
 

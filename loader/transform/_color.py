@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
+from typing import Any
 
 import cv2
 import numpy as np
@@ -160,7 +161,12 @@ class ColorJitter(FusedTransform):
         order: Order | None = None,
     ) -> None:
         super().__init__(order)
-        kinds = BrightnessTransform, ContrastTransform, SaturationTransform, HueTransform
+        kinds: list[Any] = [
+            BrightnessTransform,
+            ContrastTransform,
+            SaturationTransform,
+            HueTransform,
+        ]
         amounts = brightness, contrast, saturation, hue
         self._parts: list[FusedTransform] = [
             kind(amount, color=color) for kind, amount in zip(kinds, amounts, strict=True) if amount

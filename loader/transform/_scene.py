@@ -178,6 +178,4 @@ def _mask_pixels(mask: Any) -> Any:
     """A palette image's indices, where as_view would give its colours."""
     if isinstance(mask, Image):
         return mask.decode("NATIVE")
-    if type(mask) is View:
-        return mask.as_stored()
     return np.asarray(mask) if hasattr(mask, "getbands") else mask

@@ -189,7 +189,7 @@ class Receiver:
         return [self._returned.popleft() for _ in range(len(self._returned))]
 
     def receive(self) -> list[Any]:
-        """The next result's buffers, for `unpack`. Raises EOFError or OSError if the worker died."""
+        """The next result's buffers, for `unpack`. A dead worker gives EOFError or OSError."""
         new, places = pickle.loads(self._connection.recv_bytes())
         for number in new:
             descriptor = reduction.recv_handle(self._connection)

@@ -1,0 +1,1 @@
+"""The loaders under test. Each imports its own packages only when it is run."""
