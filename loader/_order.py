@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,11 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loader._ranks import Share
+from recordio._cached import CachedShards
+from recordio._prefetch import Prefetcher
 from recordio._shuffle import Indices
 
 Lookup = Callable[[Indices], Indices]  # From an epoch's positions to the dataset's indices.
 
 _BLOCK = 8192  # Positions looked up together, so that NumPy's cost per call disappears.
+_SLACK = 0.25  # Of a rank's share: what it may download of other ranks' records.
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,7 @@ class Order:
     # Set for a stream: ranks take contiguous runs, which are read ahead this many at a time.
     window: int | None = None
     read_ahead: Callable[[Indices], None] | None = None
+    remote: CachedShards | None = None  # In place of `read_ahead`, for a stream from a URL.
 
 
 class Cut(NamedTuple):
@@ -43,14 +49,31 @@ def cut_batches(
     """The batches of a share's places from `start` to `stop`."""
     block = max(_BLOCK // batch_size, 1) * batch_size
     hints = _hints(order, lookup, share, start, stop, batch_size)
-    for first in range(start, stop, block):
-        positions, valid = share.positions(first, min(first + block, stop))
-        indices = lookup(positions)
-        for at in range(0, len(positions), batch_size):
-            if order.read_ahead is not None and (upcoming := next(hints, None)) is not None:
-                order.read_ahead(upcoming)
-            end = at + batch_size
-            yield Cut(indices[at:end], positions[at:end], valid[at:end])
+    with _prefetcher(order, lookup, share, start, stop) as prefetcher:
+        for first in range(start, stop, block):
+            positions, valid = share.positions(first, min(first + block, stop))
+            indices = lookup(positions)
+            for at in range(0, len(positions), batch_size):
+                if order.read_ahead is not None and (upcoming := next(hints, None)) is not None:
+                    order.read_ahead(upcoming)
+                end = at + batch_size
+                if prefetcher is not None:
+                    prefetcher.wait_for(first - start + at, first - start + end)
+                yield Cut(indices[at:end], positions[at:end], valid[at:end])
+
+
+def _prefetcher(
+    order: Order, lookup: Lookup, share: Share, start: int, stop: int
+) -> contextlib.AbstractContextManager[Prefetcher | None]:
+    if order.remote is None or order.window is None:
+        return contextlib.nullcontext()
+    step = max(order.window, _BLOCK)
+    blocks = (
+        lookup(share.positions(at, min(at + step, stop))[0]) for at in range(start, stop, step)
+    )
+    # A lone rank wastes nothing: its other workers, or its next epoch, read the rest.
+    slack = math.inf if share.length == order.size else _SLACK * share.length
+    return contextlib.closing(Prefetcher(order.remote, blocks, order.window, slack))
 
 
 def _hints(

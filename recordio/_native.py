@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import logging
 import os
 from typing import Any
 
@@ -18,3 +19,5 @@ if os.environ.get("RECORDIO_NO_NATIVE", "") in ("", "0"):
             "native extension not built: same results, slower. "
             "To get it, install a C compiler and reinstall recordio-loader"
         )
+        # pip hides a failed optional build, so this is the first that a user hears of it.
+        logging.getLogger("recordio").warning("recordio: %s", status)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import socket
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -19,12 +20,19 @@ _PENDING_TASKS = 2048
 _RETRIES = 5  # Of a task whose worker died.
 
 
-def _run(function: Callable[..., T], driver_limits: Limits, *arguments: Any) -> T | RecordError:
+def _run(
+    function: Callable[..., T], driver_limits: Limits, driver_folder: str, *arguments: Any
+) -> T | RecordError:
     limits.adopt(driver_limits)
+    own_folder = os.getcwd()
     try:
+        with contextlib.suppress(OSError):  # So that relative paths mean what they did there.
+            os.chdir(driver_folder)
         return function(*arguments)
     except RecordError as error:
         return error  # Raised, it would be logged and wrapped in a traceback.
+    finally:
+        os.chdir(own_folder)
 
 
 class Cluster:
@@ -53,7 +61,7 @@ class Cluster:
         pending: deque[Any] = deque()
         try:
             for arguments in calls:
-                pending.append(task.remote(function, limits, *arguments))
+                pending.append(task.remote(function, limits, os.getcwd(), *arguments))
                 if len(pending) >= _PENDING_TASKS:
                     yield self._first_result(pending)
             while pending:

@@ -39,25 +39,26 @@ class RecordSource(Datasource):
     def get_read_tasks(self, parallelism: int, *hints: Any, **named_hints: Any) -> list[ReadTask]:
         index = self._store.index
         count = max(min(parallelism, index.records), 1)
+        record_bytes = index.bytes / max(index.records, 1)
+        step = max(min(int(_BLOCK_BYTES / max(record_bytes, 1)), _BLOCK_RECORDS), 1)
         tasks = []
         for start, stop in itertools.pairwise(index.records * n // count for n in range(count + 1)):
-            size = index.bytes * (stop - start) // max(index.records, 1)
+            size, store = int(record_bytes * (stop - start)), self._store.narrowed(start, stop)
             metadata = BlockMetadata(
                 num_rows=stop - start, size_bytes=size, input_files=None, exec_stats=None
             )
             read = functools.update_wrapper(
-                functools.partial(_blocks, self._store, self._fields, limits, start, stop), _blocks
+                functools.partial(_blocks, store, self._fields, limits, start, stop, step), _blocks
             )
             tasks.append(ReadTask(read, metadata))
         return tasks
 
 
 def _blocks(
-    store: Store, fields: tuple[str, ...], driver_limits: Limits, start: int, stop: int
+    store: Store, fields: tuple[str, ...], driver_limits: Limits, start: int, stop: int, step: int
 ) -> Iterator[Any]:
     limits.adopt(driver_limits)
     decoder, index = store.decoder(fields), store.index
-    step = max(min(_BLOCK_BYTES * index.records // max(index.bytes, 1), _BLOCK_RECORDS), 1)
     for first in range(start, stop, step):
         last = min(first + step, stop) - 1
         rows, columns = store.rows(np.arange(first, last + 1), decoder), {}

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import bisect
 import os
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from recordio import _offsets, _parts, _records, _values
+from recordio._cached import CachedShards
 from recordio._errors import CorruptRecordError, RecordError
 from recordio._index import INDEX_NAME, WORK_FOLDER, Index, load_index
 from recordio._mapped import MappedShards
@@ -18,8 +20,13 @@ from recordio._records import Decoder
 from recordio._shards import Shards, missing_file
 from recordio._shuffle import Indices
 from recordio._storage import Folder, LocalFolder, Location, Options, open_folder, split_query
+from recordio._storage.cache import DiskCache
+
+if TYPE_CHECKING:
+    from recordio._storage.remote import RemoteFolder
 
 _BATCH_BYTES, _BATCH_RECORDS = 1 << 20, 256
+_MAX_LISTED_SHARDS = 20_000
 
 Allocate = Callable[[tuple[int, ...], "np.dtype[Any]"], NDArray[Any]]
 Layout = tuple[bytes, bytes, "np.dtype[Any]", tuple[int, ...]]
@@ -60,9 +67,16 @@ def unindexed_parts(folder: Folder) -> list[str]:
 class Store:
     """What Reader and the loader's datasets share. Safe across threads, forks and pickling."""
 
-    def __init__(self, location: Location, verify: bool, storage_options: Options) -> None:
+    def __init__(
+        self,
+        location: Location,
+        verify: bool,
+        storage_options: Options,
+        cache: DiskCache | None = None,
+    ) -> None:
         self.folder, index_name = dataset_folder(location, storage_options)
         self.verify = verify
+        self._cache = cache  # Used only by a remote dataset with an index.
         self.plain_parts: list[str] = []  # Only for a folder with no index.
         self._tables: list[bytes] | None = None
         try:
@@ -83,8 +97,9 @@ class Store:
         self.index = _parts.sample_parts(self.folder, self.plain_parts)
 
     def _check_files_exist(self) -> None:
-        # Better now than hours into an epoch. Listing an object store is too slow for this.
-        if isinstance(self.folder, LocalFolder):
+        # Better now than hours into an epoch. Listing an object store is too slow for this, and
+        # so is a huge folder that every rank of a job lists at once.
+        if isinstance(self.folder, LocalFolder) and len(self.index.shards) <= _MAX_LISTED_SHARDS:
             present = set(self.folder.names())
             for shard in self.index.shards:
                 for name in (shard.name, shard.name + _offsets.SUFFIX):
@@ -94,6 +109,8 @@ class Store:
     def _new_shards(self) -> Shards:
         if kernels is not None and isinstance(self.folder, LocalFolder) and not self.plain_parts:
             return MappedShards(self.folder, self.index, self.verify)
+        if self._cache and not isinstance(self.folder, LocalFolder) and not self.plain_parts:
+            return CachedShards(cast("RemoteFolder", self.folder), self.index, self._cache)
         return Shards(self.folder, self.index, self.verify, self._tables)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -102,6 +119,24 @@ class Store:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self.shards = self._new_shards()
+
+    def narrowed(self, start: int, stop: int) -> Store:
+        """For the counted records from `start` up to `stop` alone, and so small to pickle."""
+        index, tables = self.index, self._tables
+        first = bisect.bisect_right(index.starts, start) - 1
+        end = bisect.bisect_left(index.starts, stop)
+        # One entry stands for all the shards before, so that records keep their numbers.
+        before = [index.shards[0]._replace(records=index.starts[first])] if first else []
+        narrow = Store.__new__(Store)
+        narrow.__setstate__(
+            {
+                **self.__getstate__(),
+                "index": Index(index.fields, [], [*before, *index.shards[first:end]]),
+                "plain_parts": self.plain_parts[:1],
+                "_tables": tables and [b""] * len(before) + tables[first:end],
+            }
+        )
+        return narrow
 
     def count_records(self) -> int:
         """The number of records. Without an index, the first call reads every frame's length."""
@@ -147,7 +182,7 @@ class Store:
         self, records: Indices, decoder: Decoder, allocate: Allocate
     ) -> list[NDArray[Any]] | None:
         """Each field stacked over the records, or None unless the native gather can do it."""
-        if not isinstance(self.shards, MappedShards):
+        if not isinstance(self.shards, MappedShards | CachedShards):
             return None
         if decoder.names not in self._layouts:
             self._layouts[decoder.names] = self._layouts_of(int(records[0]), decoder)
@@ -158,8 +193,10 @@ class Store:
             (key, encoding, allocate((len(records), *shape), dtype))
             for key, encoding, dtype, shape in layouts
         ]
-        if self.shards.gather(records, columns):
+        if fits := self.shards.gather(records, columns):
             return [batch for _, _, batch in columns]
+        if fits is None:  # These records are not in the cache, which says nothing of the next.
+            return None
         self.shards.messages(records)  # Damage raises here, and is no reason to stop gathering.
         self._layouts[decoder.names] = None
         return None

@@ -1,5 +1,6 @@
 """Fixtures for tests of object stores. Name this module in `pytest_plugins`."""
 
+import importlib.util
 import os
 import shutil
 import uuid
@@ -9,11 +10,31 @@ from remote_proxy import Proxy
 from remote_s3 import BUCKET, PUBLIC_BUCKET, S3Server
 
 
+def absent(reason):
+    """CI installs everything, so a skip there would hide that these tests never ran."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def need_extra(extra, *modules):
+    for module in modules:
+        if importlib.util.find_spec(module) is None:
+            absent(f'{module} is not installed; run pip install ".[{extra}]"')
+
+
 @pytest.fixture(scope="session")
-def s3(tmp_path_factory):
+def remote_extra():
+    need_extra("remote", "fsspec", "aiohttp", "s3fs", "gcsfs")
+
+
+@pytest.fixture(scope="session")
+def ray_extra():
+    need_extra("ray", "ray", "pyarrow")
+
+
+@pytest.fixture(scope="session")
+def s3(remote_extra, tmp_path_factory):
     if shutil.which("weed") is None:
-        reason = "SeaweedFS's `weed` is not on PATH; conda-forge's seaweedfs package has it"
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+        absent("SeaweedFS's `weed` is not on PATH; conda-forge's seaweedfs package has it")
     with S3Server(tmp_path_factory.mktemp("s3")) as server:
         yield server
 

@@ -1,4 +1,6 @@
 import io
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -16,11 +18,12 @@ MIXED = [*DATA[:40], {"id": "forty", "data": b""}, *DATA[41:]]
 
 
 @pytest.fixture(scope="module")
-def ray(tmp_path_factory):
+def ray(ray_extra, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         for name, value in ray_environment(tmp_path_factory.mktemp("home")).items():
             patch.setenv(name, value)
-        ray = pytest.importorskip("ray")
+        import ray
+
         ray.init("local", num_cpus=2, include_dashboard=False, object_store_memory=200 << 20)
         try:
             assert ray.get_runtime_context().gcs_address.startswith("127.0.0.1:")
@@ -201,3 +204,38 @@ def test_a_ray_dataset_reports_what_it_cannot_deliver(ray, tmp_path):
     part.write_bytes(part.read_bytes().replace(bytes(9), b"x" * 9, 1))
     with pytest.raises(Exception, match="record 0 at offset 0 is damaged"):
         recordio.read_ray(tmp_path, fields=["data"]).take_all()
+
+
+def pack_command(*arguments, cwd):
+    command = [sys.executable, "-m", "recordio_tools", "pack", "images", "photos", *arguments]
+    return subprocess.run(command, capture_output=True, text=True, cwd=cwd)
+
+
+@pytest.fixture
+def photos(tmp_path):
+    from PIL import Image
+
+    for number in range(12):
+        folder = tmp_path / "photos" / "abc"[number % 3]
+        folder.mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (20 + number, 16), (number, 0, 0)).save(folder / f"{number}.jpg")
+
+
+@pytest.mark.parametrize("joins", [True, False])
+def test_the_command_joins_a_cluster_or_starts_one(ray, photos, tmp_path, monkeypatch, joins):
+    monkeypatch.setenv("RAY_ADDRESS", "" if joins else "local")
+    address = [ray.get_runtime_context().gcs_address] if joins else []
+    result = pack_command("ray", "--shard-size=3kB", "--ray", *address, cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    assert "measuring" in result.stderr
+    pack_command("local", "--shard-size=3kB", cwd=tmp_path)
+    assert contents(tmp_path / "ray") == contents(tmp_path / "local")
+
+
+def test_the_command_reports_a_cluster_that_is_not_there(ray, photos, tmp_path):
+    address = f"127.0.0.1:{free_ports(1)[0]}"
+    result = pack_command("out", "--ray", address, cwd=tmp_path)
+    assert result.returncode == 1
+    assert f"cannot join the Ray cluster at {address}" in result.stderr
+    assert "Traceback" not in result.stderr
+    assert not (tmp_path / "out").exists()

@@ -215,7 +215,7 @@ def test_a_library_message_that_repeats_a_secret_is_masked(proxy, options):
     assert "hunter2" not in whole_story(caught)
 
 
-def test_a_server_that_is_not_there_is_soon_reported():
+def test_a_server_that_is_not_there_is_soon_reported(remote_extra):
     host = f"127.0.0.1:{free_ports(1)[0]}"
     with pytest.raises(recordio.StorageError, match=f"{host}/a.*refused.*4 tries") as caught:
         recordio.Reader(f"http://alice:hunter2@{host}/a?token=hunter2")

@@ -47,7 +47,7 @@ def test_s3_holds_the_bytes_of_a_local_pack(s3, url, tmp_path):
         recordio.pack(DATA, url, storage_options=s3.options)
 
 
-def test_gcs_holds_the_bytes_of_a_local_pack(tmp_path, short_lease):
+def test_gcs_holds_the_bytes_of_a_local_pack(remote_extra, tmp_path, short_lease):
     with GcsMock() as gcs:
         for data, settings in STEPS:
             recordio.pack(data, "gs://bucket/a b", storage_options=gcs.options, **settings)

@@ -39,7 +39,7 @@ class _Group(click.Group):
             return super().invoke(ctx)
         except BrokenPipeError:
             raise  # click ends quietly, as `| head` expects.
-        except (recordio.RecordError, WorkerError) as error:
+        except (recordio.RecordError, WorkerError, ModuleNotFoundError) as error:
             raise click.ClickException(printable(error)) from None
         except OSError as error:
             cause = f"{error.filename}: {error.strerror}" if error.filename else error

@@ -16,8 +16,11 @@ from loader._worker_info import get_worker_info
 from loader.dataset._base import StreamDataset
 from loader.dataset._records import Records
 from recordio import RecordError
+from recordio._cached import CachedShards
+from recordio._packing.cutting import parse_size
 from recordio._shuffle import Indices, derive_key, permute
 from recordio._storage import Location, Options
+from recordio._storage.cache import cache_at
 from recordio._store import Store
 
 _LEAST_WINDOW, _MOST_WINDOW, _WINDOW_BYTES = 256, 1 << 18, 512 << 20
@@ -29,7 +32,11 @@ class RecordStream(EpochCounter, StreamDataset):
     With `shuffle`, each epoch takes the shards in a new order and mixes their records within
     windows of `window` records, by default about two shards' worth. Every record comes exactly
     once an epoch. Each rank reads one run of it, and all ranks' runs are equally long: a short one
-    repeats its last record. The other arguments are RecordDataset's.
+    repeats its last record.
+
+    From a URL, shards are downloaded ahead into `cache_dir`, by default ~/.cache/recordio, which a
+    machine's ranks share. It exceeds `cache_size` by no more than the shards in use. The other
+    arguments are RecordDataset's.
     """
 
     def __init__(
@@ -49,8 +56,11 @@ class RecordStream(EpochCounter, StreamDataset):
         target_transform: Any = None,
         verify: bool = True,
         storage_options: Options = None,
+        cache_dir: Location | None = None,
+        cache_size: int | str = "20GB",
     ) -> None:
-        self._store = Store(path, verify, storage_options)
+        cache = cache_at(cache_dir, parse_size(cache_size))
+        self._store = Store(path, verify, storage_options, cache)
         self._records = Records(
             self._store, fields, color, decode, reduced_decode, transform, target_transform
         )
@@ -82,7 +92,10 @@ class RecordStream(EpochCounter, StreamDataset):
         def describe() -> str:
             return f"stream of {size}" + (f" shuffled in windows of {mixed}" if mixed else "")
 
-        return Order(size, lookup, describe, window, self._store.shards.read_ahead)
+        shards = self._store.shards
+        if isinstance(shards, CachedShards):
+            return Order(size, lookup, describe, window, remote=shards)
+        return Order(size, lookup, describe, window, shards.read_ahead)
 
     def _shuffled(self, window: int, seed: int, epoch: int) -> Lookup:
         starts = np.array(self._store.index.starts)

@@ -140,7 +140,8 @@ class LocalFolder(Folder):
         with _reporting("write to", self.path):
             if not lock.acquire(wait=False):
                 raise RecordError(
-                    f"another pack is writing to {self.path}. Wait for it, or choose another folder."
+                    f"another pack is writing to {self.path}. Wait for it, or choose another "
+                    "folder."
                 )
         try:
             yield

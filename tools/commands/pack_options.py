@@ -36,6 +36,7 @@ class PackOptions:
     shuffle: bool
     seed: int
     workers: int
+    ray: str | None
     on_error: str
     overwrite: bool
     append: bool
@@ -88,6 +89,7 @@ class PackOptions:
             shuffle=self.shuffle,
             seed=self.seed,
             num_workers=self.workers,
+            ray=self.ray is not None and (self.ray or True),
             on_error=self.on_error,
             overwrite=self.overwrite,
             append=self.append,
@@ -164,6 +166,13 @@ def pack_options(*, shuffle: bool) -> Callable[[Command], Command]:
             default=_default_workers,
             show_default=f"the usable cores, up to {_MAX_DEFAULT_WORKERS}",
             help="Worker processes. Any number gives the same bytes.",
+        ),
+        click.option(
+            "--ray",
+            metavar="[ADDRESS]",
+            is_flag=False,
+            flag_value="",
+            help="Pack on Ray, one task a shard. Without ADDRESS, Ray finds or starts a cluster.",
         ),
         click.option(
             "--on-error",

@@ -1,0 +1,103 @@
+"""Fetches a remote dataset's messages from the disk cache, and by ranged reads what it lacks."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from recordio._errors import RecordError
+from recordio._index import Index
+from recordio._mapped import Column, MappedShards
+from recordio._native import kernels
+from recordio._shards import Shards
+from recordio._shuffle import Indices
+from recordio._storage import LocalFolder, Range
+from recordio._storage.cache import DiskCache
+
+if TYPE_CHECKING:
+    from recordio._storage.remote import RemoteFolder
+
+REQUEST_BYTES = 1024  # About what the headers of a request and its reply take.
+_MAX_OPEN_SHARDS = 512
+
+
+class CachedShards(Shards):
+    """Never downloads a shard; a `Prefetcher` does. Always verifies, as copies are not synced."""
+
+    folder: RemoteFolder
+
+    def __init__(self, folder: RemoteFolder, index: Index, cache: DiskCache) -> None:
+        super().__init__(folder, index, verify=True)
+        self.cache = cache
+        self._starts = np.array(index.starts)
+        by_digest = [shard._replace(name=shard.sha256) for shard in index.shards]
+        self._copies = (Shards if kernels is None else MappedShards)(
+            LocalFolder(cache.folder), Index(index.fields, index.classes, by_digest), True
+        )
+        self._open_copies: frozenset[int] = frozenset()
+
+    def numbers_of(self, records: Indices) -> Indices:
+        """Each record's shard."""
+        return np.searchsorted(self._starts, records, "right") - 1
+
+    def close(self) -> None:
+        self._copies.close()
+        self._open_copies = frozenset()
+
+    def _is_cached(self, number: int) -> bool:
+        return self.cache.has(self.index.shards[number].sha256)
+
+    def _copies_among(self, numbers: Indices) -> set[int]:
+        wanted, opened = set(numbers.tolist()), self._open_copies
+        if arrived := set(filter(self._is_cached, wanted - opened)):
+            # An evicted shard takes up its disk space for as long as it is mapped.
+            if len(opened) > _MAX_OPEN_SHARDS or not all(map(self._is_cached, opened - wanted)):
+                self.close()
+                opened, arrived = frozenset(), set(filter(self._is_cached, wanted))
+            self._open_copies = opened = opened | arrived
+        return wanted & opened
+
+    def message(self, record: int) -> bytes:
+        return self.messages(np.array([record], np.int64))[0]
+
+    def messages(self, records: Indices) -> list[bytes]:
+        numbers = self.numbers_of(records)
+        cached = self._copies_among(numbers)
+        if cached.issuperset(numbers.tolist()):
+            with contextlib.suppress(RecordError):
+                return self._copies.messages(records)
+        found: dict[int, bytes] = {}
+        suspects = []
+        for number in cached:
+            own = records[numbers == number]
+            try:
+                found.update(zip(own.tolist(), self._copies.messages(own), strict=True))
+            except RecordError:
+                suspects.append(number)
+        rest = [record for record in records.tolist() if record not in found]
+        found.update(zip(rest, self._read_ranged(rest), strict=True))
+        for number in suspects:  # The original is intact, so the copy is damaged or gone.
+            self.cache.discard(self.index.shards[number].sha256)
+            self.close()
+        return [found[record] for record in records.tolist()]
+
+    def gather(self, records: Indices, columns: Sequence[Column]) -> bool | None:
+        """As MappedShards does; None where these records must be read another way."""
+        numbers, copies = self.numbers_of(records), self._copies
+        if isinstance(copies, MappedShards) and self._copies_among(numbers) == {*numbers.tolist()}:
+            with contextlib.suppress(RecordError):
+                if copies.gather(records, columns):
+                    return True
+                copies.messages(records)
+                return False
+        return None
+
+    def _read_frames(self, ranges: list[Range]) -> list[bytes]:
+        try:
+            # What lies between these records is other ranks' share.
+            return self.folder.read_ranges(ranges, gap=REQUEST_BYTES)
+        except FileNotFoundError:
+            return super()._read_frames(ranges)
