@@ -1,0 +1,71 @@
+"""The manual's snippets run, and its links lead somewhere."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+import pytest
+
+from recordio_tools.cli import main
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"(<!-- not run -->\s*)?^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+def program_of(page):
+    """The page's Python blocks at their own line numbers, so that a traceback points at them."""
+    text, lines = page.read_text(), []
+    for block in BLOCK.finditer(text):
+        if not block[1]:
+            lines += [""] * (text.count("\n", 0, block.start(2)) - len(lines))
+            lines += block[2].splitlines()
+    return "\n".join(lines)
+
+
+@pytest.mark.parametrize("page", filter(program_of, PAGES), ids=lambda page: page.name)
+def test_snippets_run(page, tmp_path):
+    (tmp_path / "page.py").write_text(program_of(page))
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    environment = {**os.environ, "PATH": path, "XDG_CACHE_HOME": str(tmp_path / "cache")}
+    run = subprocess.run(
+        [sys.executable, "page.py"], cwd=tmp_path, env=environment, capture_output=True, text=True
+    )
+    extra = re.search(r"ModuleNotFoundError: .*\b(torch|ray|fsspec|s3fs|aiohttp)\b", run.stderr)
+    if extra and not os.environ.get("CI"):
+        pytest.skip(f"{extra[1]} is not installed")
+    assert run.returncode == 0, run.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        file = page.parent / target if target else page
+        assert file.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text()
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+def commands(group=main, name="recordio"):
+    for word, command in group.commands.items():
+        if isinstance(command, click.Group):
+            yield from commands(command, f"{name} {word}")
+        else:
+            yield f"{name} {word}", command
+
+
+def test_every_command_and_flag_is_documented():
+    text = (ROOT / "docs" / "command-line.md").read_text()
+    for name, command in commands():
+        flags = [param.opts[0] for param in command.params if isinstance(param, click.Option)]
+        assert [word for word in (name, *flags) if word not in text] == [], name

@@ -1,0 +1,55 @@
+import json
+import os
+import re
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
+
+
+def run(*arguments, **environment):
+    command = [sys.executable, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_the_demo_learns_its_shapes():
+    output = run(EXAMPLES / "demo.py")
+    assert float(re.search(r"held-out images: ([\d.]+)%", output)[1]) >= 90
+    assert "images per second" in output
+
+
+def test_the_cnn_reaches_95_percent_on_held_out_digits(public_data):
+    pytest.importorskip("torch")
+    output = run(EXAMPLES / "pytorch_mnist.py", public_data / "mnist")
+    assert float(re.findall(r"accuracy ([\d.]+)%", output)[-1]) >= 95
+
+
+def torchrun(ranks, *arguments):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = listener.getsockname()[1]
+    place = "--master-addr=127.0.0.1", f"--master-port={port}", f"--nproc-per-node={ranks}"
+    loopback = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
+    script = EXAMPLES / "distributed.py"
+    return run(
+        "-m", "torch.distributed.run", *place, script, *arguments, GLOO_SOCKET_IFNAME=loopback
+    )
+
+
+def test_training_stopped_on_two_ranks_resumes_on_three(tmp_path):
+    pytest.importorskip("torch")
+    assert "stopped in epoch 0 on 2 ranks" in torchrun(2, tmp_path, "--stop-after", 10)
+    right = re.search(r"finished on 3 ranks: (\d+) of 101 right", torchrun(3, tmp_path))
+    assert int(right[1]) >= 95
+
+    logs = [(tmp_path / f"seen-{rank}.jsonl").read_text().splitlines() for rank in range(3)]
+    assert len(logs[0]) == len(logs[1]) == len(logs[2]) + 10
+    steps = [json.loads(line) for log in logs for line in log]
+    for epoch in range(2):
+        seen = [number for step in steps if step["epoch"] == epoch for number in step["ids"]]
+        assert sorted(seen) == list(range(1003))

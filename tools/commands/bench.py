@@ -1,0 +1,134 @@
+"""`recordio bench`: how fast a dataset loads on this machine, and which stage is slowest."""
+
+from __future__ import annotations
+
+import json
+import os
+from time import perf_counter
+from typing import Any
+
+import click
+
+from loader import Collator, DataLoader, RecordDataset, RecordStream, transform
+from recordio import RecordError, _native
+from recordio._storage import Options
+from recordio._store import Store
+
+from ..options import storage_option
+from ..terminal import counted, printable
+from ..values import as_image
+
+_ADVICE = {
+    "read": "Try --stream, more workers, or a faster disk.",
+    "decode": "Try more workers or --reduced-decode, or pack with --max-side or --raw.",
+    "transform": "Try more workers, or a smaller --size.",
+    "collate": "Try more workers, or fewer fields.",
+}
+
+
+@click.command()
+@click.argument("dataset")
+@click.option("--field", "fields", metavar="NAME", multiple=True, help="[default: all] Repeatable.")
+@click.option("--workers", type=click.IntRange(0), help="[default: one a core]")
+@click.option("--worker-type", type=click.Choice(["auto", "thread", "process"]), default="auto")
+@click.option("--batch-size", type=click.IntRange(1), default=64, show_default=True)
+@click.option("--size", type=click.IntRange(1, 4096), default=224, help="Crop side. [default: 224]")
+@click.option("--antialias", is_flag=True, help="Resize as Pillow does.")
+@click.option("--reduced-decode", is_flag=True, help="Decode large JPEGs at a reduced scale.")
+@click.option("--stream", is_flag=True, help="Read as a shuffled stream, not by random access.")
+@click.option("--seconds", type=click.FloatRange(0, min_open=True), default=10, show_default=True)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@storage_option
+def bench(
+    dataset: str,
+    fields: tuple[str, ...],
+    workers: int | None,
+    worker_type: str,
+    batch_size: int,
+    size: int,
+    antialias: bool,
+    reduced_decode: bool,
+    stream: bool,
+    seconds: float,
+    as_json: bool,
+    storage_options: Options,
+) -> None:
+    """Load DATASET as training would, and show the rate and the slowest stage.
+
+    Images are cropped at random, flipped and normalised. Other fields are collated as they are.
+    """
+    store = Store(dataset, True, storage_options)
+    names = store.decoder(fields or None).names
+    first = next(iter(store), None)
+    if first is None:
+        raise RecordError(f"{store.folder.locate()} has no records to load.")
+    image = next((name for name in names if as_image(first.get(name))), None)
+    names = tuple(sorted(names, key=lambda name: name != image))  # Transforms take the first.
+    kind = RecordStream if stream or store.plain_parts else RecordDataset
+    source = kind(dataset, names, reduced_decode=reduced_decode, storage_options=storage_options)
+
+    def run(collator: Collator) -> dict[str, Any]:
+        with DataLoader(
+            source,
+            transform=_training_transform(size, antialias) if image else None,
+            collator=collator,
+            num_workers=_cores() if workers is None else workers,
+            batch_size=batch_size,
+            shuffle=True,
+            worker_type=worker_type,
+        ) as batches:
+            return _measure(batches, seconds)
+
+    try:
+        result = run(Collator())
+    except (ValueError, TypeError):  # Some field varies in shape.
+        result = run(Collator({at: "list" for at in range(bool(image), len(names))}))
+    if as_json:
+        click.echo(json.dumps(result, indent=2))
+    else:
+        click.echo(f"{printable(store.folder.locate())} as a shuffled {kind.__name__}")
+        _describe(result)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _training_transform(size: int, antialias: bool) -> transform.Compose:
+    crop = transform.RandomResizedCrop(size, antialias=antialias)
+    finish = transform.Normalize(mean=116, std=58), transform.ToMode("CHW")
+    return transform.Compose([crop, transform.RandomHorizontalFlip(), *finish])
+
+
+def _measure(batches: DataLoader, seconds: float) -> dict[str, Any]:
+    """Start-up is left in, as leaving it out would count batches made before the clock began."""
+    start, elapsed = perf_counter(), 0.0
+    while elapsed < seconds:
+        for _ in batches:
+            if (elapsed := perf_counter() - start) >= seconds:
+                break
+    stats = batches.stats()
+    stages = {name: total / stats["samples"] for name, total in stats["stage_seconds"].items()}
+    return {
+        "samples": stats["samples"],
+        "seconds": elapsed,
+        "samples_per_second": stats["samples"] / elapsed,
+        "workers": batches.num_workers,
+        "worker_type": batches.worker_type,
+        "stage_seconds_per_sample": stages,
+        "slowest_stage": max(stages, key=stages.__getitem__),
+    }
+
+
+def _describe(result: dict[str, Any]) -> None:
+    workers = counted(result["workers"], f"{result['worker_type']} worker")
+    click.echo(
+        f"{result['samples_per_second']:,.0f} samples a second "
+        f"({result['samples']:,} in {result['seconds']:.1f} s, {workers})"
+    )
+    stages = result["stage_seconds_per_sample"]
+    for name, seconds in stages.items():
+        share = seconds / sum(stages.values())
+        click.echo(f"  {name:<10}{seconds * 1e6:>10,.1f} us a sample {share:>5.0%}")
+    click.echo(f"The slowest stage is {result['slowest_stage']}. {_ADVICE[result['slowest_stage']]}")
+    click.echo(_native.status)
