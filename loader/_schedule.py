@@ -17,7 +17,7 @@ from loader._epochs import EpochWatch
 from loader._order import Order, batch_count, cut_batches
 from loader._random import Draws, scope
 from loader._ranks import Share, Taken, World
-from loader.sampler import as_batch
+from loader.sampler._base import as_batch
 from recordio._shuffle import Indices, derive_key
 
 

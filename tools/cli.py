@@ -12,6 +12,7 @@ import recordio
 from recordio import _native
 from recordio._workers import WorkerError
 
+from .commands.bench import bench
 from .commands.index import index
 from .commands.info import info
 from .commands.merge import merge
@@ -57,6 +58,7 @@ def main() -> None:
 
 
 main.add_command(pack)
+main.add_command(bench)
 main.add_command(index)
 main.add_command(info)
 main.add_command(merge)

@@ -25,7 +25,7 @@ from loader.dataset._base import (
     is_stream,
     record_of,
 )
-from loader.sampler import checked_weights
+from loader.sampler._orders import checked_weights
 from recordio._shuffle import Indices, derive_key, permute, permute_rounds
 from recordio._workers import empty
 

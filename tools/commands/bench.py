@@ -82,7 +82,7 @@ def bench(
     try:
         result = run(Collator())
     except (ValueError, TypeError):  # Some field varies in shape.
-        result = run(Collator({at: "list" for at in range(bool(image), len(names))}))
+        result = run(Collator(dict.fromkeys(range(bool(image), len(names)), "list")))
     if as_json:
         click.echo(json.dumps(result, indent=2))
     else:
@@ -130,5 +130,7 @@ def _describe(result: dict[str, Any]) -> None:
     for name, seconds in stages.items():
         share = seconds / sum(stages.values())
         click.echo(f"  {name:<10}{seconds * 1e6:>10,.1f} us a sample {share:>5.0%}")
-    click.echo(f"The slowest stage is {result['slowest_stage']}. {_ADVICE[result['slowest_stage']]}")
+    click.echo(
+        f"The slowest stage is {result['slowest_stage']}. {_ADVICE[result['slowest_stage']]}"
+    )
     click.echo(_native.status)
