@@ -3,6 +3,7 @@
 from loader.dataset._arrays import ArrayDataset
 from loader.dataset._base import Dataset, StreamDataset
 from loader.dataset._combine import ConcatDataset, MixedDataset, Subset, random_split
+from loader.dataset._mnist import MNIST
 from loader.dataset._record_stream import RecordStream
 from loader.dataset._records import RecordDataset
 
@@ -10,6 +11,7 @@ MapDataset = Dataset
 IterableDataset = StreamDataset
 
 __all__ = [
+    "MNIST",
     "ArrayDataset",
     "ConcatDataset",
     "Dataset",
