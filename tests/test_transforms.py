@@ -132,11 +132,11 @@ def test_a_subclass_written_for_megengine():
 def test_to_tensor_then_normalize_as_in_torchvision(shape):
     image, mean, std = picture(*shape), [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
     expected = ((image / 255 - mean) / std).transpose(2, 0, 1)
+    mirror = T.RandomHorizontalFlip(p=1)
     for stages in (
         [T.ToTensor(), T.Normalize(mean, std)],
         [T.ToTensor(), np.copy, T.Normalize(mean, std)],
-        [T.RandomHorizontalFlip(p=1), T.ToTensor(), np.copy, T.Normalize(mean, std)]
-        + [T.RandomHorizontalFlip(p=1)],
+        [mirror, T.ToTensor(), np.copy, T.Normalize(mean, std), mirror],
     ):
         result = T.Compose(stages)(PIL.Image.fromarray(image))
         assert result.dtype == np.float32

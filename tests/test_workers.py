@@ -1,6 +1,8 @@
 """Workers fail loudly, and leave nothing behind."""
 
+import contextlib
 import gc
+import itertools
 import os
 import signal
 import subprocess
@@ -13,6 +15,7 @@ import cv2
 import numpy as np
 import psutil
 import pytest
+import soak
 
 import loader
 from loader import DataLoader
@@ -216,3 +219,10 @@ def test_workers_end_with_their_parent(how):
         time.sleep(0.01)
     assert len(pids) == 2
     assert errors.count("KeyboardInterrupt") == (how == "ctrl-c")
+
+
+@pytest.mark.parametrize("worker_type", ["thread", "process"])
+def test_a_short_soak(tmp_path, worker_type):
+    with contextlib.closing(soak.rounds(tmp_path, worker_type)) as rounds:
+        first, *_, last = (soak.usage() for _ in itertools.islice(rounds, 4))
+    assert [last[name] - first[name] for name in ("processes", "descriptors")] == [0, 0]
