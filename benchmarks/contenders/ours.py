@@ -74,7 +74,9 @@ def oneflow_epochs(job: Job) -> Epoch:
         part_name_suffix_length=5,
         random_shuffle=True,
         shuffle_after_epoch=True,
+        num_workers=WORKERS,
     )
+    job.cleanup.callback(read.close)
     label = nn.OFRecordRawDecoder("class/label", shape=(), dtype=np.int32)
     decode = nn.OFRecordImageDecoderRandomCrop("encoded", color_space="RGB")
     resize = nn.Resize(target_size=(SIZE, SIZE), interpolation_type="bilinear")
