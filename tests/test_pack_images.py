@@ -24,7 +24,7 @@ from pack_inputs import (
 )
 
 import recordio
-from recordio_tools.sources import walk
+from loader.dataset import _walk
 from recordio_tools.sources.images import from_folders
 from recordio_tools.sources.labels import Labeller
 
@@ -56,7 +56,7 @@ def test_class_folders_at_any_depth(src, out):
 
 
 def test_flat_folder_has_no_labels_and_a_fixed_order(src, out, monkeypatch):
-    monkeypatch.setattr(walk, "_SORTED_AT_ONCE", 70)
+    monkeypatch.setattr(_walk, "_SORTED_AT_ONCE", 70)
     names = [f"{n * 37 % 200}.jpg" for n in range(200)]
     pack("images", make_tree(src, names), out, "--no-shuffle")
     assert [record["filename"] for record in records(out)] == sorted(names)

@@ -2,8 +2,11 @@
 
 import json
 import math
+import os
+import sys
 
 import pytest
+from cli_runner import run_process
 from pack_inputs import classes, contents, labels, make_tree, pack, records, refusal, skipped
 
 FILES = ["in/a 1.jpg", "in/café.png", "b.jpg"]
@@ -40,6 +43,7 @@ SAME_AS_CLEAN = {
     "cr": CLEAN.replace("\n", "\r"),
     "blank rows": "\n" + CLEAN.replace("\n", "\n,\n\n"),
     "title": "Pets, by owner\nExported,2024-01-02\n\n" + CLEAN,
+    "markdown fence": f"```csv\n{CLEAN}```\n",
     "comments": "# made by hand\n" + CLEAN + "# the end\n",
     "header case": CLEAN.replace("path,label", "File Name,LABEL"),
     "unknown header": CLEAN.replace("path,label", "Bild,Tier"),
@@ -201,10 +205,51 @@ def test_class_lists(table, out, tmp_path, content):
         ("0,dög\n0,big cat\n", "is also that of 'dög'"),
         ('{"dög": 0, "big cat": 1000000000000}', "out of range"),
         ("0,dög\n1,big cat\nant\n", "line 3: 'ant' is not numbered"),
-        ("id,name,note\n0,dög,x\n1,big cat,y\n", "line 1: it has over two columns"),
+        ("id,en,de\n0,dög,x\n1,big cat,y\n", "line 1: it has over two columns"),
+        ("id,name,note\n0,dög,x\n1,,y\n", "line 3: '1,,y' lacks"),
+        ('{"dög": 0, "big cat": null}', "the label of 'big cat' is not a whole number"),
         ("\n", "has no class names"),
     ],
 )
 def test_doubtful_class_lists(table, tmp_path, content, message):
     (tmp_path / "classes").write_bytes(content.encode())
     assert message in refusal(*table(CLEAN, "--classes-from", tmp_path / "classes"))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'Pets\nNote;Class name;ID\n"a;b";big cat;1\n;dög;0\n',
+        '{"big cat": 1.0, "dög": "0"}',
+        "```\ndög\nbig cat\n```\n",
+    ],
+)
+def test_class_lists_as_other_programs_write_them(table, out, tmp_path, content):
+    (tmp_path / "classes").write_bytes(content.encode())
+    pack(*table(CLEAN, "--classes-from", tmp_path / "classes"))
+    assert classes(out) == ["dög", "big cat"]
+
+
+@pytest.mark.parametrize(
+    ("label", "message"),
+    [("big cat.", "may be one"), ("ｂｉｇ cat", "may be one"), ("#DIV/0!", "it has no label")],
+)
+def test_a_slip_makes_no_new_class(table, label, message):
+    assert message in refusal(*table(CLEAN.replace("dög", label)))
+
+
+def test_a_label_column_with_no_values_is_not_taken_for_none(table):
+    assert "line 2: it has no label" in refusal(*table("file\tclass\nb.jpg\t\nin/a 1.jpg\t\n"))
+
+
+@pytest.mark.parametrize("cell", ["1,234.5", "1.234,5", "1 234,5", "1'234.5", "１２３４．５"])
+def test_numbers_as_other_countries_write_them(table, out, cell):
+    pack(*table(f"path;label;weight\nb.jpg;３;{cell}\nin/a 1.jpg;0;#DIV/0!\n"))
+    first, second = records(out)
+    assert (first["class/label"], first["weight"]) == (3, 1234.5) and math.isnan(second["weight"])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere, file names are always Unicode")
+def test_a_locale_that_cannot_spell_a_path_is_named(table):
+    locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert "PYTHONUTF8=1" in run_process("pack", *table(CLEAN), env=os.environ | locale).stderr

@@ -11,6 +11,7 @@ import numpy as np
 from recordio import Image, ImageError, _formats
 
 LABEL = "class/label"
+BOX_LABELS = "boxes_category"  # An array with the class of each object in an image.
 
 _LONGEST_DECIMAL_BITS = 10_000  # Python refuses to print an int of over 4,300 digits.
 

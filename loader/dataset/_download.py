@@ -26,7 +26,7 @@ class MissingFilesError(RecordError, FileNotFoundError, ValueError):
 
 def root_folder(root: Root | None, name: str) -> Path:
     if root is None:
-        root = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "recordio", name)
+        root = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "recordio-datasets", name)
     return Path(root).expanduser().absolute()
 
 

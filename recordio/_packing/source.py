@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Generator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,7 +64,7 @@ class Source:
         stop = self.length if stop is None else stop
         samples = None if stop is not None else itertools.islice(self.dataset, start, None)
         # Workers get the samples of an iterable with each chunk, not the iterable.
-        work = self if samples is None else Source(**{**vars(self), "dataset": None})
+        work = self if samples is None else replace(self, dataset=None)
         pool: Pool = ProcessPool(work, workers) if workers else InlinePool(work)
         size, in_flight = 1, 0
         try:
@@ -95,7 +95,8 @@ class Source:
         indices = np.arange(chunk.start, chunk.stop)
         if self.shuffle_seed is not None and self.length:
             indices = permute(indices, self.length, derive_key("pack", self.shuffle_seed))
-        frames, entries = [], []
+        frames = []
+        entries: list[tuple[int, str, int, Fields | RecordError]] = []
         shared_fields: Fields = {}  # One object, so that pickle sends it once.
         for position, index in enumerate(indices.tolist(), chunk.start):
             name = f"sample {index}"
@@ -127,7 +128,7 @@ class Source:
             return self.dataset[index]
         record = self.dataset.as_record(index)
         if self.fields and isinstance(record, Mapping) and not set(self.fields) <= set(record):
-            return tuple(record.values())[: len(self.fields)]  # New names for its first fields.
+            return _renamed(record, self.fields)
         return record
 
     def _record(self, sample: Any) -> Mapping[str, Any]:
@@ -145,6 +146,15 @@ class Source:
                 f"it has {len(values)} unnamed values; name each with fields=(...), or give dicts"
             )
         return dict(zip(self.fields, values, strict=True))
+
+
+def _renamed(record: Mapping[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
+    """A name that the record lacks is a new name for the field at its position."""
+    own = list(record)
+    for at, name in enumerate(names):
+        if name not in record and (at >= len(own) or own[at] in names):
+            raise RecordError(f"it has no field {name!r}, only {own}")
+    return {name: record[name if name in record else own[at]] for at, name in enumerate(names)}
 
 
 def _is_expected(error: Exception) -> bool:

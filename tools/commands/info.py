@@ -17,7 +17,7 @@ from recordio._store import Store
 
 from ..options import storage_option
 from ..terminal import counted, format_size, printable
-from ..values import as_label, class_name, label_field
+from ..values import BOX_LABELS, as_label, class_name, label_field
 
 _READ_BYTES, _READ_RECORDS, _LEAST_RECORDS = 256 * 10**6, 200_000, 100
 _MOST_CLASS_LINES = 20
@@ -43,7 +43,7 @@ def info(dataset: str, as_json: bool, exact: bool, storage_options: Options) -> 
         "bytes": index.bytes,
         "fields": index.fields,
         "classes": index.classes,
-        "balance": _balance(store, label_field(first), exact),
+        "balance": _balance(store, label_field(first) or _box_labels_field(first), exact),
         "shards": [{"name": s.name, "records": s.records, "bytes": s.bytes} for s in index.shards],
     }
     if as_json:
@@ -51,6 +51,17 @@ def info(dataset: str, as_json: bool, exact: bool, storage_options: Options) -> 
     else:
         for line in _lines(summary, first):
             click.echo(printable(line))
+
+
+def _box_labels_field(record: dict[str, Any]) -> str | None:
+    return BOX_LABELS if isinstance(record.get(BOX_LABELS), np.ndarray) else None
+
+
+def _labels_in(record: dict[str, Any], field: str) -> set[int | None]:
+    """An image counts once for each class that it shows."""
+    if field == _box_labels_field(record):
+        return set(map(as_label, record[field].ravel()))
+    return {as_label(record.get(field))}
 
 
 def _balance(store: Store, field: str | None, exact: bool) -> dict[str, Any] | None:
@@ -69,7 +80,7 @@ def _balance(store: Store, field: str | None, exact: bool) -> dict[str, Any] | N
     for start in range(0, size, step):
         batch = numbers[start : start + step]
         for number, message in zip(batch.tolist(), store.shards.messages(batch), strict=True):
-            counts[as_label(store.whole_record(number, message, decoder).get(field))] += 1
+            counts.update(_labels_in(store.whole_record(number, message, decoder), field))
         if len(counts) > len(index.classes) + _MOST_UNNAMED_CLASSES:
             return None
     rows = [

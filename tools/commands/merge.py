@@ -21,7 +21,7 @@ from recordio._store import Store
 from .. import rewriting
 from ..options import storage_option
 from ..terminal import counted, printable
-from ..values import LABEL
+from ..values import BOX_LABELS, LABEL
 
 
 @click.command()
@@ -32,7 +32,7 @@ from ..values import LABEL
     "label_fields",
     metavar="NAME",
     multiple=True,
-    help=f"A field of class numbers, if not {LABEL}. Repeatable.",
+    help=f"A field of class numbers, if not {LABEL} or {BOX_LABELS}. Repeatable.",
 )
 @click.option(
     "--on-error",
@@ -121,7 +121,7 @@ def _join_classes(stores: Sequence[Store]) -> tuple[list[str], list[list[int]]]:
 
 def _label_fields(stores: Sequence[Store], named: Sequence[str], classes: list[str]) -> list[str]:
     stores[0].decoder(named)  # Refuses an unknown field.
-    names = sorted(set(named) or stores[0].index.fields.keys() & {LABEL})
+    names = sorted(set(named) or stores[0].index.fields.keys() & {LABEL, BOX_LABELS})
     for store in stores:
         own, location = store.index.classes, store.folder.locate()
         if classes and not own:

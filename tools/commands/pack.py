@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import os
 
 import click
 
 from ..sources.archives import ArchiveSource
 from ..sources.arrays import ArraySource
+from ..sources.coco import CocoSource
 from ..sources.files import Scratch
 from ..sources.tfrecord import TFRecordSource
 from ..sources.webdataset import WebDatasetSource
@@ -39,6 +41,33 @@ def arrays(src: tuple[str, ...], options: PackOptions) -> None:
     """
     with Scratch() as scratch, contextlib.closing(ArraySource(src, scratch)) as source:
         options.pack(source, source.source_id)
+
+
+@pack.command()
+@click.argument("annotations", type=click.Path(exists=True))
+@click.argument("folder", metavar="IMAGES", type=click.Path(exists=True))
+@click.option(
+    "--drop-empty",
+    is_flag=True,
+    help="Leave out crowds and boxes of no size, then the images that have no object.",
+)
+@pack_options(shuffle=True)
+def coco(annotations: str, folder: str, drop_empty: bool, options: PackOptions) -> None:
+    """Pack a COCO annotation file and the folder of its images.
+
+    A record has an image with its boxes (x1, y1, x2, y2), their labels from 1 up, and the rest of
+    its annotations.
+    """
+    if os.path.isdir(annotations) or not os.path.isdir(folder):
+        raise click.UsageError("give the annotation file first, then the folder of images")
+    source = CocoSource(annotations, folder, drop_empty, options.keep_going)
+    options.pack(
+        source,
+        source.source_id(),
+        classes=source.classes,
+        class_map=list(enumerate(source.classes)),
+        notes=source.notes(options.out),
+    )
 
 
 @pack.command()

@@ -6,8 +6,9 @@ from abc import abstractmethod
 from collections.abc import Collection, Sequence
 
 from recordio import RecordError
+from recordio._packing.files import regular_file
 
-from .files import InputFile, RangeReader, Scratch, check_distinct, decompressor_of, regular_file
+from .files import InputFile, RangeReader, Scratch, check_distinct, decompressor_of
 from .listing import ListedSource, Listing
 
 MAX_FIELDS = 10_000

@@ -15,8 +15,9 @@ from typing import Any
 import numpy as np
 
 from recordio import RecordError, StorageError
+from recordio._packing.files import check_size
 
-from .files import COPY_BYTES, STREAM_ERRORS, InputFile, RangeReader, Scratch, check_size
+from .files import COPY_BYTES, STREAM_ERRORS, InputFile, RangeReader, Scratch
 from .listing import source_id
 from .npy import NpyHeader, read_npy_header
 

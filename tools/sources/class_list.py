@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import csv
 import io
+import itertools
 import json
 import os
 import re
@@ -10,15 +12,18 @@ from collections import Counter
 from typing import Any
 
 from recordio import Reader, RecordError
+from recordio._packing.files import read_whole
 from recordio._storage import Options, open_folder
 
-from .files import read_whole
-from .text_file import composed, folded, read_lines
+from .table_layout import column_key
+from .text_file import composed, folded, read_lines, whole_number
 
 MAX_NUMBERED_CLASSES = 100_000
 
 _TEXT_SUFFIXES = (".txt", ".json", ".csv", ".tsv", ".names")
 _HEADING = re.compile(r"(?:(?:classes|class|labels?|category|categories|names?|id|index)[\W_]*)+")
+_NUMBER_HEADING = re.compile(r"(class|label|category)?(id|idx|index|number|no)|label|class")
+_NAME_HEADING = re.compile(r"(class|label|category|display)?name|label|class|category")
 _NUMBER_FIRST = re.compile(r'"?(?P<label>[0-9]{1,18})(\.0)?"?\s*[,;\t:=|]\s*(?P<name>.+)')
 _NUMBER_LAST = re.compile(r'(?P<name>.+?)\s*[,;\t:=|]\s*"?(?P<label>[0-9]{1,18})(\.0)?"?')
 _NUMBER_THEN_SPACE = re.compile(r"(?P<label>[0-9]{1,18})\s+(?P<name>.+)")
@@ -55,13 +60,20 @@ def _from_json(text: str, location: str) -> list[str]:
         raise RecordError(f"{location} is not valid JSON: {error}. Mend it.") from None
     if isinstance(content, list) and all(isinstance(name, str) for name in content):
         return content
+    cause = ""
     if isinstance(content, tuple):
-        if all(type(label) is int for _, label in content):
-            return _in_order([(label, name) for name, label in content], location)
         if all(re.fullmatch("[0-9]{1,18}", key) and type(name) is str for key, name in content):
             return _in_order([(int(label), name) for label, name in content], location)
+        pairs = []
+        for name, value in content:
+            if (label := whole_number(str(value))) is None:
+                cause = f": the label of {name!r:.40} is not a whole number"
+                break
+            pairs.append((label, name))
+        else:
+            return _in_order(pairs, location)
     raise RecordError(
-        f'{location} is not a class list. Write ["cat", "dog"], {{"cat": 0, "dog": 1}} or '
+        f'{location} is not a class list{cause}. Write ["cat", "dog"], {{"cat": 0, "dog": 1}} or '
         '{"0": "cat", "1": "dog"}.'
     )
 
@@ -73,7 +85,7 @@ def _from_lines(lines: list[str], location: str) -> list[str]:
         for number, text in enumerate(cleaned, 1)
         if text and not re.match(r"#\s|sep=.?$", text)
     ]
-    if pairs := _numbered(entries, location):
+    if pairs := _from_wide_table(entries, location) or _numbered(entries, location):
         return _in_order(pairs, location)
     # Here a label is a position, so a line that is no class would shift all those after it.
     for number, text in entries[:3]:
@@ -87,9 +99,32 @@ def _from_lines(lines: list[str], location: str) -> list[str]:
 
 def _doubt(location: str, line: int, cause: str) -> RecordError:
     return RecordError(
-        f"{location}, line {line}: {cause}, so the labels are in doubt. Give each line just a name, "
-        'or just a number and a name, as in "0,cat".'
+        f"{location}, line {line}: {cause}, so the labels are in doubt. Give each line just a "
+        'name, or just a number and a name, as in "0,cat".'
     )
+
+
+def _from_wide_table(entries: list[tuple[int, str]], location: str) -> list[tuple[int, str]]:
+    """Each label and name of a table of over two columns, where its header says which they are."""
+    for (start, (_, header)), delimiter in itertools.product(enumerate(entries[:5]), ",;\t|"):
+        keys = list(map(column_key, header.split(delimiter)))
+        numbers = [at for at, key in enumerate(keys) if _NUMBER_HEADING.fullmatch(key)]
+        names = [at for at, key in enumerate(keys) if _NAME_HEADING.fullmatch(key)]
+        choices = [(label, name) for label in numbers for name in names if label != name]
+        if len(keys) < 3 or len(choices) != 1:
+            continue
+        pairs = []
+        for number, text in entries[start + 1 :]:
+            try:
+                cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
+                label, name = (cells[column].strip() for column in choices[0])
+            except (csv.Error, IndexError):
+                label = name = ""
+            if (value := whole_number(label)) is None or not name:
+                raise _doubt(location, number, f"{text!r:.60} lacks a whole number or a name")
+            pairs.append((value, name))
+        return pairs
+    return []
 
 
 def _numbered(entries: list[tuple[int, str]], location: str) -> list[tuple[int, str]]:

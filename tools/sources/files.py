@@ -8,14 +8,14 @@ import lzma
 import os
 import re
 import shutil
-import stat
 import tempfile
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import IO, Any, BinaryIO, cast
 
-from recordio import RecordError, StorageError, limits
+from recordio import RecordError, StorageError
+from recordio._packing.files import regular_file
 
 # What reading a damaged compressed stream raises.
 STREAM_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError)
@@ -34,26 +34,6 @@ Stamp = tuple[int, int]
 def stamp_of(status: os.stat_result) -> Stamp:
     """Changes when the file's content does."""
     return status.st_size, status.st_mtime_ns
-
-
-def regular_file(path: str) -> os.stat_result:
-    status = os.stat(path)
-    if not stat.S_ISREG(status.st_mode):
-        raise RecordError(f"{path} is not a regular file; give a file, not a folder or a pipe")
-    return status
-
-
-def check_size(size: int) -> None:
-    if size > limits.record_bytes:
-        raise RecordError(
-            f"{size:,} bytes is over the limit of {limits.record_bytes:,} for a record"
-        )
-
-
-def read_whole(path: str) -> bytes:
-    check_size(regular_file(path).st_size)
-    with open(path, "rb", buffering=0) as file:
-        return file.readall()
 
 
 def check_distinct(paths: Iterable[str]) -> None:

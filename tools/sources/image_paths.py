@@ -6,11 +6,11 @@ import os
 import posixpath
 import stat
 
+from loader.dataset._walk import has_image_suffix, is_system_name
 from recordio import RecordError
 
 from .files import Stamp, stamp_of
 from .text_file import composed
-from .walk import has_image_suffix, is_system_name
 
 
 class ImagePaths:
@@ -31,6 +31,13 @@ class ImagePaths:
         for path in candidates:
             if (real := self._respelled(path)) and (stamp := self._stamp(real)):
                 return real, stamp
+        try:
+            os.fsencode(text)
+        except UnicodeEncodeError as error:
+            raise RecordError(
+                f"{text!r} cannot be a file's name in {error.encoding}, this locale's encoding "
+                "(PYTHONUTF8=1 changes that)"
+            ) from None
         cause = "is not a file in" if candidates else "lies outside"
         raise RecordError(f"{text!r} {cause} {self.root}, the folder that paths start from")
 

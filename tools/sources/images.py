@@ -6,15 +6,17 @@ import os
 from dataclasses import dataclass, field
 from typing import Any
 
+from loader.dataset._walk import Walk
 from recordio import RecordError
+from recordio._packing.files import read_whole
 
 from ..terminal import counted
-from .files import read_whole
+from .files import stamp_of
 from .labels import Labeller, LabelMap
 from .listing import ListedSource, Listing
+from .passed_over import walk_notes
 from .recode import Recoder
 from .table_column import Column
-from .walk import Walk
 
 IMAGE_FIELD, LABEL_FIELD, NAME_FIELD = "encoded", "class/label", "filename"
 
@@ -56,27 +58,27 @@ def from_folders(
     walk = Walk(root, output)
     found, classes = Listing(keep_going), set()
     loose = nested = 0
-    for path, stamp, problem in walk:
-        if problem:
+    for path, status, problem in walk:
+        if status is None:
             found.refuse(os.path.join(root, path), problem)
             continue
         folder, slash, rest = path.partition("/")
-        found.add([path, folder if slash else None], stamp)
+        found.add([path, folder if slash else None], stamp_of(status))
         if slash:
             classes.add(folder)
         loose += not slash
         nested += "/" in rest
     if not len(found):
-        raise RecordError(" ".join([f"{root} holds no images. Check the path.", *walk.notes]))
+        raise RecordError(" ".join([f"{root} holds no images. Check the path.", *walk_notes(walk)]))
     if not classes:
         if numeric or labeller.closed_by:
             raise RecordError(
                 f"{root} has no class folders to take labels from. Give a table with --labels."
             )
         return ImageSource(
-            root, found, LabelMap(), ["No class folders, so no labels.", *walk.notes]
+            root, found, LabelMap(), ["No class folders, so no labels.", *walk_notes(walk)]
         )
-    notes = walk.notes
+    notes = walk_notes(walk)
     if nested:
         notes.append(f"{counted(nested, 'image')} in sub-folders took the top folder's class.")
     if numeric:

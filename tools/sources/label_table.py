@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from loader.dataset._walk import Tally, Walk
 from recordio import RecordError
 
 from ..terminal import counted
@@ -20,17 +21,17 @@ from .image_paths import ImagePaths
 from .images import IMAGE_FIELD, LABEL_FIELD, NAME_FIELD, ImageSource
 from .labels import Labeller, LabelMap
 from .listing import Listing
+from .passed_over import passed_over
 from .table_column import Column
 from .table_layout import Table, column_key, named_label_column, open_table
-from .text_file import whole_number
-from .walk import Tally, Walk
+from .text_file import ERROR_CELLS, whole_number
 
 NO_LABEL = "none"
 
 _PROSE = ("caption", "text", "description", "prompt")
 _NUMBER = re.compile(r"[+-]?[0-9]*[.,]?[0-9]+([eE][+-][0-9]+)?%?")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
-_NO_VALUE = ("#n/a", "n/a", "nan", "null", "#ref!", "#value!", "#name?")
+_NO_VALUE = ("n/a", "nan", "null", *ERROR_CELLS)
 
 
 @dataclass
@@ -75,7 +76,8 @@ class TableReader:
             notes.append(f"Labels come from column {table.names[label] or label + 1}.")
         if table.title_lines:
             notes.append(f"Passed over {counted(table.title_lines, 'line')} above the table.")
-        notes += _unlisted(Walk(self.root, output), hashes).notes("image", "not in the table")
+        unlisted = _unlisted(Walk(self.root, output), hashes)
+        notes += passed_over(unlisted, "image", "not in the table")
         kept = [
             None if column.is_empty and not table.names[number] else column
             for number, column in zip(extra, columns, strict=True)

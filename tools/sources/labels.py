@@ -38,18 +38,18 @@ class Labeller:
         classes = list(self.known or ())
         exact = {composed(name): label for label, name in enumerate(classes)}
         numbers = _unique((whole_number(name), label) for name, label in exact.items())
-        loose = _unique((folded(name), label) for name, label in exact.items() if any_case)
+        loose = _unique((_loosely(name), label) for name, label in exact.items() if any_case)
         labels = {}
         for name in sorted({*names, *(() if self.closed_by else unused)}, key=composed):
             label = exact.get(composed(name), numbers.get(whole_number(name)))
             if label is None and self.closed_by:
-                label = loose.get(folded(name))
+                label = loose.get(_loosely(name))
                 if label is None:
                     raise self._unknown(name)
             if label is None:
-                if any_case and folded(name) in loose:
-                    raise _case_doubt(name, classes[loose[folded(name)]])
-                label = exact[composed(name)] = loose[folded(name)] = len(classes)
+                if any_case and _loosely(name) in loose:
+                    raise _case_doubt(name, classes[loose[_loosely(name)]])
+                label = exact[composed(name)] = loose[_loosely(name)] = len(classes)
                 classes.append(composed(name))
             labels[name] = label
         notes = []
@@ -101,6 +101,10 @@ class Labeller:
         )
 
 
+def _loosely(name: str) -> str:
+    return folded(name).rstrip(".,;。") or name
+
+
 def _unique(pairs: Iterable[tuple[object, int]]) -> dict[object, int]:
     """The keys that have one label."""
     labels: dict[object, list[int]] = {}
@@ -123,6 +127,7 @@ def _first_few(names: list[str]) -> str:
 
 def _case_doubt(name: str, other: str) -> RecordError:
     return RecordError(
-        f"the classes {other!r} and {name!r} differ only in letter case or spacing, so they may "
-        "be one. Spell them alike, or list the real classes in a file for --classes-from."
+        f"the classes {other!r} and {name!r} differ only in letter case, spacing or a final mark, "
+        "so they may be one. Spell them alike, or list the real classes in a file for "
+        "--classes-from."
     )

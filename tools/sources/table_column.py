@@ -9,7 +9,9 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-_MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"})
+from .text_file import ERROR_CELLS, narrowed
+
+_MISSING = frozenset({"", "na", "n/a", "nan", "null", "none", "-", "?", *ERROR_CELLS})
 # Leading zeros mark an identifier, which stays text.
 _TEXT_KINDS = re.compile(
     r"(?P<int>[+-]?(0|[1-9][0-9]{0,14}))|(?P<long>[+-]?[1-9][0-9]{15,17})|(?P<bool>true|false)"
@@ -18,6 +20,11 @@ _TEXT_KINDS = re.compile(
     r"|[1-9]e[+-][0-9]{1,3}|inf))"
 )
 _THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}\.[0-9]{3}")
+# With a fraction as well, grouped thousands leave no doubt.
+_GROUPED_FRACTION = re.compile(
+    r"[+-]?[1-9][0-9]{0,2}(?P<mark>[,.' \xa0\u202f])[0-9]{3}((?P=mark)[0-9]{3})*"
+    r"(?!(?P=mark))[.,][0-9]+"
+)
 _NUMBERS = frozenset({"int", "long", "float", "comma", "grouped", "dotted"})
 _REASONS_FOR_TEXT = {
     "str": "is not a plain number",
@@ -79,11 +86,11 @@ class Column:
     def value(self, cell: Any) -> Any:
         kind = self.type
         if kind == "int":
-            return int(cell)
+            return int(_plain(str(cell)))
         if kind == "bool":
-            return str(cell).lower() == "true"
+            return _plain(str(cell)) == "true"
         if kind == "float":
-            text = "" if cell is None else str(cell).lower()
+            text = "" if cell is None else _plain(str(cell))
             return math.nan if text in _MISSING else float(text.replace(",", "."))
         if kind == "list":
             return cell or []
@@ -92,8 +99,14 @@ class Column:
         return (cell or "") if kind == "str" else json.dumps(cell, ensure_ascii=False)
 
 
+def _plain(cell: str) -> str:
+    text = narrowed(cell).lower()
+    grouped = _GROUPED_FRACTION.fullmatch(text)
+    return text.replace(grouped["mark"], "") if grouped else text
+
+
 def _text_kind(cell: str) -> str:
-    text = cell.lower()
+    text = _plain(cell)
     if text in _MISSING:
         return "missing" if text else "blank"
     match = _TEXT_KINDS.fullmatch(text)

@@ -11,13 +11,13 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from loader.dataset._walk import has_image_suffix
 from recordio import RecordError
 from recordio._formats import SUFFIXES
+from recordio._packing.files import regular_file
 
-from .files import regular_file
 from .image_paths import ImagePaths
 from .text_file import folded, read_lines
-from .walk import has_image_suffix
 
 Row = tuple[int, list[Any]]  # A line number, and the cells.
 
@@ -97,10 +97,13 @@ def _is_path_name(names: list[str], column: int) -> bool:
 
 
 def _text_table(file: str, sample: list[str], lines: Iterator[str], paths: ImagePaths) -> Table:
-    def fit(delimiter: str) -> tuple[tuple[int, int], bool]:
+    def fit(delimiter: str) -> tuple[tuple[int, int], bool, bool]:
         rows = list(_split(file, sample, delimiter, strict=False))
         best = max(_path_scores(rows, paths).values(), default=(0, 0))
-        return best, 2 * sum(len(cells) > 1 for _, cells in rows) > len(rows)
+        wide = [cells for _, cells in rows if len(cells) > 1]
+        # Where every label is missing, only the header shows that there is a column for them.
+        is_headed = delimiter != _SPACES and any(named_label_column(c) is not None for c in wide)
+        return best, 2 * len(wide) > len(rows), is_headed
 
     delimiter = max((",", "\t", ";", "|", _SPACES), key=fit)
     rows = list(_split(file, sample, delimiter, strict=False))

@@ -27,7 +27,12 @@ _UNDECODED = re.compile("[\0\udc80-\udcff]")
 # "1.000" may be a thousand.
 _WHOLE_NUMBER = re.compile(r"([+-]?[0-9]{1,30})(?:[.,](?:0|00|0{4,}))?")
 _SCIENTIFIC = re.compile(r"([+-]?[0-9])(?:\.([0-9]{1,30}))?[eE]\+([0-9]{2})")
+_FENCE = re.compile(r"```\w*\s*")
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 _MAX_LINE = 64 << 20
+
+# What a spreadsheet saves for a formula that failed.
+ERROR_CELLS = ("#n/a", "#ref!", "#value!", "#name?", "#div/0!", "#num!", "#null!", "#error!")
 
 
 def read_lines(file: BinaryIO, name: str) -> Iterator[str]:
@@ -35,7 +40,7 @@ def read_lines(file: BinaryIO, name: str) -> Iterator[str]:
     encoding = _encoding_of(file.read(4096), name)
     file.seek(0)
     errors = "surrogateescape" if encoding == "utf-8" else "strict"
-    number = 0
+    number, is_fenced = 0, False
     with io.TextIOWrapper(file, encoding, errors) as text:
         try:
             while line := text.readline(_MAX_LINE):
@@ -46,7 +51,10 @@ def read_lines(file: BinaryIO, name: str) -> Iterator[str]:
                         'encoding cannot be told for sure. Save the file as "CSV UTF-8".'
                     )
                 # Joined files have a mark at each seam, and DOS ended a file with Ctrl-Z.
-                yield line.lstrip("\ufeff").rstrip("\x1a")
+                line = line.lstrip("\ufeff").rstrip("\x1a")
+                if (number == 1 or is_fenced) and _FENCE.fullmatch(line):  # Copied from Markdown.
+                    line, is_fenced = "\n", True
+                yield line
         except UnicodeError:
             raise RecordError(
                 f"{name} starts as {encoding.upper()} text but is damaged. Save it as UTF-8."
@@ -71,13 +79,19 @@ def composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
+def narrowed(text: str) -> str:
+    """With ASCII for the full-width letters and digits that East Asian keyboards type."""
+    return text if text.isascii() else text.translate(_FULL_WIDTH)
+
+
 def folded(text: str) -> str:
-    """The same for all spellings that differ only in letter case or in kinds of space."""
-    return " ".join(composed(text).casefold().split())
+    """The same for all spellings that differ only in letter case, width or kinds of space."""
+    return " ".join(narrowed(composed(text)).casefold().split())
 
 
 def whole_number(text: str) -> int | None:
     """The value of "7", "007", "7.0" or "7.00e+00", else None."""
+    text = narrowed(text)
     if match := _WHOLE_NUMBER.fullmatch(text):
         return int(match[1])
     if match := _SCIENTIFIC.fullmatch(text):

@@ -9,9 +9,10 @@ from typing import Any, BinaryIO
 
 from recordio import RecordError, limits
 from recordio._frames import crc32c
+from recordio._packing.files import check_size
 
 from .archives import MAX_FIELDS, ArchiveSource
-from .files import STREAM_ERRORS, check_size
+from .files import STREAM_ERRORS
 from .tf_example import FeatureType, Key, parse_example
 
 _HEAD = struct.Struct("<QI")  # A payload's length, and the masked CRC of that length.

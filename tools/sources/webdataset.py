@@ -13,14 +13,16 @@ from typing import Any
 
 import numpy as np
 
+from loader.dataset._walk import Tally, has_image_suffix, is_system_name
 from recordio import Image, RecordError, limits
+from recordio._packing.files import check_size
+from recordio._packing.packed_list import PackedList
 
 from .archives import MAX_FIELDS, ArchiveSource
-from .files import COPY_BYTES, STREAM_ERRORS, check_size
-from .listing import PackedList
+from .files import COPY_BYTES, STREAM_ERRORS
 from .npy import read_npy_header
+from .passed_over import passed_over
 from .tar_members import TAR_ERRORS, members_of
-from .walk import Tally, has_image_suffix, is_system_name
 
 KEY_FIELD = "__key__"
 
@@ -131,7 +133,7 @@ class WebDatasetSource(ArchiveSource):
                 self._fields[name] = ""
             elif 2 * count < samples:
                 del self._fields[name]
-        self.notes += self._passed_over.notes("member", "hidden, or without an extension")
+        self.notes += passed_over(self._passed_over, "member", "hidden, or without an extension")
         return field_uses
 
     def name(self, row: list[Any]) -> str:

@@ -13,10 +13,7 @@ from typing import NamedTuple
 from recordio import ImageError, RecordError, _formats, _offsets, limits
 from recordio._formats.signature import identify
 from recordio._index import INDEX_NAME, PART_NAME, SKIPPED_NAME
-
-from ..terminal import counted
-from .files import Stamp, stamp_of
-from .listing import PackedList
+from recordio._packing.packed_list import PackedList
 
 _SYSTEM_NAMES = frozenset(
     {"__macosx", "thumbs.db", "ehthumbs.db", "desktop.ini", "@eadir", "lost+found"}
@@ -46,16 +43,10 @@ class Tally:
         self.first = self.first or name
         self.count += 1
 
-    def notes(self, noun: str, reason: str) -> list[str]:
-        if not self.count:
-            return []
-        example = self.first if self.count == 1 else f"such as {self.first}"
-        return [f"Passed over {counted(self.count, noun)} ({reason}): {example}"]
-
 
 class Found(NamedTuple):
     path: str  # Relative to the root, with "/".
-    stamp: Stamp | None
+    status: os.stat_result | None
     problem: str | None = None
 
 
@@ -69,17 +60,12 @@ class _OpenFolder(NamedTuple):
 class Walk:
     """Iterates over the images under `root`. The dataset in `output` is not part of it."""
 
-    def __init__(self, root: str, output: str) -> None:
+    def __init__(self, root: str, output: str | None = None) -> None:
         self._root = os.path.join(root, "")
-        self._output = os.path.realpath(os.path.expanduser(output))
-        self._not_images = Tally()
-        self._system = Tally()
+        self._output = output and os.path.realpath(os.path.expanduser(output))
+        self.not_images = Tally()
+        self.system = Tally()
         self.empty_folders: list[str] = []  # Directly inside the root.
-
-    @property
-    def notes(self) -> list[str]:
-        not_images = self._not_images.notes("file", "not an image")
-        return not_images + self._system.notes("name", "hidden, or the system's own")
 
     def __iter__(self) -> Iterator[Found]:
         stack = [self._open("", os.stat(self._root))]
@@ -91,7 +77,7 @@ class Walk:
             elif folder.is_output and _belongs_to_dataset(name):
                 continue
             elif is_system_name(name):
-                self._system.add(folder.prefix + name)
+                self.system.add(folder.prefix + name)
             elif found := self._visit(folder.prefix + name, stack):
                 yield found
 
@@ -100,12 +86,12 @@ class Walk:
             status = os.stat(self._root + path)
             is_folder = stat.S_ISDIR(status.st_mode)
             if not is_folder and (has_image_suffix(path) or _is_image(self._root + path, status)):
-                return Found(path, stamp_of(status))
+                return Found(path, status)
         except OSError as error:
             what = "the link's target" if os.path.islink(self._root + path) else "it"
             return Found(path, None, f"{what} cannot be read: {error.strerror}")
         if not is_folder:
-            self._not_images.add(path)
+            self.not_images.add(path)
         elif status.st_ino and any(os.path.samestat(status, above.status) for above in stack):
             raise RecordError(
                 f"{self._root + path} is a link to a folder that holds it, which makes a loop. "
@@ -124,7 +110,7 @@ class Walk:
 
     def _is_empty(self, path: str) -> bool:
         folder = os.path.realpath(self._root + path)
-        if (self._output + os.sep).startswith(folder + os.sep):
+        if self._output and (self._output + os.sep).startswith(folder + os.sep):
             return False
         with os.scandir(folder) as entries:
             return all(is_system_name(entry.name) for entry in entries)

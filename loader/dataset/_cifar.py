@@ -1,0 +1,162 @@
+"""CIFAR-10 and CIFAR-100, from their "python version" archives."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loader._arguments import flag
+from loader.dataset._download import (
+    DEFAULT_TIMEOUT,
+    MissingFilesError,
+    Root,
+    obtain,
+    prepare,
+    root_folder,
+    unpack,
+    urls_of,
+)
+from loader.dataset._in_memory import InMemoryImages
+from loader.dataset._plain_pickle import load_plain
+from recordio import RecordError
+
+_SIDE = 32
+
+
+class _Cifar(InMemoryImages):
+    mirrors: ClassVar[list[str]] = ["https://www.cs.toronto.edu/~kriz"]
+    checksums: ClassVar[dict[str, str]]
+
+    _folder: ClassVar[str]
+    _meta_name: ClassVar[str]
+    _batch_names: ClassVar[dict[bool, list[str]]]  # By `train`.
+    _label_keys: ClassVar[list[str]]
+
+    def __init__(
+        self,
+        root: Root | None = None,
+        train: bool = True,
+        download: bool = True,
+        timeout: float = DEFAULT_TIMEOUT,
+        *,
+        color: str = "RGB",
+        transform: Any = None,
+        target_transform: Any = None,
+    ) -> None:
+        super().__init__(color, transform, target_transform)
+        self.root = root_folder(root, type(self).__name__)
+        self.train = flag("train", train)
+        names = [self._meta_name, *self._batch_names[train]]
+        meta, *batches = self._files(names, flag("download", download), timeout)
+        self.meta = _read_dict(meta, [f"{key[:-1]}_names" for key in self._label_keys])
+        classes = [self._class_names(meta, key) for key in self._label_keys]
+        images, *labels = zip(*(self._read_batch(path, classes) for path in batches), strict=True)
+        self.data = np.ascontiguousarray(np.concatenate(images))
+        self._keep(classes, list(map(np.concatenate, labels)))
+
+    def _keep(self, classes: list[list[str]], labels: list[NDArray[np.int64]]) -> None:
+        self.classes, self.targets = classes[0], labels[0]
+
+    def _files(self, names: list[str], download: bool, timeout: float) -> list[Path]:
+        def paths_in(folder: Path) -> list[Path]:
+            return [folder / name for name in names]
+
+        if all(map(Path.is_file, paths_in(self.root))):  # `root` is the unpacked folder itself.
+            return paths_in(self.root)
+        paths = paths_in(self.root / self._folder)
+        ((name, md5),) = self.checksums.items()
+        archive, urls = self.root / name, urls_of(name, self.mirrors) if download else []
+        if download or archive.is_file():
+            prepare(
+                self.root,
+                name,
+                lambda: all(map(Path.is_file, paths)),
+                lambda aside: unpack(obtain(archive, md5, urls, timeout), aside),
+            )
+        for path in paths:
+            if not path.is_file():
+                raise MissingFilesError(
+                    f"{path} is missing. Put {name} in {self.root}, or pass download=True."
+                )
+        return paths
+
+    def _class_names(self, path: Path, label_key: str) -> list[str]:
+        key = f"{label_key[:-1]}_names"
+        names = self.meta[key]
+        if not isinstance(names, list) or not all(isinstance(name, str | bytes) for name in names):
+            raise _unlike_cifar(path, f"its {key} are not a list of names")
+        self.meta[key] = texts = list(map(_text, names))
+        return list(texts)
+
+    def _read_batch(self, path: Path, classes: list[list[str]]) -> list[NDArray[Any]]:
+        batch = _read_dict(path, ["data", *self._label_keys])
+        rows = batch["data"]
+        if (
+            not isinstance(rows, np.ndarray)
+            or rows.shape[1:] != (3 * _SIDE**2,)
+            or rows.dtype != "u1"
+        ):
+            raise _unlike_cifar(path, "its data are not rows of 3,072 bytes")
+        columns = [rows.reshape(-1, 3, _SIDE, _SIDE).transpose(0, 2, 3, 1)]
+        for key, names in zip(self._label_keys, classes, strict=True):
+            labels = batch[key].tolist() if isinstance(batch[key], np.ndarray) else batch[key]
+            if not isinstance(labels, list) or len(labels) != len(rows):
+                raise _unlike_cifar(path, f"it does not have {key} for {len(rows):,} images")
+            if not all(type(label) is int and 0 <= label < len(names) for label in labels):
+                raise _unlike_cifar(path, f"its {key} are not all among the {len(names)} classes")
+            columns.append(np.array(labels, np.int64))
+        return columns
+
+
+class CIFAR10(_Cifar):
+    """Images of 32 x 32 pixels in ten classes, as (image, label).
+
+    `root` holds cifar-10-python.tar.gz or what it unpacks to. With `download`, a missing archive is
+    fetched from `mirrors` and compared with `checksums`. No code in the pickles is ever run.
+    """
+
+    checksums: ClassVar = {"cifar-10-python.tar.gz": "c58f30108f718f92721af3b95e74349a"}
+
+    _folder = "cifar-10-batches-py"
+    _meta_name = "batches.meta"
+    _batch_names: ClassVar = {True: [f"data_batch_{n}" for n in range(1, 6)], False: ["test_batch"]}
+    _label_keys: ClassVar = ["labels"]
+
+
+class CIFAR100(_Cifar):
+    """As CIFAR10, from cifar-100-python.tar.gz, but a sample is (image, label, coarse label)."""
+
+    checksums: ClassVar = {"cifar-100-python.tar.gz": "eb9058c3a382ffc7106e4002c42a8d85"}
+
+    _folder = "cifar-100-python"
+    _meta_name = "meta"
+    _batch_names: ClassVar = {True: ["train"], False: ["test"]}
+    _label_keys: ClassVar = ["fine_labels", "coarse_labels"]
+
+    def _keep(self, classes: list[list[str]], labels: list[NDArray[np.int64]]) -> None:
+        self.classes, self.coarse_classes = classes
+        self.targets, self.coarse_targets = labels
+
+    def _labels(self) -> dict[str, Any]:
+        return {**super()._labels(), "coarse_label": self.coarse_targets}
+
+
+def _read_dict(path: Path, required: Iterable[str]) -> dict[str, Any]:
+    content = load_plain(path)
+    entries = {_text(key): content[key] for key in content} if isinstance(content, dict) else {}
+    for key in required:
+        if key not in entries:
+            raise _unlike_cifar(path, f"it has no {key}")
+    return entries
+
+
+def _text(name: object) -> str:
+    return name.decode("utf-8", "replace") if isinstance(name, bytes) else str(name)
+
+
+def _unlike_cifar(path: Path, cause: str) -> RecordError:
+    return RecordError(f"{path} is not a CIFAR file: {cause}. Delete it, and download it again.")

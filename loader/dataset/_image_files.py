@@ -1,0 +1,79 @@
+"""What the datasets of image files share."""
+
+from __future__ import annotations
+
+import os
+from abc import abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from loader._view import View
+from loader.dataset._transformed import TransformedDataset
+from recordio import Image, RecordError, _formats
+from recordio._packing.files import read_whole
+
+_PACKED_NAMES = {"image": "encoded", "info": "filename"}
+
+
+def read_image(path: str | Path) -> Image:
+    data = read_whole(os.fspath(path))
+    try:
+        return Image(data)
+    except RecordError as error:
+        raise type(error)(f"{path}: {error}") from None
+
+
+class ImageFiles(TransformedDataset):
+    def __init__(self, color: str, transform: Any, target_transform: Any) -> None:
+        super().__init__(transform, target_transform)
+        _formats.check_color(color)
+        self.color = color
+
+    def _view(self, image: Image, path: str | Path) -> View:
+        return View(image, self.color, (str, path))
+
+
+class AnnotatedImages(ImageFiles):
+    """A sample is a tuple of the fields that `order` names."""
+
+    supported_order: tuple[str, ...]
+
+    def __init__(
+        self, order: Sequence[str] | None, color: str, transform: Any, target_transform: Any
+    ) -> None:
+        super().__init__(color, transform, target_transform)
+        if order is not None and (isinstance(order, str) or not isinstance(order, Sequence)):
+            raise ValueError(f'order is a sequence of fields, such as ("image",), not {order!r}')
+        self.order = tuple(order or ("image",))
+        for role in self.order:
+            if role not in self.supported_order:
+                raise NotImplementedError(
+                    f"{type(self).__name__} has no field {role!r}, only {self.supported_order}"
+                )
+        if target_transform is not None and len(self.order) < 2:
+            raise ValueError("target_transform needs a second field; name one in order")
+
+    @abstractmethod
+    def _image(self, index: int) -> tuple[Image, Path, str]:
+        """The image, its file and its name in `info`."""
+
+    @abstractmethod
+    def _annotations(self, index: int, image: Image, packing: bool) -> dict[str, Any]:
+        """At least those in `order`, as a sample or as a record holds them."""
+
+    def _sample(self, index: int) -> Any:
+        image, path, name = self._image(index)
+        fields = self._annotations(index, image, False)
+        fields["info"] = [image.height, image.width, name]
+        values = (
+            self._view(image, path) if role == "image" else fields[role] for role in self.order
+        )
+        return self._transformed(tuple(values))
+
+    def _record(self, index: int) -> dict[str, Any]:
+        image, _, name = self._image(index)
+        fields = {"encoded": image, "filename": name, **self._annotations(index, image, True)}
+        # The sample's own fields lead, since `recordio.pack(fields=...)` renames by position.
+        names = (_PACKED_NAMES.get(role, role) for role in self.order)
+        return dict.fromkeys(names) | fields

@@ -1,0 +1,63 @@
+"""A COCO annotation file and its images as records."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from loader.dataset import COCO
+from loader.dataset._walk import Tally, Walk
+from recordio import RecordError
+
+from .files import stamp_of
+from .listing import ListedSource, Listing
+from .passed_over import passed_over
+
+
+class CocoSource(ListedSource):
+    """A row is an image's position in the dataset."""
+
+    def __init__(self, annotations: str, images: str, drop_empty: bool, keep_going: bool) -> None:
+        self._images = images
+        self._dataset = COCO(
+            images, annotations, drop_empty, order=("image", "boxes", "boxes_category")
+        )
+        self.classes = self._dataset.classes
+        self.listing = Listing(keep_going)
+        if not len(self._dataset):
+            kind = "images with objects" if drop_empty else "images"
+            raise RecordError(f"{annotations} lists no {kind}, so there is nothing to pack.")
+        if not any(os.path.exists(self.name([index])) for index in range(len(self._dataset))):
+            raise RecordError(
+                f"none of the images in {annotations} is in {images}, starting with "
+                f"{self.name([0])}. Give the folder that their file_name starts from."
+            )
+        for index in range(len(self._dataset)):
+            try:
+                self.listing.add([index], stamp_of(os.stat(self.name([index]))))
+            except OSError as error:
+                self.listing.refuse(self.name([index]), error.strerror)
+
+    def name(self, row: list[Any]) -> str:
+        return os.path.join(self._images, self._dataset.get_img_info(row[0])["file_name"])
+
+    def load(self, row: list[Any]) -> dict[str, Any]:
+        try:
+            record: dict[str, Any] = self._dataset.as_record(row[0])
+        except RecordError as error:  # The pack names the file itself.
+            path = self._dataset.root / self._dataset.get_img_info(row[0])["file_name"]
+            raise type(error)(
+                str(error).removeprefix(f"{path}: ").replace(str(path), "it")
+            ) from None
+        return record
+
+    def source_id(self) -> str:
+        return self.listing.source_id(self._dataset.fingerprint)
+
+    def notes(self, output: str) -> list[str]:
+        infos = map(self._dataset.get_img_info, range(len(self._dataset)))
+        packed, others = {os.path.normpath(info["file_name"]) for info in infos}, Tally()
+        for found in Walk(self._images, output):
+            if os.path.normpath(found.path) not in packed:
+                others.add(found.path)
+        return passed_over(others, "image", "not annotated")
