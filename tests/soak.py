@@ -6,7 +6,6 @@ test_workers.py runs a few rounds of it.
 """
 
 import gc
-import os
 import random
 import sys
 import tempfile
@@ -37,7 +36,6 @@ def usage():
         "threads": sum(member.num_threads() for member in family),
         "descriptors": process.num_fds(),
         "shared MB": sum(shared) // 10**6,
-        "files in /dev/shm": len(os.listdir("/dev/shm")),
         "private MB": sum(member.memory_full_info().uss for member in family) // 10**6,
     }
 

@@ -25,7 +25,7 @@ def program_of(page):
     return "\n".join(lines)
 
 
-@pytest.mark.parametrize("page", filter(program_of, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(program_of, PAGES)), ids=lambda page: page.name)
 def test_snippets_run(page, tmp_path):
     (tmp_path / "page.py").write_text(program_of(page))
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"

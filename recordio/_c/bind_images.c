@@ -1,4 +1,7 @@
 #include "bindings.h"
+
+#include <stdlib.h>
+
 #include "jpeg.h"
 #include "resample.h"
 

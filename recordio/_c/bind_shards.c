@@ -1,5 +1,6 @@
 #include "bindings.h"
 
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
