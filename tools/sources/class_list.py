@@ -85,7 +85,8 @@ def _from_lines(lines: list[str], location: str) -> list[str]:
         for number, text in enumerate(cleaned, 1)
         if text and not re.match(r"#\s|sep=.?$", text)
     ]
-    if pairs := _from_wide_table(entries, location) or _numbered(entries, location):
+    rows = [(number, lines[number - 1].rstrip()) for number, _ in entries]  # With empty cells.
+    if pairs := _from_wide_table(rows, location) or _numbered(entries, location):
         return _in_order(pairs, location)
     # Here a label is a position, so a line that is no class would shift all those after it.
     for number, text in entries[:3]:
