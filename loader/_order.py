@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from loader._ranks import Share
 from recordio._cached import CachedShards
-from recordio._prefetch import Prefetcher
+from recordio._prefetch import Need, Prefetcher, worth_fetching
 from recordio._shuffle import Indices
 
 Lookup = Callable[[Indices], Indices]  # From an epoch's positions to the dataset's indices.
@@ -67,13 +67,23 @@ def _prefetcher(
 ) -> contextlib.AbstractContextManager[Prefetcher | None]:
     if order.remote is None or order.window is None:
         return contextlib.nullcontext()
-    step = max(order.window, _BLOCK)
+    needs = download_plan(order, lookup, share, start, stop)
+    return contextlib.closing(Prefetcher(order.remote, needs, order.window))
+
+
+def download_plan(
+    order: Order, lookup: Lookup, share: Share, start: int, stop: int
+) -> Iterator[Need]:
+    """The shards that a pass over a share downloads, in order: none for a local dataset."""
+    if order.remote is None:
+        return iter(())
+    step = max(order.window or 1, _BLOCK)
     blocks = (
         lookup(share.positions(at, min(at + step, stop))[0]) for at in range(start, stop, step)
     )
     # A lone rank wastes nothing: its other workers, or its next epoch, read the rest.
     slack = math.inf if share.length == order.size else _SLACK * share.length
-    return contextlib.closing(Prefetcher(order.remote, blocks, order.window, slack))
+    return worth_fetching(order.remote, blocks, slack)
 
 
 def _hints(

@@ -8,20 +8,37 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from recordio import _offsets
 from recordio._errors import RecordError
-from recordio._index import Index
+from recordio._index import Index, Shard
 from recordio._mapped import Column, MappedShards
 from recordio._native import kernels
 from recordio._shards import Shards
 from recordio._shuffle import Indices
 from recordio._storage import LocalFolder, Range
 from recordio._storage.cache import DiskCache
+from recordio._streamed import StreamedShards
 
 if TYPE_CHECKING:
     from recordio._storage.remote import RemoteFolder
 
-REQUEST_BYTES = 1024  # About what the headers of a request and its reply take.
+_REQUEST_BYTES = 1024  # About what the headers of a request and its reply take.
 _MAX_OPEN_SHARDS = 512
+
+
+class _CacheFolder(LocalFolder):
+    """Finds the copies of shards by their names in the dataset, so that one index serves both."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__(path)
+        self._copy_names: dict[str, str] = {}
+
+    def include(self, shard: Shard) -> None:
+        for suffix in ("", _offsets.SUFFIX):
+            self._copy_names[shard.name + suffix] = shard.sha256 + suffix
+
+    def locate(self, name: str = "") -> str:
+        return super().locate(name and self._copy_names[name])
 
 
 class CachedShards(Shards):
@@ -33,11 +50,15 @@ class CachedShards(Shards):
         super().__init__(folder, index, verify=True)
         self.cache = cache
         self._starts = np.array(index.starts)
-        by_digest = [shard._replace(name=shard.sha256) for shard in index.shards]
-        self._copies = (Shards if kernels is None else MappedShards)(
-            LocalFolder(cache.folder), Index(index.fields, index.classes, by_digest), True
-        )
+        self._cache_folder = _CacheFolder(cache.folder)
+        kind = Shards if kernels is None else StreamedShards
+        self._copies = kind(self._cache_folder, index, verify=True)
         self._open_copies: frozenset[int] = frozenset()
+
+    @property
+    def overhead_by_range(self) -> int:
+        """The bytes that it costs, besides its own, to read one record by range."""
+        return _REQUEST_BYTES * (1 if self._keeps_tables else 2)
 
     def numbers_of(self, records: Indices) -> Indices:
         """Each record's shard."""
@@ -57,6 +78,8 @@ class CachedShards(Shards):
             if len(opened) > _MAX_OPEN_SHARDS or not all(map(self._is_cached, opened - wanted)):
                 self.close()
                 opened, arrived = frozenset(), set(filter(self._is_cached, wanted))
+            for number in arrived:
+                self._cache_folder.include(self.index.shards[number])
             self._open_copies = opened = opened | arrived
         return wanted & opened
 
@@ -98,6 +121,6 @@ class CachedShards(Shards):
     def _read_frames(self, ranges: list[Range]) -> list[bytes]:
         try:
             # What lies between these records is other ranks' share.
-            return self.folder.read_ranges(ranges, gap=REQUEST_BYTES)
+            return self.folder.read_ranges(ranges, gap=_REQUEST_BYTES)
         except FileNotFoundError:
             return super()._read_frames(ranges)

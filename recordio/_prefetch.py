@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from recordio import _offsets
-from recordio._cached import REQUEST_BYTES, CachedShards
+from recordio._cached import CachedShards
 from recordio._errors import RecordError, StorageError
 from recordio._index import Shard
 from recordio._shuffle import Indices
@@ -25,11 +25,12 @@ from recordio._storage.cache import Pins
 _log = logging.getLogger("recordio")
 
 _THREADS = 4
+_MANY_REQUESTS = 2000  # Several seconds' worth, for which every other rank waits too.
 _CLAIM_POLL, _ROOM_POLL = 0.02, 0.5  # Seconds. Other processes cannot wake this one.
 
 
 @dataclass
-class _Need:
+class Need:
     """A shard, and the stretch of the pass that takes `records` from it."""
 
     shard: Shard
@@ -40,9 +41,9 @@ class _Need:
     error: Exception | None = None
 
 
-def _needs(shards: CachedShards, blocks: Iterable[Indices]) -> Iterator[_Need]:
+def _needs(shards: CachedShards, blocks: Iterable[Indices]) -> Iterator[Need]:
     """In order of first use. A shard that a whole block passes by is taken to be finished."""
-    unfinished: dict[int, _Need] = {}
+    unfinished: dict[int, Need] = {}
     place = 0
     for records in blocks:
         numbers = shards.numbers_of(records)
@@ -50,7 +51,7 @@ def _needs(shards: CachedShards, blocks: Iterable[Indices]) -> Iterator[_Need]:
         ends = len(numbers) - np.unique(numbers[::-1], return_index=True)[1]
         table = np.stack([firsts + place, ends + place, used, counts], 1).tolist()
         for first, end, number, count in sorted(table):
-            need = unfinished.setdefault(number, _Need(shards.index.shards[number], first))
+            need = unfinished.setdefault(number, Need(shards.index.shards[number], first))
             need.end, need.records = end, need.records + count
         for number, need in list(unfinished.items()):
             if need.end > place and need.records < need.shard.records:
@@ -60,30 +61,38 @@ def _needs(shards: CachedShards, blocks: Iterable[Indices]) -> Iterator[_Need]:
     yield from unfinished.values()
 
 
-def _worth_fetching(needs: Iterable[_Need], slack: float) -> Iterator[_Need]:
-    """Less those whose other records would bring the total that is never used above `slack`."""
-    for need in needs:
+def worth_fetching(shards: CachedShards, blocks: Iterable[Indices], slack: float) -> Iterator[Need]:
+    """The shards to download whole. The records of the others are left to ranged reads.
+
+    `blocks` are the records of the pass, in order and at least a window at a time. `slack` is how
+    many records that the pass does not use may be downloaded with those it does.
+    """
+    has_warned = False
+    for need in _needs(shards, blocks):
         shard = need.shard
-        spared_requests = need.records * REQUEST_BYTES * shard.records / shard.bytes
+        spared_requests = need.records * shards.overhead_by_range * shard.records / shard.bytes
         waste = max(shard.records - need.records - spared_requests, 0)
         if waste <= slack:
             slack -= waste
             yield need
+        elif need.records > _MANY_REQUESTS and not has_warned:
+            has_warned = True
+            _log.warning(
+                "this rank shares %s with others and reads its %s records by range, which is slow. "
+                "Pack smaller shards, so that each rank gets twenty or more.",
+                shards.folder.locate(shard.name),
+                f"{need.records:,}",
+            )
 
 
 class Prefetcher:
-    """`blocks` are the records of the pass, in order and at least a `window` at a time.
+    """Keeps a `window` of records, and a shard for each thread, ahead of the pass."""
 
-    `slack` is how many records that the pass does not use may be downloaded with those it does.
-    """
-
-    def __init__(
-        self, shards: CachedShards, blocks: Iterable[Indices], window: int, slack: float
-    ) -> None:
+    def __init__(self, shards: CachedShards, needs: Iterator[Need], window: int) -> None:
         self._shards, self._cache, self._window = shards, shards.cache, window
-        self._upcoming = _worth_fetching(_needs(shards, blocks), slack)
-        self._held: list[_Need] = []
-        self._queue: deque[_Need] = deque()
+        self._upcoming = needs
+        self._held: list[Need] = []
+        self._queue: deque[Need] = deque()
         self._reached = 0
         self._changed = threading.Condition()
         self._stop = threading.Event()
@@ -150,7 +159,7 @@ class Prefetcher:
             finally:
                 need.is_settled.set()
 
-    def _fetch(self, need: _Need) -> None:
+    def _fetch(self, need: Need) -> None:
         cache, shard, digest = self._cache, need.shard, need.shard.sha256
         # The part comes last, as its presence stands for both.
         sizes = {digest + _offsets.SUFFIX: _offsets.file_size(shard.records), digest: shard.bytes}

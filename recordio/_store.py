@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from recordio import _offsets, _parts, _records, _values
 from recordio._cached import CachedShards
-from recordio._errors import CorruptRecordError, RecordError
+from recordio._errors import CorruptRecordError, RecordError, StorageError
 from recordio._index import INDEX_NAME, WORK_FOLDER, Index, load_index
 from recordio._mapped import MappedShards
 from recordio._native import kernels
@@ -21,11 +21,13 @@ from recordio._shards import Shards, missing_file
 from recordio._shuffle import Indices
 from recordio._storage import Folder, LocalFolder, Location, Options, open_folder, split_query
 from recordio._storage.cache import DiskCache
+from recordio._streamed import StreamedShards
 
 if TYPE_CHECKING:
     from recordio._storage.remote import RemoteFolder
 
 _BATCH_BYTES, _BATCH_RECORDS = 1 << 20, 256
+_REMOTE_BATCHES = 32  # Read at once from a URL, where each read waits for a reply.
 _MAX_LISTED_SHARDS = 20_000
 
 Allocate = Callable[[tuple[int, ...], "np.dtype[Any]"], NDArray[Any]]
@@ -76,7 +78,7 @@ class Store:
     ) -> None:
         self.folder, index_name = dataset_folder(location, storage_options)
         self.verify = verify
-        self._cache = cache  # Used only by a remote dataset with an index.
+        self._cache = cache  # Only a stream has one, and uses it only at a URL with an index.
         self.plain_parts: list[str] = []  # Only for a folder with no index.
         self._tables: list[bytes] | None = None
         try:
@@ -108,7 +110,8 @@ class Store:
 
     def _new_shards(self) -> Shards:
         if kernels is not None and isinstance(self.folder, LocalFolder) and not self.plain_parts:
-            return MappedShards(self.folder, self.index, self.verify)
+            kind = StreamedShards if self._cache else MappedShards
+            return kind(self.folder, self.index, self.verify)
         if self._cache and not isinstance(self.folder, LocalFolder) and not self.plain_parts:
             return CachedShards(cast("RemoteFolder", self.folder), self.index, self._cache)
         return Shards(self.folder, self.index, self.verify, self._tables)
@@ -225,16 +228,28 @@ class Store:
         if self.plain_parts:
             yield from self._iterate_parts()
             return
-        decoder, step = self.decoder(None), self.records_per_read
-        for start in range(0, self.index.records, step):
+        decoder, start, step = self.decoder(None), 0, self.records_per_read
+        longest = step if isinstance(self.folder, LocalFolder) else step * _REMOTE_BATCHES
+        while start < self.index.records:
             records = np.arange(start, min(start + step, self.index.records))
-            try:
-                messages = self.shards.messages(records)
-            except RecordError:
-                messages = []
-            for at, record in enumerate(records.tolist()):
-                message = messages[at] if messages else self.shards.message(record)
+            for record, message in self._messages_until_failure(records):
                 yield self.whole_record(record, message, decoder)
+            # Reads start small, as a caller may want only the first record.
+            start, step = start + step, min(2 * step, longest)
+
+    def _messages_until_failure(self, records: Indices) -> Iterator[tuple[int, bytes]]:
+        try:
+            messages = self.shards.messages(records)
+        except RecordError as error:
+            # Asking again would multiply the retries that a server has already been given.
+            is_outage = isinstance(error, StorageError) and not isinstance(self.folder, LocalFolder)
+            if is_outage or len(records) == 1:
+                raise
+        else:
+            yield from zip(records.tolist(), messages, strict=True)
+            return
+        for half in np.array_split(records, 2):
+            yield from self._messages_until_failure(half)
 
     def whole_record(self, record: int, message: bytes, decoder: Decoder) -> dict[str, Any]:
         try:

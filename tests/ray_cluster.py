@@ -14,6 +14,7 @@ def ray_environment(home):
         "PYTHONPATH": os.pathsep.join(
             filter(None, [str(Path(__file__).parent), os.environ.get("PYTHONPATH")])
         ),
+        "RAY_DEFAULT_OBJECT_STORE_MAX_MEMORY_BYTES": str(200 << 20),
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Makes it a loopback cluster on any system.
         "RAY_USAGE_STATS_ENABLED": "0",
     }

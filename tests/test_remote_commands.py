@@ -3,6 +3,7 @@ import sys
 
 import numpy as np
 import pytest
+from cli_runner import fail
 from click.testing import CliRunner
 from remote_data import contents
 
@@ -59,6 +60,18 @@ def test_a_command_never_shows_credentials(proxy, command):
     assert result.exit_code == 1
     assert f"{proxy.url}/set" in result.output
     assert "hunter2" not in result.output
+
+
+@pytest.mark.parametrize("prefix", ["", "x="])
+def test_only_the_output_of_a_pack_may_be_a_url(proxy, tmp_path, prefix):
+    url = proxy.url.replace("://", "://alice:hunter2@") + "/in.npy"
+    output = fail("pack", "arrays", prefix + url, tmp_path / "out")
+    assert "only OUT may be a URL" in output
+    assert "hunter2" not in output
+
+
+def test_a_bad_number_of_retries_is_explained(proxy):
+    assert "retries in storage_options" in fail("info", proxy.url, "--storage-option=retries=-1")
 
 
 def without_extras(code, *arguments, cwd):

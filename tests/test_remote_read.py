@@ -13,6 +13,7 @@ from remote_data import contents, samples
 from remote_s3 import BUCKET, PUBLIC_BUCKET, READER, free_ports
 
 import recordio
+from loader import DataLoader, RecordDataset
 
 pytest_plugins = ["remote_fixtures"]
 pytestmark = pytest.mark.usefixtures("quick_retries")
@@ -51,21 +52,61 @@ def whole_story(caught):
     return "".join(story)
 
 
+def hold_part_reads_until(proxy, count):
+    """Reads that do not come `count` at a time fail."""
+    all_here = threading.Barrier(count, timeout=20)
+
+    def hold(request):
+        if request.reads_part:
+            all_here.wait()
+
+    proxy.fault = hold
+
+
 def test_records_come_back_in_order_and_by_number(reader):
     assert (len(reader), reader.classes, reader[-1]) == (120, ["a"], DATA[-1])
     assert list(reader) == DATA
     assert reader.read([90, 2, 90], fields=["id"]) == [{"id": 90}, {"id": 2}, {"id": 90}]
 
 
+def test_reading_in_order_takes_few_requests_and_stops_at_the_damaged_record(
+    s3, url, proxy, options
+):
+    small = samples(8000, size=20)
+    recordio.pack(small, url, storage_options=s3.options)
+    reader = recordio.Reader(url, storage_options=options)
+    assert list(reader) == small
+    assert len(proxy.part_reads) <= 6
+    part = s3.files.cat_file(f"{url}/part-00000")
+    data = small[7000]["data"]
+    s3.files.pipe_file(f"{url}/part-00000", part.replace(data, bytes(len(data))))
+    proxy.requests.clear()
+    delivered = []
+    with pytest.raises(recordio.CorruptRecordError, match="record 7000"):
+        delivered.extend(reader)
+    assert delivered == small[:7000]
+    assert len(proxy.part_reads) < 40
+
+
+def test_reading_in_order_does_not_multiply_the_retries(reader, proxy):
+    proxy.fault = lambda request: 503 if request.reads_part else None
+    with pytest.raises(recordio.StorageError, match="after 11 tries"):
+        list(reader)
+    assert len(proxy.part_reads) == 11
+
+
+@pytest.mark.parametrize("kind", ["thread", "process"])
+def test_a_loader_reads_each_batch_concurrently(packed, proxy, anonymous, kind):
+    dataset = RecordDataset(f"s3://{FOLDER}", ("id", "data"), storage_options=anonymous)
+    batches = [[100, 10, 50, 30], [5, 15, 25, 115]]
+    hold_part_reads_until(proxy, 4)
+    with DataLoader(dataset, batches, collator=list, num_workers=1, worker_type=kind) as loader:
+        assert list(loader) == [[(n, DATA[n]["data"]) for n in batch] for batch in batches]
+
+
 def test_a_batch_is_read_concurrently_and_no_further_than_it_needs(reader, proxy):
     wanted = list(range(0, 120, 10))
-    all_here = threading.Barrier(len(wanted), timeout=20)
-
-    def hold_until_all_have_come(request):
-        if request.reads_part:
-            all_here.wait()
-
-    proxy.fault = hold_until_all_have_come
+    hold_part_reads_until(proxy, len(wanted))
     assert reader.read(wanted) == [DATA[number] for number in wanted]
     needed = sum(len(DATA[number]["data"]) for number in wanted)
     assert needed < sum(request.sent for request in proxy.part_reads) < 1.01 * needed

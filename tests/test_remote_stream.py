@@ -1,3 +1,4 @@
+import itertools
 import multiprocessing
 import os
 import threading
@@ -199,6 +200,29 @@ def test_a_rank_reads_little_more_than_its_share(
         stream = open_stream(public_url, window=window, cache_dir=tmp_path / str(rank))
         seen += epoch(loader_of(stream, world_size=ranks, rank=rank))
         assert sum(request.sent for request in proxy.requests) < 1.25 * size / ranks
+    assert sorted(seen) == list(range(800))
+
+
+def test_a_rank_that_must_read_much_by_range_says_so(
+    s3, public_url, open_stream, caplog, monkeypatch
+):
+    monkeypatch.setattr("recordio._prefetch._MANY_REQUESTS", 9)
+    recordio.pack(DATA[:80], public_url, shards=2, storage_options=s3.options)
+    assert len(ids(open_stream(public_url, window=80, world_size=2, rank=0))) == 40
+    (warning,) = caplog.messages
+    assert "Pack smaller shards" in warning
+
+
+def test_a_state_moves_between_disk_and_store_and_world_sizes(open_stream, local):
+    seen, state = [], None
+    for path, ranks, steps in ((URL, 2, 13), (local, 5, 3), (URL, 3, None)):
+        earlier = state
+        for rank in range(ranks):
+            with loader_of(open_stream(path), world_size=ranks, rank=rank) as loader:
+                if earlier:
+                    loader.load_state_dict(earlier)
+                seen += epoch(itertools.islice(loader, steps))
+                state = loader.state_dict()
     assert sorted(seen) == list(range(800))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from loader._arguments import flag, optional_seed, whole_number
 from loader._epochs import EpochCounter
 from loader._order import Lookup, Order, cut_batches
-from loader._ranks import Share, given_world, job_world
+from loader._ranks import Share, World, given_world, job_world
 from loader._view import rendered
 from loader._worker_info import get_worker_info
 from loader.dataset._base import StreamDataset
@@ -38,6 +38,8 @@ class RecordStream(EpochCounter, StreamDataset):
     machine's ranks share. It exceeds `cache_size` by no more than the shards in use. The other
     arguments are RecordDataset's.
     """
+
+    _senders_world = World(1, 0)  # That of the process which pickled this copy.
 
     def __init__(
         self,
@@ -70,6 +72,15 @@ class RecordStream(EpochCounter, StreamDataset):
         self.seed = optional_seed(seed)
         self._window = None if window is None else whole_number("window", window, 1)
         self._given_world = given_world(world_size, rank)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_senders_world": job_world()}
+
+    def _world(self) -> World:
+        world = self._given_world or job_world()
+        if self._given_world is None and world.size == 1 and get_worker_info():
+            return self._senders_world  # A spawned worker has not joined its rank's process group.
+        return world
 
     @property
     def fingerprint(self) -> str:
@@ -119,7 +130,7 @@ class RecordStream(EpochCounter, StreamDataset):
 
     def __iter__(self) -> Iterator[Any]:
         """This rank's samples. In a worker of torch's DataLoader, that worker's part of them."""
-        order, world = self._order(self.shuffle), self._given_world or job_world()
+        order, world = self._order(self.shuffle), self._world()
         share = Share(order.size, (), world, contiguous=True)
         seed, start, stop = self.seed or 0, 0, share.length
         if worker := get_worker_info():

@@ -39,7 +39,9 @@ class Client:
         self._options = dict(storage_options)
         self._retries = self._options.pop("retries", _RETRIES)
         if type(self._retries) is not int or self._retries < 0:
-            raise ValueError(f"retries in storage_options must be 0 or more, not {self._retries!r}")
+            raise StorageError(
+                f"retries in storage_options must be a whole number from 0, not {self._retries!r}"
+            )
         environment = [item for item in os.environ.items() if item[0].startswith(("AWS", "GOOGLE"))]
         settings = repr((self.kind.module, self._options, sorted(environment)))
         self._identity = hashlib.sha256(settings.encode(errors="replace")).hexdigest()

@@ -15,6 +15,7 @@ import recordio
 from recordio._index import SKIPPED_NAME, Index, load_index
 from recordio._packing.cutting import DEFAULT_SHARD_SIZE
 from recordio._storage import open_folder
+from recordio._storage.urls import scheme_of
 
 from ..options import storage_option, to_size
 from ..terminal import counted, format_size, printable
@@ -128,6 +129,14 @@ def _class_lines(class_map: Sequence[tuple[int, str]]) -> list[str]:
     return [f"{counted(len(class_map), 'class', 'classes')}:", *lines]
 
 
+def _refuse_urls(sources: str | Sequence[str]) -> None:
+    for source in [sources] if isinstance(sources, str) else sources:
+        if scheme := scheme_of(source) or scheme_of(source.partition("=")[2]):
+            raise click.UsageError(  # The URL is not repeated, as it may hold a password.
+                f"only OUT may be a URL. Download or mount the {scheme}:// input first"
+            )
+
+
 def _default_workers() -> int:
     usable = getattr(os, "sched_getaffinity", None)
     cores = len(usable(0)) if usable else os.cpu_count() or 1
@@ -190,6 +199,7 @@ def pack_options(*, shuffle: bool) -> Callable[[Command], Command]:
     def decorate(function: Command) -> Command:
         @functools.wraps(function)
         def command(**values: Any) -> None:
+            _refuse_urls(values.get("src", ()))
             shared = values.keys() & {field.name for field in dataclasses.fields(PackOptions)}
             options = PackOptions(**{name: values.pop(name) for name in shared})
             function(options=options, **values)
