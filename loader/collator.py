@@ -116,7 +116,7 @@ def _ragged(path: Path, what: str, found: Sequence[Any]) -> ValueError:
 
 
 def _holds_numbers(lists: Sequence[Any]) -> bool:
-    return all(isinstance(item, _NUMBERS) for items in lists for item in items[:1])
+    return all(isinstance(item, _NUMBERS) for items in lists for item in items)
 
 
 def _numbers(values: Sequence[Any], path: Path) -> NDArray[Any]:

@@ -147,3 +147,10 @@ def test_real_coco_files(public_data):
         ]
         boxes[:, 2:] -= boxes[:, :2]
         assert items and boxes.tolist() == [item["bbox"] for item in items]
+
+
+def test_padding_leaves_the_sizes_in_info_as_numbers(coco):
+    dataset = COCO(*coco, True, order=("boxes", "info"))
+    ((boxes, (heights, _, names)),) = DataLoader(dataset, batch_size=2, collator=Collator("pad"))
+    assert boxes.shape == (2, 1, 4) and heights.tolist() == [20, 20]
+    assert list(names) == ["2.jpg", "9.jpg"]
