@@ -12,7 +12,7 @@ from recordio_tools.cli import main
 
 MODULES = (
     *("recordio", "loader", "loader.collator", "loader.dataloader", "loader.dataset"),
-    *("loader.oneflow", "loader.sampler", "loader.transform"),
+    *("loader.oneflow", "loader.oneflow.image", "loader.sampler", "loader.transform"),
 )
 PACKAGES = ("recordio", "loader")
 
