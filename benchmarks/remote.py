@@ -2,9 +2,10 @@
 
     python benchmarks/remote.py --images PHOTOS
 
-PHOTOS has a folder for each class. SeaweedFS's `weed` must be on PATH. The server and the proxy
-that delays it run on this machine, so they take their processor time from the loader. Each first
-epoch opens the stream anew with an empty cache; local epochs read from the page cache.
+PHOTOS has a folder for each class. SeaweedFS's `weed` must be on PATH. It needs Linux. The server
+and the proxy that delays it stand for other machines, so they get a quarter of the cores, at least
+one, and the loader the rest for local and remote epochs alike. Each first epoch opens the stream
+anew with an empty cache; local epochs read from the page cache.
 """
 
 from __future__ import annotations
@@ -128,7 +129,8 @@ def measure(
 ) -> None:
     parts = sorted(packed.glob("part-?????"))
     sizes = [part.stat().st_size + part.with_suffix(".idx").stat().st_size for part in parts]
-    print(f"{len(parts)} shards, {sum(sizes) / 1e6:,.0f} MB, {workers} workers")
+    cores = len(os.sched_getaffinity(0))
+    print(f"shards: {len(parts)}, MB: {sum(sizes) / 1e6:,.0f}, workers: {workers}, cores: {cores}")
     cache = packed.parent / "cache"
     remote = {"storage_options": options, "cache_dir": cache, "cache_size": 2 * sum(sizes)}
 
@@ -136,8 +138,9 @@ def measure(
     RecordStream(URL, storage_options=options)  # Imports and the client are made once a process.
     ratios = []
     for run in range(runs):
-        shutil.rmtree(cache, ignore_errors=True)
         local = epoch_rate(packed, workers, run)
+        # Only now, or a virtual machine would hand the freed pages back to its host meanwhile.
+        shutil.rmtree(cache, ignore_errors=True)
         first = epoch_rate(URL, workers, run, **remote)
         ratios.append(first / local)
         print(
@@ -161,13 +164,25 @@ def measure(
     )
 
 
+def split_cores(are_shared: bool) -> tuple[list[int], list[int]]:
+    """The server's cores and the loader's."""
+    cores = sorted(os.sched_getaffinity(0))
+    if are_shared or len(cores) == 1:
+        return cores, cores
+    count = max(len(cores) // 4, 1)
+    return cores[:count], cores[count:]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--images", type=Path, required=True)
     parser.add_argument("--copies", type=int, default=20, help="of the images, in the dataset")
     parser.add_argument("--shard-size", default="16MB")
     parser.add_argument("--delay", type=float, default=0.03, help="seconds added to a request")
-    parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--workers", type=int, help="by default one for each of the loader's cores")
+    parser.add_argument(
+        "--shared-cores", action="store_true", help="run server, proxy and loader on every core"
+    )
     parser.add_argument("--runs", type=int, default=3)
     arguments = parser.parse_args()
     if shutil.which("weed") is None:
@@ -176,6 +191,8 @@ def main() -> None:
         packed = pack_photos(
             arguments.images, arguments.copies, arguments.shard_size, Path(scratch)
         )
+        server_cores, loader_cores = split_cores(arguments.shared_cores)
+        os.sched_setaffinity(0, server_cores)  # Children inherit it.
         with (
             S3Server(server_folder) as server,
             slow_endpoint(server.port, arguments.delay) as (endpoint, shard_requests),
@@ -183,7 +200,9 @@ def main() -> None:
             for path in packed.iterdir():
                 server.files.put_file(str(path), f"{URL}/{path.name}")
             options = {**server.options, "endpoint_url": endpoint}
-            measure(packed, options, shard_requests, arguments.runs, arguments.workers)
+            os.sched_setaffinity(0, loader_cores)
+            workers = len(loader_cores) if arguments.workers is None else arguments.workers
+            measure(packed, options, shard_requests, arguments.runs, workers)
 
 
 if __name__ == "__main__":

@@ -200,6 +200,9 @@ class Prefetcher:
     def _save(self, shard: Shard, suffix: str, size: int) -> str:
         digest, path = hashlib.sha256(), self._cache.path(f"{shard.sha256}{suffix}.tmp")
         with self._cache.reporting(), open(path, "r+b", buffering=0) as file:
+            if sys.platform == "linux":  # Blocks that are allocated at once are cheaper to fill.
+                with contextlib.suppress(OSError):
+                    os.posix_fallocate(file.fileno(), 0, size)
             for chunk in self._chunks(shard.name + suffix, size):
                 digest.update(chunk)
                 rest = memoryview(chunk)
