@@ -14,7 +14,8 @@ from loader._arguments import runs_only_our_code
 from loader._epochs import set_epoch_within
 from loader._random import Draws, globals_restored, scope, seed_globals
 from loader._ranks import World
-from loader._schedule import StreamReader, Task, WorkerTurn
+from loader._schedule import Task, WorkerTurn
+from loader._stream_reader import StreamReader, copied
 from loader._view import clock, rendered
 from loader._worker_info import WorkerInfo, become_worker, get_worker_info
 from loader.collator import Collator
@@ -96,8 +97,12 @@ class Batcher:
             scope.draws = previous
 
     def _make(self, task: Task, epoch_key: int, batch_draws: Draws, watch: _Stopwatch) -> Made:
+        attempt = task
+        if self._skips and task.samples is not None and not self.is_all_ours:
+            # A transform may change them in place, and a second try must start from the same.
+            attempt = task._replace(samples=copied(task.samples))
         try:
-            batch = self._whole(task, epoch_key, batch_draws, watch)
+            batch = self._whole(attempt, epoch_key, batch_draws, watch)
         except Exception as error:
             if not self._is_skippable(error):
                 raise

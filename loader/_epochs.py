@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from numbers import Integral
 from typing import Any
 
 from loader._arguments import whole_number
@@ -51,9 +52,9 @@ class EpochWatch:
             request = self._holder._request
             is_new, self._seen = request is not self._seen, request
             return request[0] if request and is_new else None
-        epoch = getattr(self._holder, "epoch", None)
+        epoch = getattr(self._holder, "epoch", getattr(self._holder, "_epoch", None))
         is_new, self._seen = epoch != self._seen, epoch
-        return epoch if isinstance(epoch, int) and is_new else None
+        return int(epoch) if is_new and isinstance(epoch, Integral) and int(epoch) >= 0 else None
 
     def tell(self, epoch: int) -> None:
         """Set the epoch of a source that the loader is about to iterate."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import numbers
+import sys
 from typing import Any
 
 import numpy as np
@@ -49,4 +50,14 @@ def fingerprint_of(dataset: Any) -> str:
         length = len(dataset)
     except TypeError:
         length = None
-    return digest(dataset, length, *getattr(dataset, "tensors", ()))
+    return digest(dataset, length, *getattr(dataset, "tensors", ()), *_members(dataset))
+
+
+def _members(dataset: Any) -> list[Any]:
+    """What tells one of torch's subsets or concatenations from another."""
+    data = sys.modules.get("torch.utils.data")
+    if data and isinstance(dataset, data.Subset):
+        return [fingerprint_of(dataset.dataset), np.asarray(dataset.indices)]
+    if data and isinstance(dataset, data.ConcatDataset):
+        return list(map(fingerprint_of, dataset.datasets))
+    return []

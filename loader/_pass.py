@@ -113,8 +113,10 @@ class Pass:
 
     def _submit(self) -> None:
         while self._steps is not None and len(self._pending) < self._workers.depth:
+            start = perf_counter()
             try:
                 task, after = next(self._steps)
+                self._stats.seconds[STAGES.index("read")] += perf_counter() - start
             except Exception as error:
                 self._steps = None
                 self._failure = None if isinstance(error, StopIteration) else error
@@ -146,6 +148,9 @@ class Pass:
         self._progress.is_claimed = False
         self._stop.detach()
         self._workers.give_back(self._pool)
+
+    def holds(self, progress: Progress) -> bool:
+        return self._progress is progress
 
     def close(self) -> None:
         self._stop()

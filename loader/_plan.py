@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,6 +39,8 @@ class Sampling:
     drop_last: bool
     world: World | None
     stream_workers: int  # How many workers each read the stream; 0 where this process does.
+    has_seed: bool
+    marks_padding: bool
 
 
 @dataclass
@@ -46,6 +50,21 @@ class Plan:
     sampler: Any
     batch_size: int | None
     seed: int | None = None  # The sampler's or the stream's own.
+    follows_job: bool = False  # The loader splits the epoch, and no argument named the world.
+    length: int | None = None  # The dataset's, where the order was made for that.
+
+    def check_unchanged(self) -> None:
+        """An order that no longer fits would leave samples out, or give them to every rank."""
+        if self.length is not None and len(self.source) != self.length:
+            raise RuntimeError(
+                f"the dataset had {self.length} samples when the loader was made, and has "
+                f"{len(self.source)} now; make a new DataLoader"
+            )
+        if self.follows_job and self.schedule.world.size == 1 and job_world().size > 1:
+            raise RuntimeError(
+                "this loader was made before the job's ranks were known, so each would take every "
+                "sample; make it after init_process_group, or pass world_size and rank"
+            )
 
 
 def make_plan(dataset: Any, how: Sampling) -> Plan:
@@ -78,15 +97,16 @@ def _stream_plan(stream: Any, how: Sampling) -> Plan:
         world = _agreed_world(how.world, stream._given_world)
         order = stream._order(stream.shuffle or bool(how.shuffle))
         schedule: Schedule = OrderSchedule(stream, world, order, batching)
-        return Plan(schedule, stream._records, sampler, batching.size, stream.seed)
+        follows_job = not (how.world or stream._given_world)
+        return Plan(schedule, stream._records, sampler, batching.size, stream.seed, follows_job)
     if how.shuffle:
         raise ValueError("a stream of your own cannot be shuffled; shuffle it in its __iter__")
     world = how.world or job_world()
+    splits = _loader_splits(stream, how)
     if how.stream_workers:
         schedule = ParallelStreamSchedule(stream, world, batching, how.stream_workers)
     else:
-        # Streams written for PyTorch split themselves, so only an explicit world splits them.
-        schedule = StreamSchedule(stream, world, how.world is not None, batching)
+        schedule = StreamSchedule(stream, world, splits, batching)
     return Plan(schedule, stream, sampler, batching.size)
 
 
@@ -114,11 +134,18 @@ def _indexed_plan(dataset: Any, how: Sampling) -> Plan:
     if batching is not None:
         world = _agreed_world(how.world, inner._given_world)
         schedule = OrderSchedule(inner, world, inner._order(), batching, endless)
-        return Plan(schedule, dataset, shown, batching.size, inner.seed)
-    # Samplers written for PyTorch split themselves, so only an explicit world splits them.
-    innermost = _innermost(sampler)
-    splits = how.world is not None and getattr(innermost, "world_size", 1) == 1
-    splits = splits and getattr(innermost, "num_replicas", 1) == 1
+        follows_job = not how.world and (how.sampler is None or not inner._given_world)
+        length = len(dataset) if inner.dataset is dataset else None
+        return Plan(schedule, dataset, shown, batching.size, inner.seed, follows_job, length)
+    *_, innermost = _layers(sampler)
+    splits = _loader_splits(sampler, how)
+    is_random = isinstance(innermost, MapSampler) and type(innermost) is not SequentialSampler
+    if how.has_seed and is_random and innermost.seed is None:
+        warnings.warn(
+            f"the loader's seed does not reach this {type(innermost).__name__}, which is wrapped "
+            "or subclassed, so it changes only the augmentation. Give the sampler a seed too.",
+            stacklevel=4,
+        )
     world = how.world or getattr(innermost, "_given_world", None) or job_world()
     replayed = SamplerSchedule(sampler, type(innermost).__name__, world, splits, how.drop_last)
     size, seed = getattr(sampler, "batch_size", None), getattr(innermost, "seed", None)
@@ -136,6 +163,37 @@ def _unwrapped(sampler: Any) -> tuple[Any, Batching | None]:
     return sampler, None
 
 
-def _innermost(sampler: Any) -> Any:
-    inner = getattr(sampler, "sampler", None)
-    return sampler if inner is None else _innermost(inner)
+def _layers(source: Any) -> Iterator[Any]:
+    """A sampler or stream, then each sampler within it."""
+    yield source
+    if (inner := getattr(source, "sampler", None)) is not None:
+        yield from _layers(inner)
+
+
+def _own_world(layer: Any) -> tuple[Any, Any]:
+    """The size and rank that a sampler or stream says it splits itself by."""
+    if isinstance(layer, RecordStream):
+        return layer._world()
+    size = getattr(layer, "num_replicas", None) or getattr(layer, "world_size", 1)
+    return size if isinstance(size, int) else 1, getattr(layer, "rank", None)
+
+
+def _loader_splits(source: Any, how: Sampling) -> bool:
+    """Code written for PyTorch splits itself, so only an explicit world splits a user's."""
+    for layer in _layers(source):
+        size, rank = _own_world(layer)
+        if size <= 1:
+            continue
+        split = f"{type(layer).__name__} splits itself among {size} ranks"
+        if how.world and (size != how.world.size or rank not in (None, how.world.rank)):
+            raise ValueError(
+                f"the loader has {how.world}, but {split}, as rank {rank}; "
+                "give only one of them a world, or both the same"
+            )
+        if how.marks_padding:
+            raise ValueError(
+                f"validity_mask cannot tell which samples are repeats, because {split}. Give it "
+                "a world of one and the loader world_size and rank, or use a built-in sampler."
+            )
+        return False
+    return how.world is not None

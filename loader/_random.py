@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from loader._fingerprint import digest
 from recordio._shuffle import GOLDEN_GAMMA
 
 _MASK = (1 << 64) - 1
@@ -78,6 +79,13 @@ def seed_globals(key: int) -> None:
     np.random.seed([key >> 32, key & 0xFFFFFFFF, 1])
     if torch := sys.modules.get("torch"):
         torch.default_generator.manual_seed(key)
+
+
+def globals_digest() -> str:
+    """Changes when anything draws from those generators."""
+    torch = sys.modules.get("torch")
+    states = hash(random.getstate()[1]), np.random.get_state(), torch and torch.get_rng_state()
+    return digest(*states)
 
 
 @contextlib.contextmanager

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import sys
+import warnings
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,11 +16,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loader._epochs import EpochWatch
+from loader._fingerprint import digest
 from loader._order import Order, batch_count, cut_batches
-from loader._random import Draws, scope
+from loader._random import Draws, globals_digest
 from loader._ranks import Share, Taken, World
+from loader._stream_reader import StreamReader, copied
+from loader.sampler import BatchSampler
 from loader.sampler._base import as_batch
 from recordio._shuffle import Indices, derive_key
+
+_TRACED_SAMPLES = 16
 
 
 @dataclass(frozen=True)
@@ -27,7 +34,7 @@ class Cursor:
 
     epoch: int = 0
     taken: Taken = ()
-    # For a user's sampler: the rank, and a checksum of the indices that it has yielded there.
+    # The rank, and a checksum of a user's sampler's indices, or stream's first samples, there.
     trace: tuple[int, int] | None = None
 
     def split(self, ranks: int) -> tuple[Taken, int]:
@@ -129,6 +136,7 @@ class _IteratedSchedule(Schedule):
         self._name = name
         self._sharers = world.size if splits else 1
         self._view = 0 if splits else world.rank  # Ranks with the same view see the same items.
+        self._was_started = False
 
     def describe(self) -> str:
         if self._sharers == self.world.size:
@@ -143,7 +151,30 @@ class _IteratedSchedule(Schedule):
             return positions, np.ones(len(items), bool), items
         if places is None:
             places = np.arange(rank, -(-len(items) // ranks) * ranks, ranks)
-        return seen + places, places < len(items), [items[at % len(items)] for at in places]
+        own = [items[at] if at < len(items) else copied(items[at % len(items)]) for at in places]
+        return seen + places, places < len(items), own
+
+    @contextlib.contextmanager
+    def _first_read(self) -> Iterator[None]:
+        """Notices a source that ranks may each see in another order."""
+        before = self._sharers > 1 and globals_digest()
+        yield
+        if before and before != globals_digest():
+            warnings.warn(
+                f"{self._name} draws from a global random generator, so ranks lose and repeat "
+                "samples unless they all have it in one state. Use a built-in sampler, or draw "
+                "from a seed and the epoch given to a set_epoch method.",
+                stacklevel=2,
+            )
+
+    def _start(self, has_items: bool) -> None:
+        source = self._source.sampler if type(self._source) is BatchSampler else self._source
+        if self._was_started and not has_items and isinstance(source, Iterator):
+            raise ValueError(
+                f"this {self._name} was used up by an earlier pass. For several epochs, give the "
+                "loader an object whose __iter__ starts again."
+            )
+        self._was_started = True
 
     def _replay_error(self, cursor: Cursor) -> ValueError:
         return ValueError(
@@ -174,6 +205,10 @@ class SamplerSchedule(_IteratedSchedule):
     def steps(self, cursor: Cursor, seed: int, order_seed: int) -> Steps:
         self.watch.tell(cursor.epoch)
         batches = self._batches()
+        with self._first_read():
+            first = list(itertools.islice(batches, 1))
+        self._start(bool(first))
+        batches = itertools.chain(first, batches)
         seen = checksum = 0
         while seen < _seen_at(cursor) and (batch := next(batches, None)):
             seen, checksum = seen + len(batch), _traced(checksum, batch)
@@ -214,33 +249,38 @@ class StreamSchedule(_IteratedSchedule):
         self.watch.tell(cursor.epoch)
         draws = Draws(derive_key("stream", seed, cursor.epoch, self._view), cursor.epoch)
         reader, seen = StreamReader(self._source, draws), _seen_at(cursor)
-        if not all(reader.take(1) for _ in range(seen)):
-            raise self._replay_error(cursor)
-        count = self._batching.size * self._sharers
-        while items := reader.take(count):
+        count, checksum = self._batching.size * self._sharers, 0
+        with self._first_read():
+            items = reader.take(min(seen, _TRACED_SAMPLES) or count)
+        self._start(bool(items))
+        if seen:
+            checksum = _traced(0, list(map(digest, items)))
+            if len(items) + sum(len(reader.take(1)) for _ in range(seen - len(items))) < seen:
+                raise self._replay_error(cursor)
+            self._compare(cursor, checksum)
+            items = reader.take(count)
+        while items:
             self.watch.settle()
             if len(items) < count and self._batching.drop_last:
                 break
             positions, valid, samples = self._own(items, seen)
+            if seen < _TRACED_SAMPLES:
+                checksum = _traced(checksum, list(map(digest, items[: _TRACED_SAMPLES - seen])))
             seen += len(items)
             task = Task(seed, cursor.epoch, positions, valid, samples=samples)
-            yield task, Cursor(cursor.epoch, ((1, seen),))
+            yield task, Cursor(cursor.epoch, ((1, seen),), (self._view, checksum))
+            items = reader.take(count)
         self.watch.settle()
 
-
-class StreamReader:
-    """Takes samples from a stream, which has one generator for the epoch in `loader.rng()`."""
-
-    def __init__(self, stream: Iterable[Any], draws: Draws) -> None:
-        self._samples = itertools.chain(stream)  # It calls __iter__ only at the first `take`.
-        self._draws = draws
-
-    def take(self, count: int) -> list[Any]:
-        previous, scope.draws = scope.draws, self._draws
-        try:
-            return list(itertools.islice(self._samples, count))
-        finally:
-            scope.draws = previous
+    def _compare(self, cursor: Cursor, checksum: int) -> None:
+        # No error: a stream that adds unseeded noise in a fixed order looks the same, and is sound.
+        if cursor.trace and cursor.trace[0] == self._view and cursor.trace[1] != checksum:
+            warnings.warn(
+                f"{self._name} began this epoch with other samples than before the state was "
+                "saved. If its order has changed, the resumed epoch loses and repeats samples. "
+                "Draw from loader.rng(), and pass set_epoch on to any stream that it wraps.",
+                stacklevel=2,
+            )
 
 
 class WorkerTurn(NamedTuple):

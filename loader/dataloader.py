@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import numbers
 import weakref
 from collections.abc import Callable, Iterator, Mapping
@@ -25,6 +26,12 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 __all__ = ["DataLoader", "get_worker_info"]
+
+# Built into the schedule and the workers, which would not see a new value.
+_SETTINGS = frozenset({
+    "dataset", "sampler", "batch_sampler", "transform", "collator", "collate_fn", "batch_size",
+    "shuffle", "drop_last", "num_workers", "worker_type", "world_size", "rank",
+})  # fmt: skip
 
 
 class _OtherLoadersKeywords(TypedDict, total=False):
@@ -111,8 +118,10 @@ class DataLoader:
             drop_last,
             given_world(world_size, rank),
             self.num_workers if others.get("parallel_stream") else 0,
+            seed is not None,
+            flag("validity_mask", validity_mask),
         )
-        plan = make_plan(dataset, sampling)
+        self._plan = plan = make_plan(dataset, sampling)
         self.sampler, self.batch_size, self._schedule = plan.sampler, plan.batch_size, plan.schedule
         self.world_size, self.rank = plan.schedule.world
         seed = optional_seed(seed, others.get("generator"))
@@ -137,10 +146,18 @@ class DataLoader:
             persistent=others.get("persistent_workers", True),
         )
         cap = whole_number("max_skipped", max_skipped)
-        self._rules = Rules(timeout or None, cap, flag("validity_mask", validity_mask))
+        self._rules = Rules(timeout or None, cap, validity_mask)
         self._progress = Progress()
         self._stats = Stats()
         self._passes: weakref.WeakSet[Pass] = weakref.WeakSet()
+        self._loaded: Cursor | None = None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        is_fixed = name in _SETTINGS and "_loaded" in vars(self)
+        # A subclass may keep settings of its own under these names.
+        if is_fixed and type(self) is DataLoader:
+            raise AttributeError(f"{name} cannot be changed; make a new DataLoader")
+        super().__setattr__(name, value)
 
     def _choose_worker_type(self, wanted: str, batcher: Batcher, others: Mapping[str, Any]) -> str:
         one_of("worker_type", wanted, "auto", "thread", "process")
@@ -162,8 +179,15 @@ class DataLoader:
     def __iter__(self) -> Iterator[Any]:
         """Continue from a loaded state; otherwise start an epoch, after any that was left early."""
         self._follow_set_epoch()
+        self._plan.check_unchanged()
+        vars(self).pop("_fingerprint", None)  # A dataset may change between epochs.
         cursor = self._progress.cursor
-        if self._progress.is_claimed or self._progress.at_end:
+        if cursor is self._loaded and cursor.taken and not self._progress.at_end:
+            # No batch has come since the state was loaded, so this pass takes over from any other.
+            for other in list(self._passes):
+                if other.holds(self._progress):
+                    other.close()
+        elif self._progress.is_claimed or self._progress.at_end:
             cursor = Cursor(cursor.epoch + 1)
         progress = Progress(cursor, is_claimed=True)
         steps = self._schedule.steps(cursor, self._seed, self._order_seed)
@@ -182,12 +206,18 @@ class DataLoader:
         """Make the next pass that epoch. A state just loaded in that epoch keeps its place."""
         self._schedule.watch.requested()  # This call outdates any made on the sampler.
         cursor = self._progress.cursor
-        keeps_place = cursor.epoch == whole_number("epoch", epoch) and not self._progress.is_claimed
+        is_unused = cursor is self._loaded or not self._progress.is_claimed
+        keeps_place = cursor.epoch == whole_number("epoch", epoch) and is_unused
         self._progress = Progress(cursor if keeps_place else Cursor(int(epoch)))
 
     def _follow_set_epoch(self) -> None:
         if (epoch := self._schedule.watch.requested()) is not None:
             self.set_epoch(epoch)
+
+    @functools.cached_property
+    def _fingerprint(self) -> str:
+        """Kept, since it may hash whole arrays and a state may be saved at every step."""
+        return fingerprint_of(self.dataset)
 
     def state_dict(self) -> dict[str, Any]:
         """The point after the last delivered batch, as a small dict that JSON can hold.
@@ -196,14 +226,15 @@ class DataLoader:
         worker count, batch size and world size. A user's own are replayed up to that point.
         """
         self._follow_set_epoch()
-        names = fingerprint_of(self.dataset), self._schedule.describe()
+        names = self._fingerprint, self._schedule.describe()
         place = self._progress.cursor, self._progress.at_end
         return State(*names, self._seed, self._order_seed, *place).to_dict()
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Make the next pass go on from a saved point, with the saved seed."""
         state = parse_state(state_dict)
-        if state.dataset != fingerprint_of(self.dataset):
+        vars(self).pop("_fingerprint", None)
+        if state.dataset != self._fingerprint:
             raise ValueError(
                 "this state was saved from another dataset, or the dataset has changed since. "
                 "Open the same data, or start afresh, with set_epoch to keep the epoch."
@@ -216,6 +247,7 @@ class DataLoader:
         self._schedule.watch.requested()
         self._seed, self._order_seed = state.seed, state.order_seed
         self._progress = Progress(state.cursor, state.at_end)
+        self._loaded = state.cursor
 
     def stats(self) -> dict[str, Any]:
         """Totals since the loader was made, to show what is slow.

@@ -136,7 +136,12 @@ def fetch(dataset: Any, indices: Any, draws: Sequence[Draws | None]) -> list[Any
     keys = indices.tolist() if isinstance(indices, np.ndarray) else indices
     if _fetches_batches(type(dataset)):
         scope.draws = draws[0]
-        return list(dataset.__getitems__(keys))
+        batch = dataset.__getitems__(keys)
+        if isinstance(batch, Mapping):
+            raise TypeError(
+                f"{type(dataset).__name__}.__getitems__ gave a dict, not a list of samples"
+            )
+        return list(batch)
     samples = []
     for key, scope.draws in zip(keys, draws, strict=True):
         samples.append(dataset[key])
