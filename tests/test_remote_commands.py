@@ -6,7 +6,9 @@ import pytest
 from cli_runner import fail
 from click.testing import CliRunner
 from remote_data import contents
+from samples import jpeg
 
+import recordio
 from recordio_tools.cli import main
 
 pytest_plugins = ["remote_fixtures"]
@@ -60,6 +62,18 @@ def test_a_command_never_shows_credentials(proxy, command):
     assert result.exit_code == 1
     assert f"{proxy.url}/set" in result.output
     assert "hunter2" not in result.output
+
+
+def test_a_class_list_is_named_without_its_credentials(s3, public_url, tmp_path):
+    recordio.pack([{"class/label": 0}], public_url, classes=["cat"], storage_options=s3.options)
+    (tmp_path / "photos" / "dog").mkdir(parents=True)
+    (tmp_path / "photos" / "dog" / "a.jpg").write_bytes(jpeg(8, 8))
+    address = public_url.replace("s3:/", s3.url)
+    flag = f"--classes-from={address}?token=hunter2"
+    output = fail("pack", "images", tmp_path / "photos", tmp_path / "out", flag)
+    assert "'dog' is not among" in output
+    assert address in output
+    assert "hunter2" not in output
 
 
 @pytest.mark.parametrize("prefix", ["", "x="])

@@ -97,6 +97,12 @@ def parse_url(location: str, scheme: str) -> Url:
     return Url(scheme, host, path, userinfo, query)
 
 
+def shown(location: str) -> str:
+    """A path as it is, or a URL without its credentials."""
+    scheme = scheme_of(location)
+    return parse_url(location, scheme).public() if scheme in ("http", "https") else location
+
+
 def without_secrets(text: str, url: Url, options: Mapping[str, Any]) -> str:
     """A library's message, less whatever it repeats of the URL's credentials or the options."""
     text = _QUERY.sub(r"\1", _USERINFO.sub("", text))

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import click
 
+from recordio._storage.urls import shown
+
 from ..sources.class_list import read_classes
 from ..sources.images import LABEL_FIELD, from_folders
 from ..sources.label_table import NO_LABEL, TableReader
@@ -82,6 +84,6 @@ def images(
 
 def _labeller(classes_from: str | None, options: PackOptions) -> Labeller:
     if classes_from is not None:
-        return Labeller(read_classes(classes_from, options.storage_options), classes_from)
+        return Labeller(read_classes(classes_from, options.storage_options), shown(classes_from))
     base = options.appended_to()
     return Labeller(base.classes if base and LABEL_FIELD in base.fields else None)
