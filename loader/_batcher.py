@@ -222,7 +222,11 @@ class Batcher:
 
     def start_worker(self, count: int, seed: int, user_setup: Any, number: int) -> None:
         key = derive_key("worker", seed, self._world.rank, number)
-        become_worker(WorkerInfo(number, count, key >> 32, self._source), self.runs_in == "process")
+        # As in torch, workers share seed - id: streams shuffle by it before they split.
+        base = min(derive_key("worker", seed, self._world.rank, 0) >> 32, 2**32 - count)
+        become_worker(
+            WorkerInfo(number, count, base + number, self._source), self.runs_in == "process"
+        )
         if self.runs_in == "process":
             seed_globals(key)
         if user_setup is not None:

@@ -82,6 +82,11 @@ class Collator:
                     )
             return {key: self._collate([v[key] for v in values], (*path, key)) for key in first}
         if len(lengths := set(map(len, values))) > 1:
+            if not path:
+                raise ValueError(
+                    f"cannot stack the sample: it has lengths {sorted(lengths)[:8]}, and a list or "
+                    'tuple holds fields. If it is one value, make it an array, for Collator("pad").'
+                )
             raise _ragged(path, "lengths", sorted(lengths))
         names = getattr(first, "_fields", range(len(first)))
         columns = [
@@ -148,12 +153,23 @@ def _as_array(value: Any, path: Path) -> Any:
     return array
 
 
+def _common_dtype(dtypes: set[np.dtype[Any]], path: Path) -> np.dtype[Any]:
+    common: np.dtype[Any] = np.result_type(*dtypes)
+    # NumPy would round integers to floats, or write numbers out as text.
+    if len(dtypes) > 1:
+        kinds = {dtype.kind for dtype in dtypes}
+        if common.kind not in kinds or (common.kind in "SU" and len(kinds) > 1):
+            names = " and ".join(sorted(map(str, dtypes)))
+            raise TypeError(f"{_name(path)} mixes {names}; give it one dtype")
+    return common
+
+
 def _stack(arrays: list[Any], path: Path) -> NDArray[Any]:
     shapes = dict.fromkeys([array.shape for array in arrays])
     if len(shapes) > 1:
         raise _ragged(path, "shapes", list(shapes))
     (shape,), dtypes = shapes, {array.dtype for array in arrays}
-    batch = empty((len(arrays), *shape), np.result_type(*dtypes))
+    batch = empty((len(arrays), *shape), _common_dtype(dtypes, path))
     if View not in map(type, arrays) and shape and batch.size:
         np.concatenate(arrays, out=batch.reshape(-1, *shape[1:]))
         return batch
@@ -172,7 +188,7 @@ def _pad(arrays: list[NDArray[Any]], path: Path, value: Any) -> NDArray[Any]:
         shapes = list(dict.fromkeys(array.shape for array in shaped))
         raise ValueError(f"cannot pad {_name(path)}: its shapes differ in rank: {shapes}")
     shape = tuple(map(max, zip(*(array.shape for array in shaped), strict=True)))
-    batch = empty((len(arrays), *shape), np.result_type(*{array.dtype for array in shaped}))
+    batch = empty((len(arrays), *shape), _common_dtype({array.dtype for array in shaped}, path))
     if batch.dtype.kind in "iub" and np.array(value).astype(batch.dtype) != value:
         raise ValueError(f"pad_value {value!r} does not fit {_name(path)}, which is {batch.dtype}")
     batch[...] = value

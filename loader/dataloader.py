@@ -245,6 +245,8 @@ class DataLoader:
                 f"{self._schedule.describe()}. Sample in the same way, or start afresh."
             )
         self._schedule.watch.requested()
+        if state.seed != self._seed:
+            self._workers.close()  # Kept processes were told the old one.
         self._seed, self._order_seed = state.seed, state.order_seed
         self._progress = Progress(state.cursor, state.at_end)
         self._loaded = state.cursor

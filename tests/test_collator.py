@@ -68,3 +68,16 @@ def test_a_mismatch_names_the_field_and_the_shapes():
 def test_other_things_are_refused(values):
     with pytest.raises(TypeError, match="field 'v'"):
         Collator()([{"v": value} for value in values])
+
+
+@pytest.mark.parametrize("mode", ["stack", "pad"])
+@pytest.mark.parametrize("other", [np.array([2**63 + 1], np.uint64), np.array(["x"])])
+def test_dtypes_that_would_change_values_are_not_joined(mode, other):
+    with pytest.raises(TypeError, match="field 'y' mixes"):
+        Collator(mode)([{"y": np.array([1])}, {"y": other}])
+
+
+def test_ragged_samples_that_are_bare_lists_get_advice_that_works():
+    with pytest.raises(ValueError, match="make it an array"):
+        Collator("pad")([[1, 2], [1]])
+    assert Collator("pad")([np.array([1, 2]), np.array([1])]).tolist() == [[1, 2], [1, 0]]

@@ -9,7 +9,15 @@ import numpy as np
 import pytest
 from samples import ids, pack_numbers
 
-from loader import DataLoader, Infinite, MapSampler, RandomSampler, RecordStream, rng
+from loader import (
+    DataLoader,
+    Infinite,
+    MapSampler,
+    RandomSampler,
+    RecordStream,
+    get_worker_info,
+    rng,
+)
 
 WORKERS = [{}, {"num_workers": 2, "worker_type": "thread"}, {"num_workers": 2}]
 
@@ -209,3 +217,21 @@ def test_reading_a_stream_counts_as_reading():
     batches = DataLoader(time.sleep(0.01) or n for n in range(3))
     list(batches)
     assert batches.stats()["stage_seconds"]["read"] >= 0.03
+
+
+def test_a_wrapped_record_stream_splits_among_our_workers(tmp_path):
+    records = RecordStream(pack_numbers(tmp_path / "d", 21, shards=3), ["id"], shuffle=True)
+    with DataLoader(Stream(lambda: records), 4, num_workers=2, parallel_stream=True) as batches:
+        first, second = ids(batches), ids(batches)
+    assert first != second and sorted(first) == sorted(second) == list(range(21))
+
+
+def test_kept_workers_take_the_seed_of_a_loaded_state():
+    def make(seed):
+        return DataLoader([0], 1, lambda _: get_worker_info().seed, num_workers=1, seed=seed)
+
+    with make(1) as saved, make(2) as other:
+        state, expected = saved.state_dict(), flat(saved)
+        assert flat(other) != expected
+        other.load_state_dict(state)
+        assert flat(other) == expected
