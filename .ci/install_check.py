@@ -53,7 +53,7 @@ def oldest_dependencies():
     block = re.search(
         r"^dependencies = \[(.*?)\]", (ROOT / "pyproject.toml").read_text(), re.M | re.S
     )
-    return [f"{name}=={least}" for name, least in re.findall(r'"(.*)>=(.*)"', block[1])]
+    return [f"{name}=={least}.0.*" for name, least in re.findall(r'"(.*)>=(.*)"', block[1])]
 
 
 def main():

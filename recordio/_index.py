@@ -84,7 +84,13 @@ class Index:
             "classes": self.classes,
             "shards": [shard._asdict() for shard in self.shards],
         }
-        return json.dumps({**content, "checksum": _digest(content)}, indent=1) + "\n"
+        text = json.dumps({**content, "checksum": _digest(content)}, indent=1) + "\n"
+        if len(text) > _MAX_INDEX_BYTES:
+            raise RecordError(
+                f"the index of {len(self.shards):,} shards and {len(self.classes):,} classes would "
+                f"be over {_MAX_INDEX_BYTES >> 20} MiB. Use larger shards or fewer classes."
+            )
+        return text
 
 
 def _digest(content: object) -> str:
@@ -93,7 +99,11 @@ def _digest(content: object) -> str:
 
 def load_index(folder: Folder, name: str = INDEX_NAME) -> Index:
     """Raises FileNotFoundError where there is none."""
-    return parse_index(folder.read(name, 0, _MAX_INDEX_BYTES), folder.locate(name))
+    text = folder.read(name, 0, _MAX_INDEX_BYTES + 1)
+    if len(text) > _MAX_INDEX_BYTES:
+        cause = f"it is over the limit of {_MAX_INDEX_BYTES >> 20} MiB"
+        raise DamagedIndexError(folder.locate(name), cause)
+    return parse_index(text, folder.locate(name))
 
 
 def parse_index(text: str | bytes, location: str) -> Index:

@@ -147,3 +147,13 @@ def test_the_pixel_limit_holds_for_a_crop_of_a_packed_image(tmp_path, monkeypatc
     monkeypatch.setattr(recordio.limits, "image_pixels", 9999)
     with pytest.raises(recordio.ImageError, match="limits.image_pixels"):
         recordio.Reader(tmp_path)[0]["photo"].decode(crop=(0, 0, 8, 8))
+
+
+def test_an_index_over_its_limit_is_neither_written_nor_read(tmp_path):
+    with pytest.raises(recordio.RecordError, match="would be over 256 MiB"):
+        recordio.pack(numbered(1), tmp_path / "new", classes=["\0" * (45 << 20)])  # JSON: 6 each.
+    assert not (tmp_path / "new" / "index.json").exists()
+    with open(write(tmp_path / "old", numbered(1)) / "index.json", "ab") as file:
+        file.truncate(257 << 20)
+    with pytest.raises(recordio.RecordError, match="over the limit of 256 MiB"):
+        recordio.Reader(tmp_path / "old")
