@@ -35,10 +35,15 @@ class Blocks:
 
 
 def usage():
+    """A set and not counts, since what earlier tests left may wind down meanwhile."""
     gc.collect()
     process = psutil.Process()
-    shared = [m for m in process.memory_maps(grouped=False) if "recordio-batch" in m.path]
-    return threading.active_count(), len(process.children()), process.num_fds(), len(shared)
+    held = {*threading.enumerate(), *process.children()}
+    held |= {m.addr for m in process.memory_maps(grouped=False) if "recordio-batch" in m.path}
+    for descriptor in map(int, os.listdir("/dev/fd")):
+        with contextlib.suppress(OSError):  # That of the listing itself.
+            held.add((descriptor, os.fstat(descriptor).st_ino))
+    return held
 
 
 def is_gone(pid):
@@ -59,10 +64,10 @@ def test_processes_are_kept_across_epochs_until_closed():
     assert len(pids - {os.getpid()}) == 2
     assert worker_pids(batches) == pids
     batches.close()
-    assert usage() == before
+    assert usage() <= before
     assert len(worker_pids(batches) - pids) == 2
     del batches
-    assert usage() == before
+    assert usage() <= before
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -74,7 +79,7 @@ def test_abandoned_iterators_leave_nothing(kind):
         for _ in batches:
             break
     del _
-    assert usage() == before
+    assert usage() <= before
     assert psutil.Process().memory_info().rss < memory + 20e6
 
 
@@ -85,7 +90,7 @@ def test_a_closed_pass_does_not_look_finished(kind):
     iterator = iter(batches)
     next(iterator)
     batches.close()
-    assert usage() == before
+    assert usage() <= before
     with pytest.raises(RuntimeError, match="closed"):
         next(iterator)
 
@@ -111,7 +116,7 @@ def test_an_exception_keeps_its_type_and_traceback(kind):
     assert (seen, raised.value.code) == ([0, 1, 2, 3], 7)
     assert "in fail_on_five" in "".join(traceback.format_exception(raised.value))
     assert raised.value.__notes__ == ["while loading sample 5"]
-    assert usage() == before
+    assert usage() <= before
 
 
 def test_a_result_that_cannot_be_pickled_is_an_error():
@@ -128,7 +133,7 @@ def test_a_dead_worker_raises_while_another_is_waited_for():
     before = usage()
     with pytest.raises(RuntimeError, match="worker process 1 .*killed by signal 9"):
         list(DataLoader(range(4), transform=work, num_workers=2))
-    assert usage() == before
+    assert usage() <= before
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -139,7 +144,7 @@ def test_timeout(kind):
         list(DataLoader(range(2), transform=lambda _: release.wait(), **options))
     release.set()
     for thread in threading.enumerate():
-        if thread.name.startswith("recordio"):
+        if thread.name.startswith("recordio-worker"):
             thread.join()
 
 
@@ -225,4 +230,4 @@ def test_workers_end_with_their_parent(how):
 def test_a_short_soak(tmp_path, worker_type):
     with contextlib.closing(soak.rounds(tmp_path, worker_type)) as rounds:
         first, *_, last = (soak.usage() for _ in itertools.islice(rounds, 4))
-    assert [last[name] - first[name] for name in ("processes", "descriptors")] == [0, 0]
+    assert last["processes"] <= first["processes"] and last["descriptors"] <= first["descriptors"]
