@@ -34,12 +34,14 @@ class Blocks:
         return np.full(100_000, index, np.uint8), os.getpid()
 
 
+def shared_blocks():
+    return {m.addr for m in psutil.Process().memory_maps(False) if "recordio-batch" in m.path}
+
+
 def usage():
     """A set and not counts, since what earlier tests left may wind down meanwhile."""
     gc.collect()
-    process = psutil.Process()
-    held = {*threading.enumerate(), *process.children()}
-    held |= {m.addr for m in process.memory_maps(grouped=False) if "recordio-batch" in m.path}
+    held = {*threading.enumerate(), *psutil.Process().children(), *shared_blocks()}
     for descriptor in map(int, os.listdir("/dev/fd")):
         with contextlib.suppress(OSError):  # That of the listing itself.
             held.add((descriptor, os.fstat(descriptor).st_ino))
@@ -155,10 +157,10 @@ def test_without_shared_memory_batches_use_the_pipe():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 
-    mapped = usage()[3]
+    mapped = shared_blocks()
     with DataLoader(Blocks(), batch_size=3, num_workers=2, worker_init_fn=limit_files) as batches:
         blocks = [block for block, _ in batches]
-        assert usage()[3] == mapped
+        assert shared_blocks() <= mapped
     assert np.concatenate(blocks)[:, -1].tolist() == list(range(12))
     assert blocks[0].flags.writeable
 

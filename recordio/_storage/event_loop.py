@@ -36,6 +36,7 @@ class _Network:
 _network: _Network | None = None
 _starting = threading.Lock()
 _forking = threading.Lock()
+_forked = threading.Event()  # A new one for each fork, so that the next cannot prolong a pause.
 _inherited: list[_Network | None] = []  # Collecting these would close the parent's connections.
 
 
@@ -87,17 +88,23 @@ def _at_exit() -> None:
 
 def _before_fork() -> None:
     # Stopped between two steps, the thread holds no lock of OpenSSL or of the import system.
+    global _forked
     _forking.acquire()
+    forked = _forked = threading.Event()
     if _network is not None and threading.current_thread() is not _network.thread:
         paused = threading.Event()
 
         def pause() -> None:
             paused.set()
-            with _forking:
-                pass
+            forked.wait()
 
         _network.loop.call_soon_threadsafe(pause)
         paused.wait(2)
+
+
+def _in_parent() -> None:
+    _forked.set()
+    _forking.release()
 
 
 def _in_child() -> None:
@@ -107,6 +114,4 @@ def _in_child() -> None:
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_before_fork, after_in_parent=lambda: _forking.release(), after_in_child=_in_child
-    )
+    os.register_at_fork(before=_before_fork, after_in_parent=_in_parent, after_in_child=_in_child)
