@@ -62,7 +62,7 @@ class Index:
         """The number of each shard's first record, then the total."""
         return [0, *itertools.accumulate(shard.records for shard in self.shards)]
 
-    @property
+    @functools.cached_property
     def records(self) -> int:
         return self.starts[-1]
 

@@ -21,6 +21,7 @@ from shard_files import (
 )
 
 import recordio
+from recordio._native import kernels
 
 RECORDS = numbered(100)
 
@@ -181,3 +182,14 @@ def test_real_photos_pack_small_and_come_back(public_data, tmp_path):
     assert read_all(tmp_path) == recordio.Reader(tmp_path).read(range(len(paths))) == records
     size = sum(path.stat().st_size for path in tmp_path.iterdir())
     assert 0 < size <= 1.05 * sum(path.stat().st_size for path in paths)
+
+
+@pytest.mark.skipif(kernels is None, reason="only the extension maps shards")
+def test_the_native_checksum_agrees_at_every_size(tmp_path):
+    sizes = [*range(2200), *range(2200, 40_000, 997)]
+    records = [{"data": np.random.default_rng(size).bytes(size)} for size in sizes]
+    recordio.pack(records, tmp_path)
+    reader = recordio.Reader(tmp_path)
+    assert reader[0] == records[0]
+    (tmp_path / "part-00000").unlink()  # A failed native read can no longer be repeated.
+    assert list(reader) == records

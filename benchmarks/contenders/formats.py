@@ -51,7 +51,7 @@ def webdataset_epochs(job: Job) -> Epoch:
     return torch_epochs(job, dataset.map(decode), collate_fn=stack)
 
 
-def litdata_dataset(job: Job, **options: Any) -> Any:
+def litdata_dataset(job: Job, chunk: str = "64MB", **options: Any) -> Any:
     for name in (
         "LITDATA_CACHE_DIR",
         "DATA_OPTIMIZER_CACHE_FOLDER",
@@ -65,14 +65,14 @@ def litdata_dataset(job: Job, **options: Any) -> Any:
             job.__getitem__,
             list(range(len(job))),
             str(folder),
-            chunk_bytes="64MB",
+            chunk_bytes=chunk,
             num_workers=WORKERS,
             start_method="fork",
             keep_data_ordered=True,
             verbose=False,
         )
 
-    return litdata.StreamingDataset(str(job.pack("litdata", write)), **options)
+    return litdata.StreamingDataset(str(job.pack(f"litdata-{chunk}", write)), **options)
 
 
 def litdata_epochs(job: Job) -> Epoch:
@@ -85,7 +85,8 @@ def litdata_epochs(job: Job) -> Epoch:
 
 
 def litdata_random(job: Job) -> Read:
-    return litdata_dataset(job, batch_decode=0).__getitem__
+    # It slows severalfold once random reads span more than a few chunks.
+    return litdata_dataset(job, "1GB", batch_decode=0).__getitem__
 
 
 def mosaic_dataset(job: Job, **options: Any) -> Any:

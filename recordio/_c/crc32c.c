@@ -3,16 +3,27 @@
 
 #define POLYNOMIAL 0x82F63B78u
 #define LANE 256
+#define BLOCK 256
 
 static uint32_t byte_table[8][256];
 /* What LANE zero bytes do to each byte of a CRC. This joins lanes that ran side by side. */
 static uint32_t lane_table[4][256];
+/* What moves the low and the high half of 16 bytes on by a BLOCK. */
+static uint32_t fold_factors[2];
+
+static uint32_t power_of_x(int exponent) {
+    uint32_t power = 0x80000000u;
+    while (exponent--) power = power >> 1 ^ (power & 1 ? POLYNOMIAL : 0);
+    return power;
+}
 
 INLINE uint32_t step_byte(uint32_t crc, uint8_t byte) {
     return crc >> 8 ^ byte_table[0][(crc ^ byte) & 255];
 }
 
 void crc32c_init(void) {
+    fold_factors[0] = power_of_x(8 * BLOCK + 31);
+    fold_factors[1] = power_of_x(8 * BLOCK - 33);
     for (uint32_t byte = 0; byte < 256; byte++) {
         uint32_t crc = byte;
         for (int bit = 0; bit < 8; bit++) crc = crc >> 1 ^ (crc & 1 ? POLYNOMIAL : 0);
@@ -48,9 +59,8 @@ INLINE uint64_t move_word(uint8_t *target, const uint8_t *source, size_t at) {
 }
 
 /* A step takes three cycles but one can start in each, so three lanes run at once. */
-INLINE uint32_t copy_with(uint64_t (*step)(uint64_t, uint64_t), uint8_t *target,
+INLINE uint32_t copy_with(uint64_t (*step)(uint64_t, uint64_t), uint64_t crc, uint8_t *target,
                           const uint8_t *source, size_t size) {
-    uint64_t crc = 0xFFFFFFFF;
     size_t at = 0;
     for (; size - at >= 3 * LANE; at += 3 * LANE) {
         if (size - at >= 15 * LANE)
@@ -77,14 +87,37 @@ SSE42 static inline uint64_t step_word_sse42(uint64_t crc, uint64_t word) {
     return _mm_crc32_u64(crc, word);
 }
 
-SSE42 static uint32_t copy_sse42(uint8_t *target, const uint8_t *source, size_t size) {
-    return copy_with(step_word_sse42, target, source, size);
+SSE42 static uint32_t copy_sse42(uint32_t crc, uint8_t *target, const uint8_t *source, size_t size) {
+    return copy_with(step_word_sse42, crc, target, source, size);
+}
+
+/* Folds each block onto the next by carry-less multiplication, which keeps the remainder. What is
+   left is one block with the CRC of all of them. Needs a block or more. */
+__attribute__((target("sse4.2,avx512f,vpclmulqdq")))
+static uint32_t copy_avx512(uint8_t *target, const uint8_t *source, size_t size) {
+    __m512i factors = _mm512_broadcast_i32x4(_mm_set_epi64x(fold_factors[1], fold_factors[0]));
+    __m512i carried[BLOCK / 64] = {_mm512_maskz_set1_epi32(1, -1)}, folded[BLOCK / 64] = {0};
+    size_t at = 0;
+    for (; size - at >= BLOCK; at += BLOCK)
+        for (int i = 0; i < BLOCK / 64; i++) {
+            if (size - at >= 13 * BLOCK) __builtin_prefetch(source + at + 12 * BLOCK + 64 * i);
+            __m512i data = _mm512_loadu_si512(source + at + 64 * i);
+            _mm512_storeu_si512(target + at + 64 * i, data);
+            folded[i] = carried[i] ^ data;
+            carried[i] = _mm512_clmulepi64_epi128(folded[i], factors, 0x00) ^
+                         _mm512_clmulepi64_epi128(folded[i], factors, 0x11);
+        }
+    uint64_t crc = 0;
+    for (size_t i = 0; i < BLOCK; i += 8) crc = _mm_crc32_u64(crc, load64((uint8_t *)folded + i));
+    return copy_sse42(crc, target + at, source + at, size - at);
 }
 #endif
 
 uint32_t crc32c_copy(uint8_t *target, const uint8_t *source, size_t size) {
 #ifdef X86
-    if (__builtin_cpu_supports("sse4.2")) return copy_sse42(target, source, size);
+    if (size >= 4 * BLOCK && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("vpclmulqdq"))
+        return copy_avx512(target, source, size);
+    if (__builtin_cpu_supports("sse4.2")) return copy_sse42(UINT32_MAX, target, source, size);
 #endif
-    return copy_with(step_word_by_table, target, source, size);
+    return copy_with(step_word_by_table, UINT32_MAX, target, source, size);
 }
