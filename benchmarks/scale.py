@@ -54,7 +54,9 @@ def packed_photos(images: Path, work: Path, times: int) -> Path:
     folder = work / f"packed-{images.name}-x{times}"
     if not (folder / "index.json").exists():
         command = ["pack", "images", repeated(images, work, times), folder, "--shard-size=64MB"]
-        subprocess.run([sys.executable, "-m", "recordio_tools", *command], check=True)
+        subprocess.run(
+            [sys.executable, "-m", "recordio_tools", *command], check=True, capture_output=True
+        )
     return folder
 
 
@@ -180,7 +182,8 @@ def gil(images: Path, work: Path) -> None:
         time.sleep(2)
         for only in (["--gil"], ["--idle"]):
             profile = work / f"profile{only[0]}.txt"
-            options = f"--pid={loading.pid} -d 30 -r 500 -f raw -o {profile}".split()
+            # Pausing the process for each look would leave it waiting with the GIL in hand.
+            options = f"--pid={loading.pid} --nonblocking -d 30 -r 500 -f raw -o {profile}".split()
             subprocess.run(["py-spy", "record", *options, *only], check=True, capture_output=True)
             lines = profile.read_text().splitlines()
             counts.append({line.rpartition(" ")[0]: int(line.rpartition(" ")[2]) for line in lines})
