@@ -58,6 +58,7 @@ PEERS: dict[str, dict[str, Callable[[Job], Any]]] = {
         "dali_noaa": partial(native.dali_train, antialias=False),
         "ffcv": partial(native.ffcv_train, original=False),
         "ffcv_orig": partial(native.ffcv_train, original=True),
+        "torch": pytorch.torch_train,
     },
     "antialias": {
         "recordio": partial(ours.epochs, antialias=True),
@@ -93,6 +94,7 @@ PEERS: dict[str, dict[str, Callable[[Job], Any]]] = {
     "random": {
         "recordio": ours.random_reads,
         "recordio_unverified": partial(ours.random_reads, verify=False),
+        "recordio_bytes": partial(ours.random_reads, copies=True),
         "pread": plain.pread_random,
         "array_record": formats.array_record_random,
         "granular": formats.granular_random,

@@ -36,6 +36,11 @@ class Image:
         self.height = header.height
 
     @property
+    def data(self) -> memoryview:
+        """The file as a read-only view, which unlike `bytes(image)` makes no copy."""
+        return memoryview(self._data)
+
+    @property
     def format(self) -> str:
         """The file format, told from the content: "jpeg", "png" and so on."""
         return _formats.read_header(self._data).format

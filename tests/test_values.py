@@ -156,3 +156,13 @@ def test_lz4_shrinks_what_it_can_and_leaves_the_rest(tmp_path):
 
     assert len(part("zeros", np.zeros(100_000, np.uint8), "lz4")) < 1000
     assert part("noise", noise(5000), "lz4") == part("plain", noise(5000), None)
+
+
+def test_an_images_data_is_a_read_only_view_that_outlives_its_reader(tmp_path):
+    file = b"P5\n2 1\n255\nab"
+    recordio.pack([{"photo": recordio.Image(file)}], tmp_path)
+    with recordio.Reader(tmp_path) as reader:
+        photo = reader[0]["photo"]
+    with photo.data as view:
+        assert view == file and view.readonly
+    assert bytes(photo) == file

@@ -91,7 +91,7 @@ def oneflow_epochs(job: Job) -> Epoch:
     return job.epochs_of(stream())
 
 
-def random_reads(job: Job, verify: bool = True) -> Read:
+def random_reads(job: Job, verify: bool = True, copies: bool = False) -> Read:
     import recordio
     from loader import RecordDataset
 
@@ -104,7 +104,7 @@ def random_reads(job: Job, verify: bool = True) -> Read:
 
     def read(index: int) -> Pair:
         image, label = dataset[index]
-        return bytes(image), label
+        return bytes(image) if copies else image.data, label
 
     return read
 
