@@ -72,7 +72,7 @@ def table(results: dict[str, dict[str, list[float]]]) -> str:
         "|---|---|--:|--:|--:|",
     ]
     for workload, runs in results.items():
-        ours = runs.get("recordio")
+        ours = statistics.median(runs["recordio"]) if runs.get("recordio") else None
         for name, rates in sorted(
             runs.items(), key=lambda item: -statistics.median(item[1] or [0])
         ):
@@ -80,9 +80,7 @@ def table(results: dict[str, dict[str, list[float]]]) -> str:
                 lines.append(f"| {workload} | {name} | did not run | | |")
                 continue
             median = statistics.median(rates)
-            # Within each round, since a shared machine's speed drifts between them.
-            ratios = [own / rate for own, rate in zip(ours or (), rates, strict=False)]
-            ratio = f"{statistics.median(ratios):.2f}x" if ours and name != "recordio" else ""
+            ratio = f"{ours / median:.2f}x" if ours and name != "recordio" else ""
             spread = f"{min(rates):,.0f} - {max(rates):,.0f}"
             lines.append(f"| {workload} | {name} | {median:,.0f} | {spread} | {ratio} |")
     return "\n".join(lines)

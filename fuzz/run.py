@@ -2,6 +2,7 @@
 
     python fuzz/run.py [--seconds 600 | --runs 2000] [TARGET ...]
 
+It has never run to completion, and may exhaust the machine: start with one target and `--runs 1`.
 It needs clang with libFuzzer, and the atheris package. An input that fails is saved in the
 current folder as crash-TARGET-*.
 """
