@@ -46,7 +46,7 @@ def class_name(label: int | None, classes: Sequence[str]) -> str | None:
 def to_json(value: Any) -> Any:
     """The value in standard JSON. What that has no form for becomes text."""
     if isinstance(value, Image):
-        size = {"width": value.width, "height": value.height, "bytes": len(bytes(value))}
+        size = {"width": value.width, "height": value.height, "bytes": len(value.data)}
         return {"format": value.format, **size}
     if isinstance(value, np.ndarray | np.generic):
         is_exact = value.dtype.kind in "biuSU" or value.dtype.char in "efd"

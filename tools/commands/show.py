@@ -70,7 +70,7 @@ def _print_record(number: int, record: dict[str, Any], classes: Sequence[str]) -
 
 def _summary(value: Any) -> str:
     if isinstance(value, Image):
-        size = format_size(len(bytes(value)))
+        size = format_size(len(value.data))
         return f"{value.format} image, {value.width}x{value.height}, {size}"
     if isinstance(value, np.ndarray):
         items = _listed(value.flat[:_MOST_ITEMS], value.size)
