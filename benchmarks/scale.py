@@ -54,9 +54,8 @@ def packed_photos(images: Path, work: Path, times: int) -> Path:
     folder = work / f"packed-{images.name}-x{times}"
     if not (folder / "index.json").exists():
         command = ["pack", "images", repeated(images, work, times), folder, "--shard-size=64MB"]
-        subprocess.run(
-            [sys.executable, "-m", "recordio_tools", *command], check=True, capture_output=True
-        )
+        program = [sys.executable, "-m", "recordio_tools"]
+        subprocess.run([*program, *command, "--no-progress"], check=True, stdout=subprocess.DEVNULL)
     return folder
 
 
