@@ -31,7 +31,7 @@ static Box take_box(Slice *input, const Jpeg *jpeg) {
 }
 
 /* Any file that gets a table must splice, and the splice must be a sound JPEG. */
-void walk(Slice input) {
+void fuzz_walk(Slice input) {
     Slice numbers = take_copy(&input, 8), rest = numbers;
     uint8_t *table, *again;
     size_t table_size, size;
@@ -49,7 +49,7 @@ void walk(Slice input) {
 }
 
 /* The table is part of the input. */
-void splice(Slice input) {
+void fuzz_splice(Slice input) {
     Slice numbers = take_copy(&input, 8), rest = numbers;
     Slice table = take_copy(&input, take16(&input));
     Jpeg jpeg;
@@ -63,7 +63,7 @@ void splice(Slice input) {
 }
 
 /* The input is an .idx file and its part. */
-void gather(Slice input) {
+void fuzz_gather(Slice input) {
     unsigned flags = take16(&input);
     Shard shard = {.offsets = take_copy(&input, take16(&input)), .checksummed = flags & 1};
     shard.part = input;
@@ -95,7 +95,7 @@ static Axis take_axis(Slice *input) {
     return (Axis){numbers[0], numbers[1], numbers[2], numbers[3], numbers[4], numbers[5], numbers[6] & 1};
 }
 
-void resize(Slice input) {
+void fuzz_resize(Slice input) {
     unsigned flags = take16(&input);
     Resample job = {.channels = flags & 1 ? 3 : 1, .filter = (flags >> 3) % 3, .planar = flags & 2};
     job.x = take_axis(&input);
