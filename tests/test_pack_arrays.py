@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import warnings
+import zipfile
 
 import numpy as np
 import pytest
@@ -110,6 +111,12 @@ def test_damaged_files(save, tmp_path):
     for damaged in [*cases, data + data if save is np.save else flipped]:
         (tmp_path / "damaged").write_bytes(damaged)
         assert refusal("arrays", "damaged", "out").startswith("Error: damaged")
+
+
+def test_an_array_without_a_name_is_refused():
+    with zipfile.ZipFile("x.npz", "w") as archive, archive.open(zipfile.ZipInfo(""), "w") as file:
+        np.save(file, np.zeros(3))
+    assert "x.npz holds an array without a name" in refusal("arrays", "x.npz", "out")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

@@ -98,7 +98,8 @@ def _arrays_in(argument: str) -> list[_Array]:
     with _naming(path):
         archive = zipfile.ZipFile(file.path)
     with archive:
-        members = [member for member in archive.infolist() if not member.is_dir()]
+        # ZipInfo.is_dir fails on an empty name.
+        members = [member for member in archive.infolist() if not member.filename.endswith("/")]
         if not members or (name and len(members) > 1):
             raise RecordError(
                 f"{path} holds {len(members)} arrays. Give a .npz that has some, without NAME=, "
@@ -107,6 +108,8 @@ def _arrays_in(argument: str) -> list[_Array]:
         arrays = []
         for member in members:
             key = member.filename.removesuffix(".npy")
+            if not (name or key):
+                raise RecordError(f"{path} holds an array without a name. Save it again with one.")
             origin = f"{path}, array {key!r}"
             with _naming(origin), archive.open(member) as content:
                 header = read_npy_header(content, member.file_size)
