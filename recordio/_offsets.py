@@ -32,6 +32,16 @@ def salt(shard: Shard) -> int:
     return int.from_bytes(bytes.fromhex(shard.sha256[:8]), "little")
 
 
+def checksum_in(check: int, shard: Shard, place: int) -> int:
+    """Undoes the salt and the record's place in its shard, by which a moved entry never passes."""
+    return check ^ salt(shard) ^ (place & 0xFFFFFFFF)
+
+
+def _masks(shard: Shard) -> NDArray[np.uint32]:
+    """What `checksum_in` undoes, for every record."""
+    return np.arange(shard.records).astype(np.uint32) ^ np.uint32(salt(shard))
+
+
 def _header(shard: Shard) -> bytes:
     digest = bytes.fromhex(shard.sha256)
     return _HEADER.pack(_MAGIC, FORMAT_VERSION, shard.records, shard.bytes, digest)
@@ -42,7 +52,7 @@ def build(shard: Shard, offsets: Sequence[int], checksums: Sequence[int] | None)
     entries["offset"][:-1] = offsets
     entries["offset"][-1] = shard.bytes
     if checksums is not None:
-        entries["check"][:-1] = np.asarray(checksums, np.uint32) ^ np.uint32(salt(shard))
+        entries["check"][:-1] = np.asarray(checksums, np.uint32) ^ _masks(shard)
     return _header(shard) + entries.tobytes()
 
 
@@ -65,7 +75,7 @@ def parse(data: bytes, shard: Shard) -> tuple[NDArray[np.int64], NDArray[np.uint
     offsets = entries["offset"].astype(np.int64)
     if offsets[0] or offsets[-1] != shard.bytes or (offsets[1:] <= offsets[:-1]).any():
         return None
-    return offsets, entries["check"][:-1] ^ np.uint32(salt(shard))
+    return offsets, entries["check"][:-1] ^ _masks(shard)
 
 
 def check_header(data: bytes, shard: Shard, location: str) -> None:

@@ -14,7 +14,7 @@ from recordio._storage import Folder, Range
 
 _MAX_CACHED_TABLE_BYTES = 32 << 20
 
-Span = tuple[int, int, int]  # A frame's start, its check and its end.
+Span = tuple[int, int, int]  # A frame's start, its checksum by the .idx, and its end.
 
 
 def missing_file(folder: Folder, name: str) -> RecordError:
@@ -130,20 +130,21 @@ class Shards:
             if not start + _frames.LENGTH.size < end <= shards[number].bytes:
                 location = self._table_location(shards[number])
                 raise _offsets.unusable(location, f"is cut or damaged at record {record}")
-            spans.append((start, check, end))
+            place = record - self.index.starts[number]
+            spans.append((start, _offsets.checksum_in(check, shards[number], place), end))
         return spans
 
     def _checked_message(self, frame: bytes, record: int, shard: Shard, span: Span) -> bytes:
-        start, check, end = span
+        start, expected, end = span
         message = frame[_frames.LENGTH.size :]
         problem = _frame_problem(frame, end - start - _frames.LENGTH.size)
         if problem is None:
-            problem = self._checksum_problem(message, shard, check)
+            problem = self._checksum_problem(message, shard, expected)
         if problem is not None:
             raise CorruptRecordError(self.folder.locate(shard.name), record, start, problem)
         return message
 
-    def _checksum_problem(self, message: bytes, shard: Shard, check: int) -> str | None:
+    def _checksum_problem(self, message: bytes, shard: Shard, expected: int) -> str | None:
         if shard.checksummed:
             if self.verify and not _frames.has_valid_checksum(message):
                 return "its checksum does not match"
@@ -152,7 +153,7 @@ class Shards:
             checksum = _frames.crc32c(message)
         else:
             return None
-        if self._has_checks and checksum != check ^ _offsets.salt(shard):
+        if self._has_checks and checksum != expected:
             return (
                 "its checksum is not the one in the .idx file, so the part has changed, or the "
                 ".idx is damaged (`recordio index` rebuilds that)"

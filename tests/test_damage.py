@@ -174,6 +174,17 @@ def test_swapped_parts_of_one_size_are_detected(folder, suffixes, verify):
     assert unreadable(recordio.Reader(folder, verify=verify)) == [0, 1, 2, 6, 7, 8]
 
 
+@pytest.mark.parametrize("verify", [True, False])
+@pytest.mark.parametrize("shift", [1, -1])
+def test_idx_entries_that_moved_are_detected(folder, shift, verify):
+    data = (folder / "part-00001.idx").read_bytes()
+    header, entries = data[:64], data[64:]
+    (folder / "part-00001.idx").write_bytes(header + entries[12 * shift :] + entries[: 12 * shift])
+    assert unreadable(recordio.Reader(folder, verify=verify)) == [3, 4, 5]
+    succeed("index", folder)
+    assert unreadable(recordio.Reader(folder)) == []
+
+
 @pytest.mark.parametrize(
     "name", ["../part-00000", "/data/part-00000", "..\\part-00000", "C:part-00000", "..", ""]
 )

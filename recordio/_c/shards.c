@@ -35,7 +35,7 @@ static bool locate(void *argument) {
             within + 2 > (shard->offsets.size - OFFSETS_HEADER) / ENTRY)
             return false;
         const uint8_t *entry = shard->offsets.data + OFFSETS_HEADER + ENTRY * within;
-        request->spans[i] = (Span){.shard = shard, .entry = entry};
+        request->spans[i] = (Span){.shard = shard, .entry = entry, .checksum = shard->salt ^ within};
         __builtin_prefetch(entry);
     }
     request->total_size = request->largest_size = 0;
@@ -45,7 +45,7 @@ static bool locate(void *argument) {
         if (end > span->shard->part.size || start > end || end - start <= least) return false;
         span->frame = span->shard->part.data + start;
         span->size = end - start - LENGTH;
-        span->checksum = load32(span->entry + 8) ^ span->shard->salt;
+        span->checksum ^= load32(span->entry + 8);
         if (span->size > request->limit) return false;
         request->total_size += span->size;
         request->largest_size = MAX(request->largest_size, span->size);
