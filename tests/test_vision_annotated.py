@@ -87,6 +87,15 @@ def test_a_bad_voc_annotation_is_named(voc, old, new, cause):
         PascalVOC(voc, "val", order=BOXES)[0]
 
 
+def test_names_that_no_file_can_have_are_refused(voc, coco):
+    (voc / "ImageSets/Main/val.txt").write_bytes(b"a\nb\0\n")
+    with pytest.raises(recordio.RecordError, match="val.txt, line 2"):
+        PascalVOC(voc, "val")
+    coco[1].write_text(coco[1].read_text().replace("2.jpg", "\\ud800.jpg"))
+    with pytest.raises(recordio.RecordError, match="ud800.jpg' cannot be a file's name"):
+        COCO(*coco)[0]
+
+
 def test_bad_arguments_are_refused(voc):
     with pytest.raises(ValueError, match="ask for one"):
         PascalVOC(voc, "val", order=("boxes", "mask"))

@@ -233,3 +233,18 @@ def test_a_pickle_runs_no_code(tmp_path):
         with pytest.raises(recordio.RecordError, match=f"test_batch.*{cause}"):
             CIFAR10(tmp_path, train=False)
     assert not (tmp_path / "made").exists()
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"\x80\2}r\0\0\0\1.", "claims over 16,777,216 objects"),
+        (b"}p16777216\n.", "claims over 16,777,216 objects"),
+        (b"\x80\5\x96" + (1 << 40).to_bytes(8, "little") + b".", "expected 1099511627776 bytes"),
+    ],
+    ids=["memo", "memo as text", "length"],
+)
+def test_a_pickle_is_refused_before_its_claims_are_allocated(tmp_path, content, cause):
+    make_tree(tmp_path, cifar10_files() | {"cifar-10-batches-py/test_batch": content})
+    with pytest.raises(recordio.RecordError, match=f"test_batch.*{cause}"):
+        CIFAR10(tmp_path, train=False)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import pickle
+import pickletools
 import re
 from pathlib import Path
 from typing import Any
@@ -57,9 +58,7 @@ _STAND_INS: dict[str, Any] = {
     "numpy.ndarray": _Array,
     "numpy.core.multiarray._reconstruct": _Array,
     "numpy.core.numeric._frombuffer": _array_from_buffer,
-    "_codecs.encode": lambda text, _: str.encode(
-        text, "latin-1"
-    ),  # Python 3's bytes, in protocol 2.
+    "_codecs.encode": lambda text, _: str.encode(text, "latin-1"),  # Bytes, in protocol 2.
 }
 
 
@@ -72,10 +71,18 @@ class _Unpickler(pickle.Unpickler):
         return lambda *arguments: stand_in(*arguments)
 
 
+def _check_claims(data: bytes) -> None:
+    """The unpickler allocates whatever length or memo slot a file claims. This walk does not."""
+    for opcode, argument, _ in pickletools.genops(data):
+        if opcode.name.endswith("PUT") and argument is not None and argument > len(data):
+            raise ValueError(f"it claims over {argument:,} objects in {len(data):,} bytes")
+
+
 def load_plain(path: Path) -> Any:
     """Python 2's strings come as bytes. Arrays are read where they are values of a top dict."""
     data = read_whole(str(path))
     try:
+        _check_claims(data)
         content = _Unpickler(io.BytesIO(data), encoding="bytes").load()
     except Exception as error:  # A damaged pickle can raise anything.
         raise RecordError(

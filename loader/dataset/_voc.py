@@ -155,7 +155,7 @@ def _read_list(path: Path) -> list[str]:
         if name.split()[1:] in (["-1"], ["0"], ["1"]):  # A list for one class marks every image.
             name = name.split()[0]
         parts = name.replace("\\", "/").split("/")
-        if name and (not parts[0] or ".." in parts or ":" in name):
+        if name and (not parts[0] or ".." in parts or ":" in name or "\0" in name):
             raise RecordError(f"{path}, line {number}: {name!r} is not an image's name. Mend it.")
         if name:
             names.append(name)

@@ -10,7 +10,10 @@ from recordio._limits import limits
 
 
 def regular_file(path: str) -> os.stat_result:
-    status = os.stat(path)
+    try:
+        status = os.stat(path)
+    except ValueError as error:  # A NUL, or a character that the locale's encoding lacks.
+        raise RecordError(f"{path!r} cannot be a file's name ({error}); correct it") from None
     if not stat.S_ISREG(status.st_mode):
         raise RecordError(f"{path} is not a regular file; give a file, not a folder or a pipe")
     return status
