@@ -1,15 +1,19 @@
 """Atheris targets for the Python readers. Each allows a right result or a clear error, no more.
 
-python fuzz/readers.py TARGET WORK [libFuzzer's arguments]
+    python fuzz/readers.py TARGET WORK CORPUS [libFuzzer's arguments]
+
+A target returns whether its input was accepted. It must accept every seed, or it tests little.
 """
 
 import contextlib
 import hashlib
 import itertools
 import json
+import resource
 import shutil
 import struct
 import sys
+import zlib
 from pathlib import Path
 
 import atheris
@@ -20,18 +24,32 @@ from click.testing import CliRunner
 with atheris.instrument_imports(include=["recordio", "loader", "recordio_tools"]):
     import recordio
     from loader import DataLoader, RecordDataset, RecordStream
+    from loader.dataset import CIFAR10, MNIST, ImageNet, PascalVOC
     from recordio_tools.cli import main
 
-from seeds import RECORDS, encoded
+import json_mutator
+from seeds import DEVKIT, RECORDS, encoded, published_files
 
-WORK = Path(sys.argv[2])
+TARGET, WORK, CORPUS = sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3])
 DATASET, INPUT, OUT = WORK / "dataset", WORK / "input", WORK / "out"
+MAX_MEMORY = 6 << 30  # Of addresses. libFuzzer looks at the memory in use only once a second.
 
 
 def command(*arguments):
     """Whether it succeeded. Any exception that would print a traceback is a finding."""
     shutil.rmtree(OUT, ignore_errors=True)
-    return not CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False).exit_code
+    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    assert "out of memory" not in result.output
+    return not result.exit_code
+
+
+def accepts(action):
+    try:
+        action()
+    except recordio.RecordError as error:
+        assert "MemoryError" not in str(error)
+        return False
+    return True
 
 
 def frames(data):
@@ -43,27 +61,33 @@ def frames(data):
     shutil.rmtree(INPUT, ignore_errors=True)
     INPUT.mkdir()
     (INPUT / "part-0").write_bytes(part)
-    with contextlib.suppress(recordio.RecordError):
-        list(recordio.Reader(INPUT))
-    if command("index", INPUT):
-        with contextlib.suppress(recordio.RecordError):
-            list(DataLoader(RecordDataset(INPUT, decode=False), collator=list))
-            list(RecordDataset(INPUT))
-    else:
+    accepts(lambda: list(recordio.Reader(INPUT)))
+    if not command("index", INPUT):
         command("repair", INPUT, OUT)
+        return False
+    accepts(lambda: list(DataLoader(RecordDataset(INPUT, decode=False), collator=list)))
+    return accepts(lambda: list(RecordDataset(INPUT)))
 
 
-def read_rightly():
-    with contextlib.suppress(recordio.RecordError), recordio.Reader(DATASET) as reader:
-        for number in range(min(len(reader), 3)):
-            with contextlib.suppress(recordio.RecordError):
-                for name, value in reader[number].items():
-                    np.testing.assert_array_equal(value, RECORDS[number][name])
+def reads_rightly():
+    def read(reader, number):
+        for name, value in reader[number].items():
+            assert np.array_equal(value, RECORDS[number][name])
+
+    found = []
+    for verify in (True, False):
+        with contextlib.suppress(recordio.RecordError):
+            reader = recordio.Reader(DATASET, verify=verify)
+            with reader:
+                numbers = range(min(len(reader), len(RECORDS)))
+                found += [accepts(lambda r=reader, n=n: read(r, n)) for n in numbers]
+    return any(found)
 
 
 def offsets(data):
     (DATASET / "part-00000.idx").write_bytes(data)
-    read_rightly()
+    command("verify", DATASET)
+    return reads_rightly()
 
 
 def index(data):
@@ -75,24 +99,33 @@ def index(data):
         content["checksum"] = hashlib.sha256(text.encode()).hexdigest()
         data = json.dumps(content).encode()
     (DATASET / "index.json").write_bytes(data)
-    read_rightly()
+    if command("info", DATASET):
+        command("verify", DATASET)
+    return reads_rightly()
 
 
 def state(data):
     try:
         saved = json.loads(data)
     except (ValueError, RecursionError):
-        return
-    for dataset, size in ((range(20), 20), (RecordStream(DATASET, ["y"]), 3)):
-        batches = DataLoader(dataset, 3, True, world_size=2, rank=1)
+        return False
+    is_accepted = False
+    for batches, size in (
+        (DataLoader(range(20), 3, True, world_size=2, rank=1), 20),
+        (DataLoader(RecordStream(DATASET, ["y"], shuffle=True), 2), len(RECORDS)),
+        (DataLoader(range(20), [4, 2, 0, 1, 3], batch_size=2), 5),
+    ):
         if isinstance(saved, dict):
             saved |= {name: batches.state_dict()[name] for name in ("dataset", "order")}
         try:
             batches.load_state_dict(saved)
-        except ValueError:
+            seen = [n for batch in itertools.islice(batches, 9) for n in np.ravel(batch).tolist()]
+        except ValueError as error:
+            assert "state" in str(error) or "cannot resume" in str(error), error
             continue
-        seen = [n for batch in itertools.islice(batches, 9) for n in np.ravel(batch).tolist()]
         assert len(set(seen)) == len(seen) and set(seen) <= set(range(size))
+        is_accepted = True
+    return is_accepted
 
 
 def image(data):
@@ -101,15 +134,15 @@ def image(data):
     try:
         recordio.pack([{"photo": recordio.Image(data)}], OUT)
     except recordio.ImageError:
-        return
+        return False
     photo = recordio.Reader(OUT)[0]["photo"]
     assert photo.decode().shape == (photo.height, photo.width, 3)
+    return True
 
 
 def converts(name, data, *arguments):
     (INPUT / name).write_bytes(data)
-    if command("pack", *arguments, OUT, "--workers", "0"):
-        list(RecordDataset(OUT))
+    return command("pack", *arguments, OUT, "--workers", "0") and bool(list(RecordDataset(OUT)))
 
 
 def masked_crc(data):
@@ -122,7 +155,7 @@ def tfrecord(data):
     file, length = data[1:], struct.pack("<Q", len(data[1:]))
     if data[:1] == b"\1":
         file = length + masked_crc(length) + file + masked_crc(file)
-    converts("a.tfrecord", file, "tfrecord", INPUT / "a.tfrecord")
+    return converts("a.tfrecord", file, "tfrecord", INPUT / "a.tfrecord")
 
 
 def webdataset(data):
@@ -131,27 +164,65 @@ def webdataset(data):
     for block in blocks:
         if block[257:262] == b"ustar":
             block[148:156] = b"%06o\0 " % (sum(block[:148]) + 256 + sum(block[156:]))
-    converts("a.tar", b"".join(blocks) + bytes(1024), "webdataset", INPUT / "a.tar")
+    return converts("a.tar", b"".join(blocks) + bytes(1024), "webdataset", INPUT / "a.tar")
 
 
 def coco(data):
-    converts("a.json", data, "coco", INPUT / "images", INPUT / "a.json")
+    return converts("a.json", data, "coco", INPUT / "a.json", INPUT / "images")
 
 
 def arrays(data):
     name = "a.npz" if data.startswith(b"PK") else "a.npy"
-    converts(name, data, "arrays", INPUT / name)
+    return converts(name, data, "arrays", INPUT / name)
 
 
 def labels(data):
-    converts("a.csv", data, "images", "--labels", INPUT / "a.csv", INPUT / "images")
+    return converts("a.csv", data, "images", "--labels", INPUT / "a.csv", INPUT / "images")
 
 
-if __name__ == "__main__":
+PUBLISHED = published_files()
+OPENERS = {
+    "t10k": lambda: list(MNIST(INPUT, train=False, download=False)),
+    "cifar": lambda: list(CIFAR10(INPUT, train=False, download=False)),
+    "VOC": lambda: list(PascalVOC(INPUT, "val", order=["boxes", "boxes_category"])),
+    DEVKIT: lambda: list(ImageNet(INPUT, train=False)),
+}
+
+
+def published(data):
+    """The first byte chooses a file of MNIST, CIFAR, Pascal VOC or ImageNet for the rest to be."""
+    name, content = list(PUBLISHED)[sum(data[:1]) % len(PUBLISHED)], data[1:]
+    if name.endswith(".mat") and content[128:129] == b"\x0e" and len(content) % 16:
+        packed = zlib.compress(content[128:])  # Changes to compressed bytes fail their checksum.
+        content = content[:128] + struct.pack("<II", 15, len(packed)) + packed
+    (INPUT / name).write_bytes(content)
+    try:
+        return accepts(next(OPENERS[start] for start in OPENERS if name.startswith(start)))
+    except OSError as error:  # A list may name an image that is not there.
+        assert error.filename
+        return False
+    finally:
+        (INPUT / name).write_bytes(PUBLISHED[name])
+
+
+def prepare():
+    resource.setrlimit(resource.RLIMIT_AS, (MAX_MEMORY, MAX_MEMORY))
     recordio.limits.image_pixels = 1 << 20
     recordio.limits.record_bytes = 1 << 24
     recordio.pack(RECORDS, DATASET, classes=["a", "b"])
-    (INPUT / "images").mkdir(parents=True)
-    (INPUT / "images" / "a.png").write_bytes(encoded(".png"))
-    atheris.Setup([sys.argv[0], *sys.argv[3:]], globals()[sys.argv[1]])
+    files = {**PUBLISHED, "images/a.png": encoded(".png"), "images/b.jpg": encoded(".jpg")}
+    for name in ("VOC2012/JPEGImages/a.jpg", "val/ILSVRC2012_val_00000001.JPEG"):
+        files[name] = encoded(".jpg")
+    for name, content in files.items():
+        (INPUT / name).parent.mkdir(parents=True, exist_ok=True)
+        (INPUT / name).write_bytes(content)
+
+
+if __name__ == "__main__":
+    prepare()
+    target = globals()[TARGET]
+    if refused := [path.name for path in CORPUS.glob("seed-*") if not target(path.read_bytes())]:
+        sys.exit(f"{TARGET} refuses {', '.join(refused)}, so its harness is at fault")
+    mutator = {"custom_mutator": json_mutator.mutate} if target in (index, state, coco) else {}
+    atheris.Setup([sys.argv[0], *sys.argv[3:]], target, **mutator)
     atheris.Fuzz()

@@ -1,13 +1,21 @@
 """Generates the first inputs of each fuzz target."""
 
+import gzip
 import io
 import json
+import pickle
 import struct
+import sys
 import tarfile
+import zlib
 from pathlib import Path
 
 import cv2
 import numpy as np
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+
+import vision_files
 
 import recordio
 from loader import DataLoader
@@ -15,6 +23,7 @@ from recordio._native import kernels
 from recordio.ofrecord_pb2 import Feature
 
 RECORDS = [{"x": np.full(4, n, np.uint8), "y": n} for n in range(3)]
+DEVKIT = "ILSVRC2012_devkit_t12"
 NOISE = np.random.default_rng(0).integers(0, 256, (66, 70, 3), np.uint8)
 
 
@@ -53,14 +62,14 @@ def examples():
     return [field(1, features), field(1, features) + field(2, frames)]
 
 
-def tar():
+def tar(kind):
     stream = io.BytesIO()
-    with tarfile.open(fileobj=stream, mode="w", format=tarfile.USTAR_FORMAT) as archive:
+    with tarfile.open(fileobj=stream, mode="w", format=kind) as archive:
         for name, data in (("a.png", encoded(".png")), ("a.cls", b"3"), ("a.json", b'{"k": 1}')):
-            member = tarfile.TarInfo(name)
+            member = tarfile.TarInfo(name if kind == tarfile.USTAR_FORMAT else "x" * 99 + name)
             member.size = len(data)
             archive.addfile(member, io.BytesIO(data))
-    return stream.getvalue()[:3584]
+    return stream.getvalue().rstrip(b"\0").ljust(stream.getvalue().rindex(b"}") | 511, b"\0")
 
 
 def arrays():
@@ -68,6 +77,34 @@ def arrays():
         for array in (np.arange(6, dtype=">f4").reshape(3, 2).T, np.array(["a", "bc"])):
             save(stream := io.BytesIO(), array)
             yield stream.getvalue()
+
+
+def published_files():
+    synset = {"ILSVRC2012_ID": 1, "WNID": "n00000001", "words": "cat, puss", "num_children": 0}
+    table = vision_files.mat_file("synsets", [synset])
+    box = "<bndbox><xmin>1</xmin><ymin>1</ymin><xmax>3</xmax><ymax>4.5</ymax></bndbox>"
+    annotation = f"<annotation><object><name>cat</name>{box}</object></annotation>"
+    batch = vision_files.cifar_batch(0, 1, labels=[1])
+    return {
+        "t10k-images-idx3-ubyte.gz": vision_files.idx(vision_files.DIGITS[:1, :3, :3]),
+        "t10k-labels-idx1-ubyte.gz": gzip.compress(vision_files.idx(np.uint8([7])), mtime=0),
+        "cifar-10-batches-py/batches.meta": pickle.dumps({"label_names": ["a", "b"]}, 2),
+        "cifar-10-batches-py/test_batch": vision_files.python2_pickle(batch),
+        "VOC2012/ImageSets/Main/val.txt": b"a\n",
+        "VOC2012/Annotations/a.xml": annotation.encode(),
+        f"{DEVKIT}/data/meta.mat": table[:128] + zlib.decompress(table[136:]),
+        f"{DEVKIT}/data/ILSVRC2012_validation_ground_truth.txt": b"1\n",
+    }
+
+
+def states():
+    for batches in (
+        DataLoader(range(20), 3, True, world_size=3, rank=0),
+        DataLoader(range(20), [4, 2, 0, 1, 3], batch_size=2),
+    ):
+        next(iter(batches))
+        yield batches.state_dict()
+    yield batches.state_dict() | {"taken": [[3, 1], [1, 2]], "trace": None}
 
 
 def make_seeds(work: Path) -> dict[str, list[bytes]]:
@@ -88,13 +125,12 @@ def make_seeds(work: Path) -> dict[str, list[bytes]]:
     unsalted[:, 2] ^= np.frombuffer(offsets[32:36], "<u4")
     unsalted = prefixed(offsets[:64] + unsalted.tobytes())
     box = struct.pack("<4H", 20, 10, 30, 40)
-    batches = DataLoader(range(20), 3, True)
-    next(iter(batches))
     annotation = {"id": 1, "image_id": 1, "category_id": 5, "bbox": [1, 1, 2, 2], "iscrowd": 0}
     annotation |= {"area": 4, "keypoints": [1, 1, 2], "segmentation": [[1, 1, 2, 2, 1, 2]]}
+    runs = {"counts": [3, 4, 56], "size": [9, 7]}
     coco = {
         "images": [{"id": 1, "file_name": "a.png", "width": 7, "height": 9}],
-        "annotations": [annotation],
+        "annotations": [annotation, annotation | {"id": 2, "iscrowd": 1, "segmentation": runs}],
         "categories": [{"id": 5, "name": "cat"}],
     }
     suffixes = ".jpg", ".png", ".webp", ".bmp", ".tiff", ".gif", ".ppm"
@@ -106,11 +142,19 @@ def make_seeds(work: Path) -> dict[str, list[bytes]]:
         "frames": [b"\0" + part, *(b"\1" + message for message in messages)],
         "offsets": [offsets],
         "index": [index],
-        "state": [json.dumps(batches.state_dict()).encode()],
+        "state": [json.dumps(state).encode() for state in states()],
         "image": [encoded(suffix) for suffix in suffixes],
-        "tfrecord": [b"\1" + example for example in examples()] + [b"\0" + part],
-        "webdataset": [tar()],
+        "tfrecord": [b"\1" + example for example in examples()],
+        "webdataset": [
+            tar(kind) for kind in (tarfile.USTAR_FORMAT, tarfile.GNU_FORMAT, tarfile.PAX_FORMAT)
+        ],
         "coco": [json.dumps(coco).encode()],
         "arrays": list(arrays()),
-        "labels": [b"path,label,n\na.png,cat,1\n", b"a.png 3\n", b'{"path":"a.png","label":1}\n'],
+        "labels": [
+            b"path,label,n\na.png,cat,1\nb.jpg,dog,2.5\n",
+            b"a.png 3\nb.jpg 0\n",
+            b'{"path":"a.png","label":1}\n',
+            '"File"\t"Class"\r\nimages\\a\tcat\r\n'.encode("utf-16"),
+        ],
+        "published": [bytes([n]) + data for n, data in enumerate(published_files().values())],
     }
