@@ -32,14 +32,15 @@ static Box take_box(Slice *input, const Jpeg *jpeg) {
 
 /* Any file that gets a table must splice, and the splice must be a sound JPEG. */
 void fuzz_walk(Slice input) {
-    Slice numbers = take_copy(&input, 8), rest = numbers;
+    Slice numbers = take_copy(&input, 10), rest = numbers;
     uint8_t *table, *again;
     size_t table_size, size;
     Jpeg jpeg;
     jpeg_build_table(input, 1, &table, &table_size);
     if (table && jpeg_parse(input, &jpeg)) {
         Box box = take_box(&rest, &jpeg);
-        uint8_t *spliced = jpeg_splice(input, (Slice){table, table_size}, &box, 2, &size);
+        int margin = take16(&rest) % 17;
+        uint8_t *spliced = jpeg_splice(input, (Slice){table, table_size}, &box, margin, &size);
         if (!spliced || jpeg_build_table((Slice){spliced, size}, 1, &again, &table_size)) abort();
         free(again);
         free(spliced);
@@ -50,13 +51,14 @@ void fuzz_walk(Slice input) {
 
 /* The table is part of the input. */
 void fuzz_splice(Slice input) {
-    Slice numbers = take_copy(&input, 8), rest = numbers;
+    Slice numbers = take_copy(&input, 10), rest = numbers;
     Slice table = take_copy(&input, take16(&input));
     Jpeg jpeg;
     size_t size;
     if (jpeg_parse(input, &jpeg)) {
         Box box = take_box(&rest, &jpeg);
-        free(jpeg_splice(input, table, &box, 2, &size));
+        int margin = take16(&rest) % 17;
+        free(jpeg_splice(input, table, &box, margin, &size));
     }
     free((void *)table.data);
     free((void *)numbers.data);
@@ -68,10 +70,11 @@ void fuzz_gather(Slice input) {
     Shard shard = {.offsets = take_copy(&input, take16(&input)), .checksummed = flags & 1};
     shard.part = input;
     shard.is_mapped = true;
-    Table table = {1, (int64_t[]){0, 3}, &shard};
+    Table table = {2, (int64_t[]){0, 3, 6}, (Shard[]){shard, shard}};
     Span spans[3];
-    Request request = {&table, (int64_t[]){2, 0, 1}, 3, flags & 2, 1 << 30, spans, 0, 0};
+    Request request = {&table, (int64_t[]){2, 3, 1}, 3, flags & 2, 1 << 30, spans, 0, 0};
     if (locate_records(&request)) {
+        advise_records(&request, 0);
         uint8_t arrays[3 * 4], numbers[3 * 8];
         Slice names[] = {{(uint8_t *)"x", 1}, {(uint8_t *)"y", 1}}, features[2];
         Column columns[] = {{{(uint8_t *)"\10\7\32\3|u1\42\1\4", 10}, arrays, 4},

@@ -15,6 +15,7 @@ import struct
 import sys
 import zlib
 from pathlib import Path
+from unittest import mock
 
 import atheris
 import google_crc32c
@@ -29,6 +30,7 @@ with atheris.instrument_imports(include=["recordio", "loader", "recordio_tools"]
 
 import json_mutator
 from seeds import DEVKIT, RECORDS, encoded, published_files
+from shard_files import exact  # Of the tests, which `seeds` puts on the path.
 
 TARGET, WORK, CORPUS = sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3])
 DATASET, INPUT, OUT = WORK / "dataset", WORK / "input", WORK / "out"
@@ -66,7 +68,16 @@ def frames(data):
         command("repair", INPUT, OUT)
         return False
     accepts(lambda: list(DataLoader(RecordDataset(INPUT, decode=False), collator=list)))
+    accepts(compare_parsers)
     return accepts(lambda: list(RecordDataset(INPUT)))
+
+
+def compare_parsers():
+    """Where the C code and the protobuf library both read a record, they must agree."""
+    with recordio.Reader(INPUT) as reader:
+        native = reader[0]
+        with mock.patch("recordio._records.kernels", None):
+            assert exact(reader[0]) == exact(native)
 
 
 def reads_rightly():

@@ -46,10 +46,10 @@ def fuzz(target: str, seeds: list[bytes], corpus: Path, work: Path, limit: str) 
     environment = {**os.environ, "PYTHONHASHSEED": "0"}
     with open(work / "log", "wb") as log:
         status = subprocess.call(command, stdout=log, stderr=log, env=environment)
-    ending = (work / "log").read_bytes()[-6000:].decode(errors="replace")
-    summary = re.search(r"DONE +cov: (\d+).*^Done (\d+) runs in (\d+)", ending, re.S | re.M)
+    text = (work / "log").read_text(errors="replace")
+    summary = re.search(r"DONE +cov: (\d+).*^Done (\d+) runs in (\d+)", text, re.S | re.M)
     if status or not summary:
-        print(f"{target}: FAILED\n{ending}", flush=True)
+        print(f"{target}: FAILED\n{text[-6000:]}", flush=True)
         return False
     edges, runs, seconds = map(int, summary.groups())
     print(f"{target}: {runs:,} inputs in {seconds} s reached {edges:,} edges", flush=True)

@@ -79,6 +79,15 @@ def arrays():
             yield stream.getvalue()
 
 
+def shards(folder):
+    """With each setting of the flags. The harness has no salt, so the .idx file's is taken out."""
+    offsets, part = ((folder / f"part-00000{suffix}").read_bytes() for suffix in (".idx", ""))
+    entries = np.frombuffer(offsets[64:], "<u4").reshape(-1, 3).copy()
+    entries[:, 2] ^= np.frombuffer(offsets[32:36], "<u4")
+    for flags in range(4):
+        yield bytes([flags, 0]) + prefixed(offsets[:64] + entries.tobytes()) + part
+
+
 def published_files():
     synset = {"ILSVRC2012_ID": 1, "WNID": "n00000001", "words": "cat, puss", "num_children": 0}
     table = vision_files.mat_file("synsets", [synset])
@@ -121,10 +130,9 @@ def make_seeds(work: Path) -> dict[str, list[bytes]]:
     for number, value in enumerate(values):
         recordio.pack([{"x": value, "y": 1}], work / str(number), compression="lz4")
         messages.append((work / str(number) / "part-00000").read_bytes()[8:-5])
-    unsalted = np.frombuffer(offsets[64:], "<u4").reshape(-1, 3).copy()
-    unsalted[:, 2] ^= np.frombuffer(offsets[32:36], "<u4")
-    unsalted = prefixed(offsets[:64] + unsalted.tobytes())
-    box = struct.pack("<4H", 20, 10, 30, 40)
+    # Long enough for the checksum's vector loops.
+    recordio.pack([{**record, "z": NOISE.tobytes()[:4000]} for record in RECORDS], work / "long")
+    box = struct.pack("<5H", 20, 10, 30, 40, 2)  # And the margin.
     annotation = {"id": 1, "image_id": 1, "category_id": 5, "bbox": [1, 1, 2, 2], "iscrowd": 0}
     annotation |= {"area": 4, "keypoints": [1, 1, 2], "segmentation": [[1, 1, 2, 2, 1, 2]]}
     runs = {"counts": [3, 4, 56], "size": [9, 7]}
@@ -137,7 +145,7 @@ def make_seeds(work: Path) -> dict[str, list[bytes]]:
     return {
         "walk": [box + jpeg for jpeg in jpegs()],
         "splice": [box + prefixed(kernels.jpeg_seek_table(j, 1) or b"") + j for j in jpegs()],
-        "gather": [bytes([flags, 0]) + unsalted + part for flags in range(4)],
+        "gather": [*shards(work / "numbers"), *shards(work / "long")],
         "resize": [struct.pack("<15H", n, *(40, 25, 0, 25, 0, 40, 1) * 2) for n in range(24)],
         "frames": [b"\0" + part, *(b"\1" + message for message in messages)],
         "offsets": [offsets],
