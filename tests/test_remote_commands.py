@@ -76,11 +76,19 @@ def test_a_class_list_is_named_without_its_credentials(s3, public_url, tmp_path)
     assert "hunter2" not in output
 
 
-@pytest.mark.parametrize("prefix", ["", "x="])
-def test_only_the_output_of_a_pack_may_be_a_url(proxy, tmp_path, prefix):
-    url = proxy.url.replace("://", "://alice:hunter2@") + "/in.npy"
-    output = fail("pack", "arrays", prefix + url, tmp_path / "out")
-    assert "only OUT may be a URL" in output
+@pytest.mark.parametrize(
+    "command",
+    [
+        *("pack arrays URL out", "pack arrays x=URL out", "pack tfrecord URL out"),
+        *("pack images URL out", "pack images . out --labels=URL", "pack coco URL . out"),
+        *("unpack data URL", "preview data URL"),
+    ],
+)
+def test_only_a_dataset_may_be_a_url(proxy, tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    url = proxy.url.replace("://", "://alice:hunter2@") + "/file"
+    output = fail(*command.replace("URL", url).split())
+    assert "only a dataset may be a URL" in output
     assert "hunter2" not in output
 
 

@@ -8,6 +8,22 @@ from typing import Any
 import click
 
 from recordio._packing.cutting import parse_size
+from recordio._storage.urls import scheme_of
+
+
+def refuse_url(location: str) -> None:
+    if scheme := scheme_of(location):
+        raise click.UsageError(  # The URL is not repeated, as it may hold a password.
+            f"only a dataset may be a URL. Mount the {scheme}:// location, or use a local copy"
+        )
+
+
+class LocalPath(click.Path):
+    """Tells that a URL will not do, where click would say that it does not exist."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        refuse_url(str(value))
+        return super().convert(value, param, ctx)
 
 
 def to_size(context: click.Context, parameter: click.Parameter, text: str | None) -> int | None:

@@ -25,8 +25,6 @@ class OutputTree:
     """Writes only into folders that it made itself, so it follows no link and replaces nothing."""
 
     def __init__(self, path: str) -> None:
-        if "://" in path:
-            raise RecordError(f"{path} is a URL. Choose a local folder, and upload that.")
         self._root = Path(path)
         self._root.mkdir(parents=True, exist_ok=True)
         if any(self._root.iterdir()):

@@ -7,6 +7,7 @@ import os
 
 import click
 
+from ..options import LocalPath
 from ..sources.archives import ArchiveSource
 from ..sources.arrays import ArraySource
 from ..sources.coco import CocoSource
@@ -44,8 +45,8 @@ def arrays(src: tuple[str, ...], options: PackOptions) -> None:
 
 
 @pack.command()
-@click.argument("annotations", type=click.Path(exists=True))
-@click.argument("folder", metavar="IMAGES", type=click.Path(exists=True))
+@click.argument("annotations", type=LocalPath(exists=True))
+@click.argument("folder", metavar="IMAGES", type=LocalPath(exists=True))
 @click.option(
     "--drop-empty",
     is_flag=True,

@@ -6,6 +6,7 @@ import click
 
 from recordio._storage.urls import shown
 
+from ..options import LocalPath
 from ..sources.class_list import read_classes
 from ..sources.images import LABEL_FIELD, from_folders
 from ..sources.label_table import NO_LABEL, TableReader
@@ -15,10 +16,10 @@ from .pack_options import PackOptions, oneflow_option, pack_options
 
 
 @click.command()
-@click.argument("src", type=click.Path(exists=True, file_okay=False))
+@click.argument("src", type=LocalPath(exists=True, file_okay=False))
 @click.option(
     "--labels",
-    type=click.Path(exists=True, dir_okay=False),
+    type=LocalPath(exists=True, dir_okay=False),
     help="A table of paths and labels: CSV, TSV, `path label` lines or JSON Lines.",
 )
 @click.option(

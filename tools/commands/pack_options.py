@@ -15,9 +15,8 @@ import recordio
 from recordio._index import SKIPPED_NAME, Index, load_index
 from recordio._packing.cutting import DEFAULT_SHARD_SIZE
 from recordio._storage import open_folder
-from recordio._storage.urls import scheme_of
 
-from ..options import storage_option, to_size
+from ..options import refuse_url, storage_option, to_size
 from ..terminal import counted, format_size, printable
 
 Command = Callable[..., None]
@@ -131,10 +130,8 @@ def _class_lines(class_map: Sequence[tuple[int, str]]) -> list[str]:
 
 def _refuse_urls(sources: str | Sequence[str]) -> None:
     for source in [sources] if isinstance(sources, str) else sources:
-        if scheme := scheme_of(source) or scheme_of(source.partition("=")[2]):
-            raise click.UsageError(  # The URL is not repeated, as it may hold a password.
-                f"only OUT may be a URL. Download or mount the {scheme}:// input first"
-            )
+        refuse_url(source)
+        refuse_url(source.partition("=")[2])
 
 
 def _default_workers() -> int:

@@ -21,7 +21,7 @@ from recordio._shuffle import derive_key, permute
 from recordio._storage import Options
 from recordio._store import Store
 
-from ..options import storage_option
+from ..options import LocalPath, storage_option
 from ..terminal import counted, printable
 from ..values import as_image, as_label, class_name, label_field, to_json
 
@@ -34,7 +34,7 @@ _CHANNELS = (1, 3, 4)
 
 @click.command()
 @click.argument("dataset")
-@click.argument("out", metavar="OUT.png", type=click.Path(dir_okay=False))
+@click.argument("out", metavar="OUT.png", type=LocalPath(dir_okay=False))
 @click.option("--count", type=click.IntRange(1, 400), default=24, help="How many. [default: 24]")
 @click.option("--size", type=click.IntRange(32, 512), default=160, help="Pixels. [default: 160]")
 @click.option("--augment", is_flag=True, help="Crop and flip at random, as training would.")

@@ -19,7 +19,7 @@ from recordio import Image
 from recordio._storage import Options
 from recordio._store import Store
 
-from ..options import storage_option
+from ..options import LocalPath, storage_option
 from ..output_tree import OutputTree
 from ..terminal import counted, printable
 from ..values import LABEL, as_image, as_label, class_name, to_json
@@ -34,7 +34,7 @@ _Layout = tuple["np.dtype[Any]", tuple[int, ...]]
 
 @click.command()
 @click.argument("dataset")
-@click.argument("out")
+@click.argument("out", type=LocalPath())
 @storage_option
 def unpack(dataset: str, out: str, storage_options: Options) -> None:
     """Turn DATASET back into files, in the new local folder OUT.
