@@ -21,6 +21,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from pack_command import pack_command
 
 import recordio
 
@@ -35,11 +36,9 @@ class Run(NamedTuple):
 
 def run_pack(source: Path, scratch: Path, workers: int) -> Run:
     out = scratch / "out"
-    command = [sys.executable, "-m", "recordio_tools", "pack", "images", str(source), str(out)]
+    command = pack_command(source, out, f"--workers={workers}")
     start = time.perf_counter()
-    with subprocess.Popen(
-        [*command, f"--workers={workers}", "--no-progress"], stdout=subprocess.DEVNULL
-    ) as process:
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
     seconds = time.perf_counter() - start

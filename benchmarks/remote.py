@@ -16,7 +16,6 @@ import multiprocessing
 import os
 import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
 import threading
@@ -27,6 +26,7 @@ from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
+from pack_command import pack_images
 from remote_proxy import Proxy
 from remote_s3 import BUCKET, S3Server
 
@@ -71,9 +71,7 @@ def pack_photos(photos: Path, copies: int, shard_size: str, scratch: Path) -> Pa
     source.mkdir()
     for copy in range(copies):
         (source / f"copy{copy}").symlink_to(photos.resolve())
-    command = [sys.executable, "-m", "recordio_tools", "pack", "images", str(source), str(out)]
-    command += [f"--shard-size={shard_size}", "--no-progress"]
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    pack_images(source, out, f"--shard-size={shard_size}")
     return out
 
 

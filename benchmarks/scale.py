@@ -11,7 +11,6 @@ import os
 import resource
 import statistics
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
@@ -22,6 +21,7 @@ import cv2
 import numpy as np
 import psutil
 from compare import repeated
+from pack_command import pack_images
 
 import recordio
 from loader import DataLoader, RandomSampler, RecordDataset, RecordStream
@@ -53,9 +53,7 @@ def packed(folder: Path, dataset: object, **options: object) -> Path:
 def packed_photos(images: Path, work: Path, times: int) -> Path:
     folder = work / f"packed-{images.name}-x{times}"
     if not (folder / "index.json").exists():
-        command = ["pack", "images", repeated(images, work, times), folder, "--shard-size=64MB"]
-        program = [sys.executable, "-m", "recordio_tools"]
-        subprocess.run([*program, *command, "--no-progress"], check=True, stdout=subprocess.DEVNULL)
+        pack_images(repeated(images, work, times), folder, "--shard-size=64MB")
     return folder
 
 

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import subprocess
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pack_command import pack_images
 
 from contenders.job import (
     EVAL_SIDE,
@@ -35,8 +34,7 @@ def packed(job: Job) -> Path:
             recordio.pack(job, folder, fields=FIELDS, shards=SHARDS, num_workers=WORKERS)
             return
         options = ["--raw", "--max-side", str(EVAL_SIDE)] if job.raw else []
-        command = ["pack", "images", job.images, folder, "--shards", str(SHARDS), *options]
-        subprocess.run([sys.executable, "-m", "recordio_tools", *command], check=True)
+        pack_images(job.images, folder, f"--shards={SHARDS}", *options)
 
     return job.pack("recordio-raw" if job.raw else "recordio", write)
 
