@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import re
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -55,6 +56,15 @@ def to_bytes(text: str) -> bytes:
 
 def to_text(data: bytes) -> str:
     return data.decode("utf-8", "surrogatepass")
+
+
+def checked_text(array: NDArray[Any]) -> NDArray[Any]:
+    """NumPy makes a broken str of a number beyond Unicode, or raises SystemError."""
+    if array.dtype.kind == "U":
+        highest = np.frombuffer(array.tobytes(), f"{array.dtype.str[0]}u4").max(initial=0)
+        if highest > sys.maxunicode:
+            raise ValueError(f"its text holds {highest:#x}, which is no character")
+    return array
 
 
 def encode_value(value: Any, feature: Feature, *, compress: bool, typed_lists: bool) -> None:
@@ -227,7 +237,7 @@ def decode_value(feature: Feature, declared_type: str | None) -> Any:
             array = np.array(list(values), dtype).reshape(shape)
         else:
             raise ValueError(f"{dtype} is stored in a list of numbers")
-        return array if kind == Encoding.ARRAY else array[()]
+        return array if kind == Encoding.ARRAY else checked_text(array)[()]
     if kind == Encoding.IMAGE and holds_bytes:
         (data,), (height, width) = values, encoding.shape
         return _image.stored_image(data, height, width, encoding.seek_table or None)

@@ -127,11 +127,11 @@ def write_by_hand(folder, fields, placed):
     digest = hashlib.sha256(framed(*placed.values())).digest()
     entries = b""
     with open(folder / "part-00000", "wb") as part:
-        for offset, data in placed.items():
+        for number, (offset, data) in enumerate(placed.items()):
             part.seek(offset)
             part.write(framed(data))
-            check = bytes(a ^ b for a, b in zip(data[-4:], digest[:4], strict=True))
-            entries += struct.pack("<Q", offset) + check
+            checksum, salt = struct.unpack("<II", data[-4:] + digest[:4])
+            entries += struct.pack("<QI", offset, checksum ^ salt ^ number)
         size = part.tell()
     header = b"OFRECIDX" + struct.pack("<QQQ", 1, len(placed), size) + digest
     (folder / "part-00000.idx").write_bytes(header + entries + struct.pack("<QI", size, 0))

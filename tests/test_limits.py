@@ -94,6 +94,7 @@ def test_huge_claims_are_refused_under_a_memory_cap(tmp_path):
         (bytes_list(b"a", b"b"), ARRAY + delimited(3, b"|u1") + shape(2)),
         (int32_list(300), ARRAY + delimited(3, b"|u1") + shape(1)),
         (bytes_list(b"ab"), SCALAR + delimited(3, b"|u1") + shape(2)),
+        (bytes_list(b"\xff" * 4), SCALAR + delimited(3, b"<U1")),
         (bytes_list(b"\xff"), STR),
         (bytes_list(b"xyz"), INT),
         (int32_list(1, 2), INT),

@@ -16,6 +16,7 @@ import numpy as np
 
 from recordio import RecordError, StorageError
 from recordio._packing.files import check_size
+from recordio._values import checked_text
 
 from .files import COPY_BYTES, STREAM_ERRORS, InputFile, RangeReader, Scratch
 from .listing import source_id
@@ -65,7 +66,10 @@ class ArraySource:
             size = array.row_bytes
             data = self._reader.read(array.file, array.start + index * size, size)
             row = np.frombuffer(data, dtype).reshape(shape[1:], order="F" if is_fortran else "C")
-            record[array.name] = row[()]
+            try:
+                record[array.name] = checked_text(row)[()]
+            except ValueError as error:
+                raise RecordError(f"{array.origin} is damaged in row {index}: {error}") from None
         return record
 
     def close(self) -> None:
