@@ -15,7 +15,6 @@ import struct
 import sys
 import zlib
 from pathlib import Path
-from unittest import mock
 
 import atheris
 import google_crc32c
@@ -26,6 +25,8 @@ with atheris.instrument_imports(include=["recordio", "loader", "recordio_tools"]
     import recordio
     from loader import DataLoader, RecordDataset, RecordStream
     from loader.dataset import CIFAR10, MNIST, ImageNet, PascalVOC
+    from recordio import _records
+    from recordio._native import kernels
     from recordio_tools.cli import main
 
 import json_mutator
@@ -68,16 +69,18 @@ def frames(data):
         command("repair", INPUT, OUT)
         return False
     accepts(lambda: list(DataLoader(RecordDataset(INPUT, decode=False), collator=list)))
-    accepts(compare_parsers)
     return accepts(lambda: list(RecordDataset(INPUT)))
 
 
-def compare_parsers():
-    """Where the C code and the protobuf library both read a record, they must agree."""
-    with recordio.Reader(INPUT) as reader:
-        native = reader[0]
-        with mock.patch("recordio._records.kernels", None):
-            assert exact(reader[0]) == exact(native)
+def values(data):
+    """A message, with no file around it. Where both parsers read it, they must agree."""
+    message, found = data + b"\x7d\0\0\0\0", []
+    for parser in (kernels, None):
+        _records.kernels = parser
+        with contextlib.suppress(*_records.MALFORMED, KeyError):
+            found.append(exact(_records.Decoder(["x", "y"], {}).values(message)))
+    assert found[:1] == found[-1:]
+    return bool(found)
 
 
 def reads_rightly():

@@ -124,6 +124,7 @@ def make_seeds(work: Path) -> dict[str, list[bytes]]:
     )
     values = [
         *("text", b"bytes", True, 2**70, 0.5, [1, 2], ["a", "b"], np.float32(1), np.zeros((9, 9))),
+        *(np.array(["a", "bc"]), np.datetime64(1, "ms"), np.uint64(7), np.ones((2, 1), bool)),
         recordio.Image(encoded(".png")),
     ]
     messages = []
@@ -148,6 +149,7 @@ def make_seeds(work: Path) -> dict[str, list[bytes]]:
         "gather": [*shards(work / "numbers"), *shards(work / "long")],
         "resize": [struct.pack("<15H", n, *(40, 25, 0, 25, 0, 40, 1) * 2) for n in range(24)],
         "frames": [b"\0" + part, *(b"\1" + message for message in messages)],
+        "values": messages,
         "offsets": [offsets],
         "index": [index],
         "state": [json.dumps(state).encode() for state in states()],
