@@ -71,6 +71,13 @@ def test_a_bad_image_is_named_or_skipped(source, tmp_path, content, cause):
     assert list(skipped(tmp_path / "out")) == [str(path)] and len(records(tmp_path / "out")) == 2
 
 
+def test_a_name_that_no_file_can_have_is_refused_or_skipped(source, tmp_path):
+    source[0].write_text(source[0].read_text().replace("2.jpg", "\\ud800.jpg"))
+    assert "ud800.jpg: no file can have this name" in refusal("coco", *source, tmp_path / "out")
+    pack("coco", *source, tmp_path / "out", "--on-error=skip")
+    assert len(skipped(tmp_path / "out")) == 1 and len(records(tmp_path / "out")) == 2
+
+
 def test_wrong_arguments_are_explained(source, tmp_path):
     assert "annotation file first" in refusal("coco", *source[::-1], tmp_path / "out")
     assert "none of the images" in refusal("coco", source[0], tmp_path, tmp_path / "out")

@@ -35,6 +35,7 @@ def table(tmp_path, out):
 
 
 SAME_AS_CLEAN = {
+    "spaces inside quotes": '"in/a 1.jpg " " big cat"\n"in/café.png " dög\n"b.jpg " "big cat "\n',
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "utf-16 without a mark": CLEAN.encode("utf-16-be"),

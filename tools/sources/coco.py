@@ -37,6 +37,9 @@ class CocoSource(ListedSource):
                 self.listing.add([index], stamp_of(os.stat(self.name([index]))))
             except OSError as error:
                 self.listing.refuse(self.name([index]), error.strerror)
+            except UnicodeEncodeError as error:
+                cause = f"no file can have this name in {error.encoding}, this locale's encoding"
+                self.listing.refuse(self.name([index]), cause)
 
     def name(self, row: list[Any]) -> str:
         return os.path.join(self._images, self._dataset.get_img_info(row[0])["file_name"])

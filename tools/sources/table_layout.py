@@ -194,7 +194,7 @@ def _words(line: str, wide: bool) -> list[str]:
     """The cells of a `path label` line, where both may hold spaces."""
     match = _PATH_THEN_REST.fullmatch(line) if len(line) < 8192 else None
     if match is None:
-        return [quoted or bare for quoted, bare in _WORD.findall(line)]
+        return [quoted.strip() or bare for quoted, bare in _WORD.findall(line)]
     path, rest = match.groups()
     words = _words(rest, wide) if rest.startswith('"') else rest.split()
     is_one_name = not wide and not re.match(r'"|[-+.0-9]+\s', rest)
