@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import io
 import os
+import queue
 import re
 import threading
 from collections.abc import Awaitable, Callable, Generator, Mapping
@@ -18,6 +19,7 @@ from recordio._storage.failures import BadReplyError, RefusedReplyError, failure
 from recordio._storage.services import Reply, Service
 
 _CHUNK = 1 << 20
+_CHUNKS_AHEAD = 4
 _CONTENT_RANGE = re.compile(r"bytes ([0-9]+)-([0-9]+)/([0-9]+|\*)")
 
 
@@ -43,22 +45,32 @@ class Download:
 
     def chunks(self, stop: threading.Event | None = None) -> Generator[bytes, None, None]:
         """The same bytes as they arrive, for a thread other than the event loop's."""
-        queue: asyncio.Queue[bytes | Exception] = asyncio.Queue(2)
+        arrivals: queue.SimpleQueue[bytes | Exception | asyncio.Event] = queue.SimpleQueue()
+
+        async def deliver(chunk: bytes) -> None:
+            arrivals.put(chunk)
+            # Waking the loop costs as much as receiving a chunk, so only a full queue asks for it.
+            if arrivals.qsize() >= _CHUNKS_AHEAD:
+                arrivals.put(drained := asyncio.Event())
+                await drained.wait()
 
         async def produce() -> None:
             try:
-                await self._run(queue.put)
+                await self._run(deliver)
             except Exception as error:
-                await queue.put(error)
+                arrivals.put(error)
             else:
-                await queue.put(b"")
+                arrivals.put(b"")
 
         producer = event_loop.start(produce())
         try:
-            while chunk := event_loop.run(queue.get(), stop):
-                if isinstance(chunk, Exception):
-                    raise chunk
-                yield chunk
+            while arrival := event_loop.take(arrivals, producer, stop):
+                if isinstance(arrival, Exception):
+                    raise arrival
+                if isinstance(arrival, asyncio.Event):
+                    event_loop.wake(arrival)
+                else:
+                    yield arrival
         finally:
             producer.cancel()
 

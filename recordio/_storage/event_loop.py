@@ -7,6 +7,7 @@ import atexit
 import concurrent.futures
 import contextlib
 import os
+import queue
 import selectors
 import threading
 from collections.abc import Coroutine
@@ -56,18 +57,28 @@ def start(coroutine: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:
     return asyncio.run_coroutine_threadsafe(coroutine, _current().loop)
 
 
-def run(coroutine: Coroutine[Any, Any, T], stop: threading.Event | None = None) -> T:
-    """The coroutine's result. Raises concurrent.futures.CancelledError once `stop` is set."""
+def run(coroutine: Coroutine[Any, Any, T]) -> T:
     future = start(coroutine)
     try:
-        while stop is not None and not future.done():
-            if stop.is_set():
-                future.cancel()
-            else:
-                concurrent.futures.wait([future], 0.05)
         return future.result()
     finally:
         future.cancel()
+
+
+def take(
+    items: queue.SimpleQueue[T],
+    producer: concurrent.futures.Future[Any],
+    stop: threading.Event | None,
+) -> T:
+    """The next item. Raises CancelledError once `stop` is set, or `producer` was cancelled."""
+    while not (producer.cancelled() or (stop is not None and stop.is_set())):
+        with contextlib.suppress(queue.Empty):
+            return items.get(timeout=0.05)
+    raise concurrent.futures.CancelledError
+
+
+def wake(event: asyncio.Event) -> None:
+    _current().loop.call_soon_threadsafe(event.set)
 
 
 async def _shut_down() -> None:
