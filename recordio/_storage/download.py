@@ -18,8 +18,10 @@ from recordio._storage.client import Client
 from recordio._storage.failures import BadReplyError, RefusedReplyError, failure_of
 from recordio._storage.services import Reply, Service
 
-_CHUNK = 1 << 20
-_CHUNKS_AHEAD = 4
+_READ = 256 << 10  # What asyncio receives at once. Chunks of this size pass on without a copy.
+_LEAST_CHUNK = _READ // 2
+_CHUNKS_AHEAD = 16
+_NEAR = 1 << 20  # Skipping this much of a reply is cheaper than a new request.
 _CONTENT_RANGE = re.compile(r"bytes ([0-9]+)-([0-9]+)/([0-9]+|\*)")
 
 
@@ -117,14 +119,14 @@ class Download:
         pieces: list[bytes] = []
         reached = self.position
         while not self._is_complete(reached) and offset != end:
-            data = await reply.read(_CHUNK)
+            data = await reply.read(_READ)
             if not data:
                 self._ended_early(offset, end, reply)
                 break
             stops = [limit for limit in (self._end, end, offset + len(data)) if limit is not None]
             pieces.append(data[reached - offset : min(stops) - offset])
             offset, reached = min(stops), reached + len(pieces[-1])
-            if reached - self.position >= _CHUNK:
+            if reached - self.position >= _LEAST_CHUNK:
                 await deliver(b"".join(pieces))
                 pieces, self.position = [], reached
         if reached > self.position:
@@ -167,7 +169,7 @@ class RemoteFile(io.RawIOBase):
         if self._position >= self._size:
             return 0
         while not 0 <= (at := self._position - self._chunk_start) < len(self._chunk):
-            self._advance(is_near=0 <= at < len(self._chunk) + _CHUNK)
+            self._advance(is_near=0 <= at < len(self._chunk) + _NEAR)
         data = self._chunk[at : at + len(buffer)]
         buffer[: len(data)] = data
         self._position += len(data)
