@@ -204,8 +204,9 @@ def test_an_error_in_worker_init_fn_arrives():
 
 
 ENDLESS = """
-import itertools, os, time
+import itertools, os, signal, time
 from loader import DataLoader
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job ignores it.
 for batch in DataLoader(itertools.count(), 2, lambda n: os.getpid(), num_workers=2):
     print(batch[0], flush=True)
     time.sleep(0.01)
