@@ -206,8 +206,10 @@ OPENERS = {
 def published(data):
     """The first byte chooses a file of MNIST, CIFAR, Pascal VOC or ImageNet for the rest to be."""
     name, content = list(PUBLISHED)[sum(data[:1]) % len(PUBLISHED)], data[1:]
+    # Changes to compressed bytes fail their checksum, so a matrix is compressed after them.
+    # Some lengths are left as they are, to reach the code for plain files too.
     if name.endswith(".mat") and content[128:129] == b"\x0e" and len(content) % 16:
-        packed = zlib.compress(content[128:])  # Changes to compressed bytes fail their checksum.
+        packed = zlib.compress(content[128:])
         content = content[:128] + struct.pack("<II", 15, len(packed)) + packed
     (INPUT / name).write_bytes(content)
     try:

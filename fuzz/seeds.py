@@ -69,7 +69,7 @@ def tar(kind):
             member = tarfile.TarInfo(name if kind == tarfile.USTAR_FORMAT else "x" * 99 + name)
             member.size = len(data)
             archive.addfile(member, io.BytesIO(data))
-    return stream.getvalue().rstrip(b"\0").ljust(stream.getvalue().rindex(b"}") | 511, b"\0")
+        return stream.getvalue()  # Before closing pads it. The target adds the end mark.
 
 
 def arrays():

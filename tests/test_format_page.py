@@ -34,10 +34,8 @@ def test_the_worked_example_is_real_output(tmp_path, monkeypatch):
 def test_a_check_is_the_checksum_with_digest_and_number_mixed_in(tmp_path):
     files = files_in(write(tmp_path, [{"y": 7}] * 5))
     part, table = files["part-00000"], files["part-00000.idx"]
-    (salt,), entries = (
-        struct.unpack_from("<I", table, 32),
-        list(struct.iter_unpack("<QI", table[64:])),
-    )
+    (salt,) = struct.unpack_from("<I", table, 32)
+    entries = list(struct.iter_unpack("<QI", table[64:]))
     checksums = [int.from_bytes(part[end - 4 : end], "little") for end, _ in entries[1:]]
     expected = [checksum ^ salt ^ number for number, checksum in enumerate(checksums)]
     assert [check for _, check in entries] == [*expected, 0]

@@ -51,7 +51,7 @@ class Download:
 
         async def deliver(chunk: bytes) -> None:
             arrivals.put(chunk)
-            # Waking the loop costs as much as receiving a chunk, so only a full queue asks for it.
+            # Waking the loop for each chunk is costly, so only a full queue asks for it.
             if arrivals.qsize() >= _CHUNKS_AHEAD:
                 arrivals.put(drained := asyncio.Event())
                 await drained.wait()
