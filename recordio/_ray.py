@@ -16,7 +16,9 @@ from recordio._workers import WorkerError
 
 T = TypeVar("T")
 
-_PENDING_TASKS = 2048
+# Enough to keep the cluster busy and let it grow; few enough to be soon drained after a failure.
+_PENDING_PER_CPU, _LEAST_PENDING = 8, 32
+_STOP_SECONDS = 60  # A cluster with no free CPU would never run the last tasks.
 _RETRIES = 5  # Of a task whose worker died.
 
 
@@ -54,24 +56,30 @@ class Cluster:
             ) from None
 
     def map(
-        self, function: Callable[..., T], calls: Iterable[tuple[Any, ...]]
+        self, function: Callable[..., T], calls: Iterable[tuple[Any, ...]], stop: Callable[[], None]
     ) -> Generator[T, None, None]:
-        """Once this is closed, no task of it is left to write anything."""
+        """However this ends, it calls `stop`, which must make the tasks return, and waits for them.
+
+        `ray.cancel` is no use here: a task that it reports as cancelled may still run, and Ray then
+        aborts the driver ("Tried to complete task that was not pending", Ray 2.61).
+        """
         task = self._ray.remote(max_retries=_RETRIES)(_run).options(name=function.__name__)
         pending: deque[Any] = deque()
         try:
             for arguments in calls:
                 pending.append(task.remote(function, limits, os.getcwd(), *arguments))
-                if len(pending) >= _PENDING_TASKS:
+                if len(pending) >= _LEAST_PENDING and len(pending) >= _PENDING_PER_CPU * self.cpus:
                     yield self._first_result(pending)
             while pending:
                 yield self._first_result(pending)
         finally:
-            for reference in reversed(pending):
-                self._ray.cancel(reference)
+            stop()
             if pending:
                 self._ray.wait(
-                    list(pending), num_returns=len(pending), timeout=60, fetch_local=False
+                    list(pending),
+                    num_returns=len(pending),
+                    timeout=_STOP_SECONDS,
+                    fetch_local=False,
                 )
 
     def _first_result(self, pending: deque[Any]) -> Any:

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from pathlib import Path
 
 
@@ -40,6 +41,29 @@ class Flawed:
             if count in deadly_reads:
                 os.kill(os.getpid(), signal.SIGKILL)
         return self.records[index]
+
+
+class Slow:
+    """Logs a byte for each sample. Sample 0 calls `upset` once another task is at work."""
+
+    def __init__(self, log, upset):
+        self.log, self.upset = log, upset
+
+    def __len__(self):
+        return 40_000
+
+    def __getitem__(self, index):
+        if index == 0 and self.log.with_suffix(".seen").exists():
+            while not self.log.exists():
+                time.sleep(0.01)
+            self.upset()
+        elif index == 0:  # The first read only tells the fields.
+            self.log.with_suffix(".seen").touch()
+        else:
+            with open(self.log, "ab") as file:
+                file.write(b".")
+            time.sleep(0.05)
+        return {"id": index}
 
 
 class Unsteady:

@@ -1,11 +1,14 @@
 import io
+import os
+import signal
 import subprocess
 import sys
 import threading
+import time
 
 import numpy as np
 import pytest
-from ray_cluster import Flawed, Unsteady, ray_environment
+from ray_cluster import Flawed, Slow, Unsteady, ray_environment
 from remote_data import contents, samples
 from remote_s3 import free_ports
 
@@ -57,7 +60,7 @@ def pack_both(ray, tmp_path):
         (DATA, {}, 103),
         (DATA, {"shard_size": "9kB", "shuffle": True, "seed": 3, "compression": "lz4"}, 103),
         (DATA, {"shard_size": "9kB", "classes": [letter * 999 for letter in "abcd"]}, 103),
-        (DATA[:9], {"shard_size": 1}, 9),
+        (DATA[:50], {"shard_size": 1}, 50),  # More tasks than are submitted at once.
         (DATA, {"shards": 7, "shuffle": True, "classes": ["a"], "fields": ["data"]}, 103),
         (DATA[:3], {"shards": 8}, 3),
         ([], {"shards": 2}, 0),
@@ -103,6 +106,41 @@ def test_a_failed_pack_resumes(ray, tmp_path, cut, first_on_ray, source_id):
     assert recordio.pack(mended, tmp_path / "out", ray=True, **settings).reused_shards > 0
     recordio.pack(DATA, tmp_path / "clean", **settings)
     assert contents(tmp_path / "out") == contents(tmp_path / "clean")
+
+
+@pytest.mark.parametrize("cut", [{"shards": 40}, {"shard_size": "1MB"}], ids=["write", "measure"])
+@pytest.mark.parametrize("cause", [recordio.RecordError, KeyboardInterrupt])
+def test_no_task_outlives_a_pack_that_stops(ray, tmp_path, cut, cause):
+    log, driver = tmp_path / "reads", os.getpid()
+
+    def upset():
+        if cause is recordio.RecordError:
+            raise ValueError("no sample")
+        os.kill(driver, signal.SIGINT)
+
+    # A shell's background job ignores SIGINT.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(cause):
+            recordio.pack(Slow(log, upset), tmp_path / "out", ray=True, **cut)
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    reads = log.stat().st_size
+    assert reads < 999  # No task ran to its end.
+    time.sleep(0.3)
+    assert log.stat().st_size == reads
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+def test_an_output_that_workers_do_not_see_is_refused(ray, tmp_path):
+    descriptor = os.open(tmp_path, os.O_RDONLY)
+    try:
+        with pytest.raises(recordio.StorageError, match="node does not see the pack in /proc"):
+            recordio.pack(DATA, f"/proc/self/fd/{descriptor}/out", ray=True)
+    finally:
+        os.close(descriptor)
+    assert not (tmp_path / "out").exists()
 
 
 def test_a_resume_notices_a_changed_source(pack_both, tmp_path):

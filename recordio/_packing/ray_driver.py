@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Generator, Sequence
-from typing import Any
+from collections.abc import Callable, Generator, Sequence
+from typing import Any, TypeVar
 
 from recordio import _frames, _records
 from recordio._index import Shard
 from recordio._packing import ray_tasks
 from recordio._packing.builder import Builder
+from recordio._packing.permit import Permit
 from recordio._packing.ray_tasks import Plan
 from recordio._packing.source import Source
 from recordio._ray import Cluster
+
+T = TypeVar("T")
 
 _MEASURED_AT_ONCE = 1 << 16
 
@@ -31,7 +34,7 @@ class RayDriver:
         if builder.position >= self._length:
             return
         if not builder.fields:
-            (builder.fields,) = self._cluster.map(ray_tasks.first_fields, [(self._source,)])
+            (builder.fields,) = self._map(ray_tasks.first_fields, [()])
         if builder.cutter.shards is None or self._keep_going:
             plans = self._measured_plans()
         else:
@@ -52,11 +55,18 @@ class RayDriver:
                     builder.add_shard(shard, plan.stop, plan.skipped)
                     bar.update(plan.stop - plan.start)
 
+    def _map(
+        self, task: Callable[..., T], calls: Sequence[tuple[Any, ...]]
+    ) -> Generator[T, None, None]:
+        if calls:
+            permit = Permit(self._builder.output.folder)
+            with_shared = ((permit, self._source, *call) for call in calls)
+            yield from self._cluster.map(task, with_shared, stop=permit.withdraw)
+
     def _shards(self, plans: Sequence[Plan], commit: bool) -> Generator[Shard, None, None]:
         builder, output = self._builder, self._builder.output
         calls = [
             (
-                self._source,
                 builder.fields,
                 [] if number else builder.classes,
                 plan,
@@ -66,13 +76,13 @@ class RayDriver:
             )
             for number, plan in enumerate(plans, builder.finished)
         ]
-        return self._cluster.map(ray_tasks.write_shard, calls)
+        return self._map(ray_tasks.write_shard, calls)
 
     def _measured_plans(self) -> list[Plan]:
         builder, length = self._builder, self._length
         step = min((length - builder.position) // (4 * self._cluster.cpus) + 1, _MEASURED_AT_ONCE)
         starts = range(builder.position, length, step)
-        calls = [(self._source, builder.fields, at, min(at + step, length)) for at in starts]
+        calls = [(builder.fields, at, min(at + step, length)) for at in starts]
         classes_size = 0
         if builder.classes and not builder.finished:
             empty = _frames.frame(b"")
@@ -80,7 +90,7 @@ class RayDriver:
         plans = [Plan(builder.position, length)]
         with (
             self._bar("measuring") as bar,
-            contextlib.closing(self._cluster.map(ray_tasks.measure, calls)) as results,
+            contextlib.closing(self._map(ray_tasks.measure, calls)) as results,
         ):
             for start, measures in zip(starts, results, strict=True):
                 skipped = iter(measures.skipped)

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import contextlib
-import os
 from array import array
-from dataclasses import dataclass, field
+from collections.abc import Generator
+from dataclasses import dataclass, field, replace
 
 from recordio import _records
-from recordio._errors import RecordError, StorageError
-from recordio._index import WORK_FOLDER, Shard
+from recordio._errors import RecordError
+from recordio._index import Shard
 from recordio._packing.output import Skipped
+from recordio._packing.permit import Permit
 from recordio._packing.shard import ShardWriter
-from recordio._packing.source import Source, failure
+from recordio._packing.source import Encoded, Source, failure
 from recordio._records import Fields
-from recordio._storage import Folder, LocalFolder
+from recordio._storage import Folder
 
 
 @dataclass
@@ -34,9 +35,16 @@ class Plan:
     skipped: list[Skipped] = field(default_factory=list)
 
 
-def first_fields(source: Source) -> Fields:
+def _encoded(
+    permit: Permit, source: Source, start: int, stop: int | None = None
+) -> Generator[Encoded, None, None]:
+    permit.check()
+    return replace(source, before_sample=permit.check_if_due).encoded(start, stop)
+
+
+def first_fields(permit: Permit, source: Source) -> Fields:
     """The fields of the first sample that does not fail, if any."""
-    with contextlib.closing(source.encoded(0)) as outcomes:
+    with contextlib.closing(_encoded(permit, source, 0)) as outcomes:
         return next((each.outcome for each in outcomes if isinstance(each.outcome, dict)), {})
 
 
@@ -50,9 +58,9 @@ def _problem(outcome: Fields | RecordError, fields: Fields) -> RecordError | Non
     return None
 
 
-def measure(source: Source, fields: Fields, start: int, stop: int) -> Measures:
+def measure(permit: Permit, source: Source, fields: Fields, start: int, stop: int) -> Measures:
     measures = Measures(array("q"), [])
-    for _, name, frame, outcome in source.encoded(start, stop):
+    for _, name, frame, outcome in _encoded(permit, source, start, stop):
         if error := _problem(outcome, fields):
             if not source.keep_going:
                 raise failure(name, error)
@@ -62,6 +70,7 @@ def measure(source: Source, fields: Fields, start: int, stop: int) -> Measures:
 
 
 def write_shard(
+    permit: Permit,
     source: Source,
     fields: Fields,
     classes: list[str],
@@ -71,14 +80,10 @@ def write_shard(
     commit: bool,
 ) -> Shard:
     """The shard's first record carries `classes`. Safe to repeat: the bytes are the same."""
-    if isinstance(folder, LocalFolder) and not os.path.isdir(folder.locate(WORK_FOLDER)):
-        raise StorageError(
-            f"a Ray node does not see the pack in {folder.locate()}. Write to a file system that "
-            "every node shares, or to an object store."
-        )
+    outcomes = _encoded(permit, source, plan.start, plan.stop)
     writer = ShardWriter(folder, name)
     try:
-        for position, sample, frame, outcome in source.encoded(plan.start, plan.stop):
+        for position, sample, frame, outcome in outcomes:
             if position in plan.left_out:
                 continue
             if error := _problem(outcome, fields):
@@ -89,6 +94,7 @@ def write_shard(
             classes = []
         if plan.size not in (None, writer.shard.bytes):
             raise _changed(f"the samples of {name} had another size")
+        permit.check_if_due()
         return writer.commit() if commit else writer.shard
     finally:
         writer.discard()

@@ -56,6 +56,7 @@ class Source:
     encoder: Encoder
     shuffle_seed: int | None
     keep_going: bool  # After a sample that fails.
+    before_sample: Callable[[], None] | None = None  # Raises to stop the work.
 
     def encoded(
         self, start: int, stop: int | None = None, workers: int = 0
@@ -99,6 +100,8 @@ class Source:
         entries: list[tuple[int, str, int, Fields | RecordError]] = []
         shared_fields: Fields = {}  # One object, so that pickle sends it once.
         for position, index in enumerate(indices.tolist(), chunk.start):
+            if self.before_sample is not None:
+                self.before_sample()
             name = f"sample {index}"
             try:
                 if chunk.samples is None:
