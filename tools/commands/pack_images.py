@@ -11,8 +11,9 @@ from ..sources.class_list import read_classes
 from ..sources.images import LABEL_FIELD, from_folders
 from ..sources.label_table import NO_LABEL, TableReader
 from ..sources.labels import Labeller
-from ..sources.recode import DEFAULT_QUALITY, Recoder
-from .pack_options import PackOptions, oneflow_option, pack_options
+from ..sources.recode import Recoder
+from .pack_options import PackOptions, pack_options
+from .recode_options import recode_options
 
 
 @click.command()
@@ -33,17 +34,7 @@ from .pack_options import PackOptions, oneflow_option, pack_options
     help="Reuse the label map of a dataset, or of a file with a class name on each line.",
 )
 @click.option("--numeric-classes", is_flag=True, help="Take folder names as the labels.")
-@click.option(
-    "--max-side", type=click.IntRange(1), help="Shrink larger images to this many pixels."
-)
-@click.option(
-    "--quality",
-    type=click.IntRange(1, 100),
-    help=f"The JPEG quality of shrunk images ({DEFAULT_QUALITY} by default). Without --max-side, "
-    "recompress every image that gets smaller by it.",
-)
-@click.option("--raw", is_flag=True, help="Store pixels, which load with no decoding.")
-@oneflow_option
+@recode_options
 @pack_options(shuffle=True)
 def images(
     src: str,
@@ -51,9 +42,7 @@ def images(
     label_column: str | None,
     classes_from: str | None,
     numeric_classes: bool,
-    max_side: int | None,
-    quality: int | None,
-    raw: bool,
+    recode: Recoder,
     options: PackOptions,
 ) -> None:
     """Pack a folder of images.
@@ -61,10 +50,6 @@ def images(
     Each folder in SRC is a class, unless --labels gives a table. A flat folder has no labels.
     The fields are `encoded`, `class/label` and `filename`.
     """
-    if raw and (quality or options.oneflow):
-        raise click.UsageError(
-            "--raw stores pixels, so it goes with neither --quality nor --oneflow"
-        )
     if label_column is not None and labels is None:
         raise click.UsageError("--label-column needs a table; give one with --labels")
     labeller = _labeller(classes_from, options)
@@ -73,7 +58,7 @@ def images(
     else:
         table = TableReader(labels, src, label_column, options.keep_going)
         source = table.read(options.out, labeller, numeric_classes)
-    source.recode = Recoder(max_side, quality, raw, options.oneflow)
+    source.recode = recode
     options.pack(
         source,
         source.source_id(),
