@@ -194,6 +194,17 @@ def labels(data):
     return converts("a.csv", data, "images", "--labels", INPUT / "a.csv", INPUT / "images")
 
 
+def tags(data):
+    table = "--labels", INPUT / "a.csv", "--multi-label"
+    return converts("a.csv", data, "images", *table, INPUT / "images")
+
+
+def classes(data):
+    (INPUT / "a.csv").write_bytes(b"a.png,0\nb.jpg,1\n")
+    lists = "--labels", INPUT / "a.csv", "--classes-from", INPUT / "a.txt"
+    return converts("a.txt", data, "images", *lists, INPUT / "images")
+
+
 PUBLISHED = published_files()
 OPENERS = {
     "t10k": lambda: list(MNIST(INPUT, train=False, download=False)),

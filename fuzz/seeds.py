@@ -164,7 +164,12 @@ def make_seeds(work: Path) -> dict[str, list[bytes]]:
             b"path,label,n\na.png,cat,1\nb.jpg,dog,2.5\n",
             b"a.png 3\nb.jpg 0\n",
             b'{"path":"a.png","label":1}\n',
+            b'{"path":{"0":"a.png","1":"b.jpg"},"label":{"0":"cat","1":"dog"}}',
+            b'{"columns":["path","label"],"index":[0],"data":[["a.png",1]]}',
+            b'[["a.png",0],["b.jpg",1]]',
             '"File"\t"Class"\r\nimages\\a\tcat\r\n'.encode("utf-16"),
         ],
+        "tags": [b"path,tags\na,x y\nb,['y']\n", b"a.png,0\na.png,2\n", b'{"a.png":["x"]}'],
+        "classes": [b"x\ny\n", b"id,name,note\n0,x,\n1,y,z\n", b"x 0\ny 1\n", b'{"x":0,"y":1}'],
         "published": [bytes([n]) + data for n, data in enumerate(published_files().values())],
     }

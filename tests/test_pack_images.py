@@ -362,3 +362,20 @@ def test_every_public_image_is_packed_or_refused_by_name(public_data, out):
     images = [record["encoded"] for record in records(out)]
     assert len(images) + len(refused) == 248
     assert all(image.decode().shape == (image.height, image.width, 3) for image in images)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "warning"),
+    [
+        ("images/{}.jpg", "masks/{}.jpg", "images and their masks"),
+        ("a/{}.jpg", "b/{}_mask.png", "images and their masks"),
+        ("sharp/x{}.jpg", "blurred/x{}.jpg", "images and their masks"),
+        ("train/cat/{}.jpg", "val/cat/{}.jpg", "look like splits"),
+        ("{}/a.jpg", "1{}/b.jpg", "about one each"),
+        ("cat/{}.jpg", "dog/{}.jpg", ""),
+    ],
+)
+def test_folders_that_are_seldom_classes(src, out, first, second, warning):
+    make_tree(src, [name.format(n) for name in (first, second) for n in range(3)])
+    found = pack("images", src, out).partition("Warning: ")[2]
+    assert warning in found and bool(found) == bool(warning)

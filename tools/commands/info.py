@@ -15,9 +15,10 @@ from recordio._shuffle import derive_key, permute
 from recordio._storage import Options
 from recordio._store import Store
 
+from ..multi_hot import hot_labels
 from ..options import storage_option
 from ..terminal import counted, format_size, printable
-from ..values import BOX_LABELS, as_label, class_name, label_field
+from ..values import BOX_LABELS, LABEL, as_label, class_name, label_field
 
 _READ_BYTES, _READ_RECORDS, _LEAST_RECORDS = 256 * 10**6, 200_000, 100
 _MOST_CLASS_LINES = 20
@@ -43,7 +44,7 @@ def info(dataset: str, as_json: bool, exact: bool, storage_options: Options) -> 
         "bytes": index.bytes,
         "fields": index.fields,
         "classes": index.classes,
-        "balance": _balance(store, label_field(first) or _box_labels_field(first), exact),
+        "balance": _balance(store, _counted_field(first, index.classes), exact),
         "shards": [{"name": s.name, "records": s.records, "bytes": s.bytes} for s in index.shards],
     }
     if as_json:
@@ -53,12 +54,20 @@ def info(dataset: str, as_json: bool, exact: bool, storage_options: Options) -> 
             click.echo(printable(line))
 
 
+def _counted_field(record: dict[str, Any], classes: list[str]) -> str | None:
+    if hot_labels(record.get(LABEL), classes) is not None:
+        return LABEL
+    return label_field(record) or _box_labels_field(record)
+
+
 def _box_labels_field(record: dict[str, Any]) -> str | None:
     return BOX_LABELS if isinstance(record.get(BOX_LABELS), np.ndarray) else None
 
 
-def _labels_in(record: dict[str, Any], field: str) -> set[int | None]:
+def _labels_in(record: dict[str, Any], field: str, classes: list[str]) -> set[int | None]:
     """An image counts once for each class that it shows."""
+    if (labels := hot_labels(record.get(field), classes)) is not None:
+        return set(labels)
     if field == _box_labels_field(record):
         return set(map(as_label, record[field].ravel()))
     return {as_label(record.get(field))}
@@ -80,7 +89,8 @@ def _balance(store: Store, field: str | None, exact: bool) -> dict[str, Any] | N
     for start in range(0, size, step):
         batch = numbers[start : start + step]
         for number, message in zip(batch.tolist(), store.shards.messages(batch), strict=True):
-            counts.update(_labels_in(store.whole_record(number, message, decoder), field))
+            record = store.whole_record(number, message, decoder)
+            counts.update(_labels_in(record, field, index.classes))
         if len(counts) > len(index.classes) + _MOST_UNNAMED_CLASSES:
             return None
     rows = [

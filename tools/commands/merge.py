@@ -19,6 +19,7 @@ from recordio._storage import Options
 from recordio._store import Store
 
 from .. import rewriting
+from ..multi_hot import hot_labels, multi_hot
 from ..options import storage_option
 from ..terminal import counted, printable
 from ..values import BOX_LABELS, LABEL
@@ -151,12 +152,20 @@ def _samples(
         changing = [] if label_map == list(range(len(classes))) else labels
         location = store.folder.locate()
         for number, record in enumerate(store):
-            load = functools.partial(_relabelled, record, changing, label_map)
+            load = functools.partial(_relabelled, record, changing, label_map, len(classes))
             yield Deferred(f"{location}: record {number}", load)
 
 
-def _relabelled(record: dict[str, Any], names: list[str], label_map: list[int]) -> dict[str, Any]:
-    return {**record, **{name: _new_labels(record[name], name, label_map) for name in names}}
+def _relabelled(
+    record: dict[str, Any], names: list[str], label_map: list[int], classes: int
+) -> dict[str, Any]:
+    changed = dict(record)
+    for name in names:
+        if (labels := hot_labels(record[name], label_map)) is None:
+            changed[name] = _new_labels(record[name], name, label_map)
+        else:
+            changed[name] = multi_hot([label_map[label] for label in labels], classes)
+    return changed
 
 
 def _new_labels(value: Any, name: str, label_map: list[int]) -> Any:

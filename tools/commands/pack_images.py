@@ -2,18 +2,32 @@
 
 from __future__ import annotations
 
+import io
+
 import click
 
+from recordio import RecordError
 from recordio._storage.urls import shown
 
 from ..options import LocalPath
 from ..sources.class_list import read_classes
+from ..sources.column_choice import NO_LABEL
+from ..sources.image_paths import ImagePaths
 from ..sources.images import LABEL_FIELD, from_folders
-from ..sources.label_table import NO_LABEL, TableReader
+from ..sources.label_table import TableReader
 from ..sources.labels import Labeller
+from ..sources.multi_label import NO_SEPARATOR
 from ..sources.recode import Recoder
+from ..sources.table_layout import TableFile
 from .pack_options import PackOptions, pack_options
 from .recode_options import recode_options
+
+
+def _text_encoding(context: click.Context, option: click.Parameter, name: str | None) -> str | None:
+    try:
+        return name and io.TextIOWrapper(io.BytesIO(), name).encoding
+    except (LookupError, ValueError):
+        raise click.BadParameter(f"{name!r} is no text encoding, as cp1252 and gbk are") from None
 
 
 @click.command()
@@ -21,12 +35,31 @@ from .recode_options import recode_options
 @click.option(
     "--labels",
     type=LocalPath(exists=True, dir_okay=False),
-    help="A table of paths and labels: CSV, TSV, `path label` lines or JSON Lines.",
+    help="A table of paths and labels: CSV, TSV, `path label` lines, JSON, xlsx or Parquet.",
+)
+@click.option(
+    "--path-column", metavar="NAME", help="The table's column of paths, by name or number."
 )
 @click.option(
     "--label-column",
     metavar="NAME",
     help=f"The table's column of labels, by name or number, or `{NO_LABEL}`.",
+)
+@click.option(
+    "--multi-label",
+    is_flag=True,
+    help="An image may have several labels. `class/label` is then a bool for each class.",
+)
+@click.option(
+    "--label-separator",
+    metavar="TEXT",
+    help=f"What parts the labels in a cell, or `{NO_SEPARATOR}`, where the table leaves a doubt.",
+)
+@click.option(
+    "--encoding",
+    metavar="NAME",
+    callback=_text_encoding,
+    help="Of the table and the class list, such as cp1252 or gbk. [default: UTF-8, -16 or -32]",
 )
 @click.option(
     "--classes-from",
@@ -39,7 +72,11 @@ from .recode_options import recode_options
 def images(
     src: str,
     labels: str | None,
+    path_column: str | None,
     label_column: str | None,
+    multi_label: bool,
+    label_separator: str | None,
+    encoding: str | None,
     classes_from: str | None,
     numeric_classes: bool,
     recode: Recoder,
@@ -50,14 +87,31 @@ def images(
     Each folder in SRC is a class, unless --labels gives a table. A flat folder has no labels.
     The fields are `encoded`, `class/label` and `filename`.
     """
-    if label_column is not None and labels is None:
-        raise click.UsageError("--label-column needs a table; give one with --labels")
-    labeller = _labeller(classes_from, options)
+    if labels is None and (path_column or label_column is not None or multi_label):
+        raise click.UsageError(
+            "--path-column, --label-column and --multi-label need a table; give one with --labels"
+        )
+    if label_separator is not None and not multi_label:
+        raise click.UsageError("--label-separator needs --multi-label")
+    if encoding and labels is None and classes_from is None:
+        raise click.UsageError("--encoding needs a file from --labels or --classes-from")
+    base = options.appended_to()
+    known = base.classes if base and LABEL_FIELD in base.fields else None
+    labeller = Labeller(known)
+    if classes_from is not None:
+        names = read_classes(classes_from, options.storage_options, encoding)
+        labeller = Labeller(names, shown(classes_from))
     if labels is None:
         source = from_folders(src, options.out, labeller, numeric_classes, options.keep_going)
     else:
-        table = TableReader(labels, src, label_column, options.keep_going)
-        source = table.read(options.out, labeller, numeric_classes)
+        table = TableFile(labels, ImagePaths(src), path_column, label_column, encoding, multi_label)
+        reader = TableReader(table, label_separator, labeller, numeric_classes, options.keep_going)
+        source = reader.read(options.out)
+    if multi_label and known is not None and (new := source.label_map.classes[len(known) :]):
+        raise RecordError(
+            f"the records of {shown(options.out)} have no place for the new class {new[0]!r}. "
+            "Pack into another folder, and join the two with `recordio merge`."
+        )
     source.recode = recode
     options.pack(
         source,
@@ -66,10 +120,3 @@ def images(
         class_map=source.label_map.shown,
         notes=source.notes,
     )
-
-
-def _labeller(classes_from: str | None, options: PackOptions) -> Labeller:
-    if classes_from is not None:
-        return Labeller(read_classes(classes_from, options.storage_options), shown(classes_from))
-    base = options.appended_to()
-    return Labeller(base.classes if base and LABEL_FIELD in base.fields else None)

@@ -13,9 +13,10 @@ import numpy as np
 from recordio import Image, Reader, RecordError
 from recordio._storage import Options
 
+from ..multi_hot import hot_labels
 from ..options import storage_option
 from ..terminal import counted, format_size, printable
-from ..values import as_image, as_label, class_name, label_field, to_json
+from ..values import LABEL, as_image, as_label, class_name, label_field, to_json
 
 _MOST_CHARACTERS, _MOST_BYTES, _MOST_ITEMS = 200, 48, 12
 
@@ -65,6 +66,9 @@ def _print_record(number: int, record: dict[str, Any], classes: Sequence[str]) -
     for name, value in record.items():
         meaning = class_name(as_label(value), classes) if name == label else None
         text = _summary(as_image(value) or value) + ("" if meaning is None else f" ({meaning})")
+        if name == LABEL and (labels := hot_labels(value, classes)) is not None:
+            true = ", ".join(f"{label} ({classes[label]})" for label in labels)
+            text = f"bool array of shape {value.shape}, true at {true or 'no class'}"
         click.echo(f"  {printable(name):{width}}  {printable(text)}")
 
 

@@ -15,21 +15,23 @@ from recordio import Reader, RecordError
 from recordio._packing.files import read_whole
 from recordio._storage import Options, open_folder
 
-from .table_layout import column_key
-from .text_file import composed, folded, read_lines, whole_number
+from .files import decompressor_of
+from .table_formats import SPREADSHEET, sheet_rows
+from .text_file import column_key, composed, folded, read_lines, whole_number
 
 MAX_NUMBERED_CLASSES = 100_000
 
-_TEXT_SUFFIXES = (".txt", ".json", ".csv", ".tsv", ".names")
+_TEXT_SUFFIXES = (".txt", ".json", ".csv", ".tsv", ".names", ".xlsx")
 _HEADING = re.compile(r"(?:(?:classes|class|labels?|category|categories|names?|id|index)[\W_]*)+")
 _NUMBER_HEADING = re.compile(r"(class|label|category)?(id|idx|index|number|no)|label|class")
 _NAME_HEADING = re.compile(r"(class|label|category|display)?name|label|class|category")
 _NUMBER_FIRST = re.compile(r'"?(?P<label>[0-9]{1,18})(\.0)?"?\s*[,;\t:=|]\s*(?P<name>.+)')
 _NUMBER_LAST = re.compile(r'(?P<name>.+?)\s*[,;\t:=|]\s*"?(?P<label>[0-9]{1,18})(\.0)?"?')
 _NUMBER_THEN_SPACE = re.compile(r"(?P<label>[0-9]{1,18})\s+(?P<name>.+)")
+_SPACE_THEN_NUMBER = re.compile(r"(?P<name>.*\S)\s+(?P<label>[0-9]{1,18})")
 
 
-def read_classes(location: str, storage_options: Options) -> list[str]:
+def read_classes(location: str, storage_options: Options, encoding: str | None = None) -> list[str]:
     """The names in the order of their labels, from a dataset, a text list or a JSON file."""
     name = os.path.basename(location)
     if "://" not in location:
@@ -41,8 +43,14 @@ def read_classes(location: str, storage_options: Options) -> list[str]:
     if data is None or re.match(rb'\{\s*"format": "recordio"', data):
         with Reader(location, storage_options=storage_options) as reader:
             names = reader.classes
+    elif data.startswith(SPREADSHEET):
+        rows = dict(sheet_rows(io.BytesIO(data), location))
+        lines = ["\t".join(rows.get(n + 1, ())) for n in range(max(rows, default=0))]
+        names = _from_lines(lines, location)
     else:
-        lines = list(read_lines(io.BytesIO(data), location))
+        stream = io.BytesIO(data)
+        decompress = "://" not in location and decompressor_of(location)
+        lines = list(read_lines(decompress(stream) if decompress else stream, location, encoding))
         is_json = name.lower().endswith(".json") or re.match(r'\s*[\[{]\s*"', "".join(lines[:9]))
         names = _from_json("".join(lines), location) if is_json else _from_lines(lines, location)
     if not names:
@@ -130,7 +138,7 @@ def _from_wide_table(entries: list[tuple[int, str]], location: str) -> list[tupl
 
 def _numbered(entries: list[tuple[int, str]], location: str) -> list[tuple[int, str]]:
     """Each label and name of a list that states its numbers, perhaps under a heading."""
-    for pattern in (_NUMBER_FIRST, _NUMBER_LAST, _NUMBER_THEN_SPACE):
+    for pattern in (_NUMBER_FIRST, _NUMBER_LAST, _NUMBER_THEN_SPACE, _SPACE_THEN_NUMBER):
         matches = [pattern.fullmatch(text) for _, text in entries]
         pairs = [(int(match["label"]), _unquoted(match["name"])) for match in matches if match]
         if not pairs or len(entries) > 2 * len(pairs) + 1:
@@ -138,8 +146,10 @@ def _numbered(entries: list[tuple[int, str]], location: str) -> list[tuple[int, 
         labels = [label for label, _ in pairs]
         # "7 Up" is a name, unless such lines count from 0 or 1.
         counts = labels[0] < 2 and labels == list(range(labels[0], labels[0] + len(labels)))
-        if pattern is _NUMBER_THEN_SPACE and not (counts and len(labels) > 1):
+        if pattern in (_NUMBER_THEN_SPACE, _SPACE_THEN_NUMBER) and not (counts and len(labels) > 1):
             continue
+        if pattern is _SPACE_THEN_NUMBER and len({name for _, name in pairs}) < len(pairs):
+            continue  # "Grade 0" and "Grade 1" are names too.
         first = next(position for position, match in enumerate(matches) if match)
         if None in matches[first:]:
             number, text = entries[matches.index(None, first)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import os
 import posixpath
 import stat
@@ -11,6 +12,17 @@ from recordio import RecordError
 
 from .files import Stamp, stamp_of
 from .text_file import composed
+
+_MAX_PATH = 4096
+
+
+class Evidence(enum.IntEnum):
+    """How plainly a cell names an image."""
+
+    NONE = 0
+    HINT = 1  # A number that is an image's name, perhaps by chance, or a missing image's name.
+    STEM = 2
+    NAME = 3
 
 
 class ImagePaths:
@@ -39,14 +51,22 @@ class ImagePaths:
                 "(PYTHONUTF8=1 changes that)"
             ) from None
         cause = "is not a file in" if candidates else "lies outside"
-        raise RecordError(f"{text!r} {cause} {self.root}, the folder that paths start from")
+        raise RecordError(f"{text!r:.300} {cause} {self.root}, the folder that paths start from")
 
-    def exists(self, text: str) -> bool:
+    def file_of(self, cell: object) -> str | None:
+        text = str(cell).strip() if type(cell) is int or isinstance(cell, str) else ""
         try:
-            self.find(text)
+            return self.find(text)[0] if 0 < len(text) < _MAX_PATH else None
         except RecordError:
-            return False
-        return True
+            return None
+
+    def evidence(self, cell: object) -> Evidence:
+        text = str(cell).strip()
+        if self.file_of(cell) is None:
+            return Evidence(has_image_suffix(text) and "://" not in text)
+        if has_image_suffix(text):
+            return Evidence.NAME
+        return Evidence.HINT if text.isdigit() else Evidence.STEM
 
     def _inside_root(self, path: str) -> list[str]:
         if os.sep == "\\" and "\\" in path:
@@ -54,7 +74,8 @@ class ImagePaths:
         parts = path.split("/")
         is_relative = parts[0] not in ("", "..") and not os.path.splitdrive(path)[0]
         tails = [parts[n + 1 :] for n, part in enumerate(parts) if _key(part) == self._root_name]
-        return ["/".join(tail) for tail in [parts] * is_relative + tails if tail]
+        rooted = [parts[1:]] * (not parts[0])  # Places365 starts its paths with a slash.
+        return ["/".join(tail) for tail in [parts] * is_relative + tails + rooted if any(tail)]
 
     def _stamp(self, path: str) -> Stamp | None:
         try:

@@ -10,7 +10,9 @@ from loader.dataset._walk import Walk
 from recordio import RecordError
 from recordio._packing.files import read_whole
 
+from ..multi_hot import multi_hot
 from ..terminal import counted
+from .doubts import count_doubts, folder_doubts
 from .files import stamp_of
 from .labels import Labeller, LabelMap
 from .listing import ListedSource, Listing
@@ -20,10 +22,12 @@ from .table_column import Column
 
 IMAGE_FIELD, LABEL_FIELD, NAME_FIELD = "encoded", "class/label", "filename"
 
+_FOLDERS_COMPARED, _FILES_COMPARED = 10, 200
+
 
 @dataclass
 class ImageSource(ListedSource):
-    """A row is a path, a class as the source spells it or None, and a cell for each column."""
+    """A row is a path, None or its class or classes as the source spells them, and cells."""
 
     root: str
     listing: Listing
@@ -38,7 +42,10 @@ class ImageSource(ListedSource):
     def load(self, row: list[Any]) -> dict[str, Any]:
         path, class_name, *cells = row
         record: dict[str, Any] = {IMAGE_FIELD: self.recode(read_whole(self.name(row)))}
-        if class_name is not None:
+        if isinstance(class_name, list):
+            labels = [self.label_map.labels[name] for name in class_name]
+            record[LABEL_FIELD] = multi_hot(labels, len(self.label_map.classes))
+        elif class_name is not None:
             record[LABEL_FIELD] = self.label_map.labels[class_name]
         record[NAME_FIELD] = path
         for column, cell in zip(self.columns, cells, strict=True):
@@ -57,6 +64,7 @@ def from_folders(
     """Each folder in `root` is a class, at whatever depth its images lie."""
     walk = Walk(root, output)
     found, classes = Listing(keep_going), set()
+    first_files: dict[str, list[str]] = {}
     loose = nested = 0
     for path, status, problem in walk:
         if status is None:
@@ -66,6 +74,11 @@ def from_folders(
         found.add([path, folder if slash else None], stamp_of(status))
         if slash:
             classes.add(folder)
+            if (
+                len(classes) <= _FOLDERS_COMPARED
+                and len(first_files.get(folder, ())) < _FILES_COMPARED
+            ):
+                first_files.setdefault(folder, []).append(rest)
         loose += not slash
         nested += "/" in rest
     if not len(found):
@@ -88,6 +101,9 @@ def from_folders(
     if walk.empty_folders:
         first, count = walk.empty_folders[0], len(walk.empty_folders)
         notes.append(f"No images in {counted(count, 'class folder')}, starting with {first}.")
+    if not labeller.known:
+        notes += folder_doubts(first_files)
+        notes += count_doubts(len(classes), len(found), "Each folder in SRC is taken for a class.")
     listing = _refusing_loose(found, root, keep_going) if loose else found
     return ImageSource(root, listing, label_map, notes + label_map.notes)
 

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from recordio import RecordError
 
 from .class_list import MAX_NUMBERED_CLASSES
 from .text_file import composed, folded, whole_number
+
+Key = TypeVar("Key")
+
+_CODE_THEN_NAME = re.compile(r"([A-Za-z]+[0-9]+)[\s,;:]+(.+)")
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,10 @@ class Labeller:
         exact = {composed(name): label for label, name in enumerate(classes)}
         numbers = _unique((whole_number(name), label) for name, label in exact.items())
         loose = _unique((_loosely(name), label) for name, label in exact.items() if any_case)
+        # ImageNet's list has "n01440764 tench", and its folders and tables have one of the two.
+        coded = [match.groups() for match in map(_CODE_THEN_NAME.fullmatch, exact) if match]
+        if len(coded) == len(classes) == len({code for code, _ in coded}):
+            exact = _unique((part, n) for n, parts in enumerate(coded) for part in parts) | exact
         labels = {}
         for name in sorted({*names, *(() if self.closed_by else unused)}, key=composed):
             label = exact.get(composed(name), numbers.get(whole_number(name)))
@@ -105,9 +115,9 @@ def _loosely(name: str) -> str:
     return folded(name).rstrip(".,;。") or name
 
 
-def _unique(pairs: Iterable[tuple[object, int]]) -> dict[object, int]:
+def _unique(pairs: Iterable[tuple[Key, int]]) -> dict[Key, int]:
     """The keys that have one label."""
-    labels: dict[object, list[int]] = {}
+    labels: dict[Key, list[int]] = {}
     for key, label in pairs:
         labels.setdefault(key, []).append(label)
     return {key: found[0] for key, found in labels.items() if key is not None and len(found) == 1}

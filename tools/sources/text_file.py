@@ -2,53 +2,43 @@
 
 from __future__ import annotations
 
-import codecs
 import io
+import json
 import re
 import unicodedata
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from recordio import RecordError
+from recordio import RecordError, limits
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),  # Before UTF-16, whose mark it starts with.
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_NOT_TEXT = {
-    b"PK\x03\x04": "a spreadsheet or a ZIP archive",
-    b"\xd0\xcf\x11\xe0": "a spreadsheet",
-    b"\x1f\x8b": "compressed with gzip",
-    b"PAR1": "a Parquet file",
-}
+from .files import STREAM_ERRORS
+
 _UNDECODED = re.compile("[\0\udc80-\udcff]")
 # "1.000" may be a thousand.
 _WHOLE_NUMBER = re.compile(r"([+-]?[0-9]{1,30})(?:[.,](?:0|00|0{4,}))?")
 _SCIENTIFIC = re.compile(r"([+-]?[0-9])(?:\.([0-9]{1,30}))?[eE]\+([0-9]{2})")
 _FENCE = re.compile(r"```\w*\s*")
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
-_MAX_LINE = 64 << 20
 
 # What a spreadsheet saves for a formula that failed.
 ERROR_CELLS = ("#n/a", "#ref!", "#value!", "#name?", "#div/0!", "#num!", "#null!", "#error!")
 
 
-def read_lines(file: BinaryIO, name: str) -> Iterator[str]:
-    """The lines of a seekable file in UTF-8, -16 or -32, with any line ending as "\\n"."""
-    encoding = _encoding_of(file.read(4096), name)
-    file.seek(0)
-    errors = "surrogateescape" if encoding == "utf-8" else "strict"
+def read_lines(file: BinaryIO, name: str, encoding: str | None) -> Iterator[str]:
+    """The lines of a seekable file, with any line ending as "\\n"."""
+    encoding = encoding or json.detect_encoding(read_start(file, name))
+    advice = f"is not {encoding} text. Name its encoding with --encoding, such as cp1252 or gbk."
     number, is_fenced = 0, False
-    with io.TextIOWrapper(file, encoding, errors) as text:
+    with io.TextIOWrapper(file, encoding, "surrogateescape") as text:
         try:
-            while line := text.readline(_MAX_LINE):
+            while line := text.readline(limits.record_bytes):
                 number += 1
-                if len(line) == _MAX_LINE or _UNDECODED.search(line):
+                if _UNDECODED.search(line):
+                    raise RecordError(f"{name}, line {number}: {line.strip()[:60]!r} {advice}")
+                if len(line) == limits.record_bytes:
                     raise RecordError(
-                        f"{name}, line {number}: {line.strip()[:60]!r} is not UTF-8 text, and its "
-                        'encoding cannot be told for sure. Save the file as "CSV UTF-8".'
+                        f"{name}, line {number}: it reaches the limit of {len(line):,} characters. "
+                        "Give each row a line of its own."
                     )
                 # Joined files have a mark at each seam, and DOS ended a file with Ctrl-Z.
                 line = line.lstrip("\ufeff").rstrip("\x1a")
@@ -56,22 +46,22 @@ def read_lines(file: BinaryIO, name: str) -> Iterator[str]:
                     line, is_fenced = "\n", True
                 yield line
         except UnicodeError:
-            raise RecordError(
-                f"{name} starts as {encoding.upper()} text but is damaged. Save it as UTF-8."
-            ) from None
+            raise RecordError(f"{name} {advice}") from None
+        except STREAM_ERRORS as error:
+            raise _unreadable(name, error) from None
 
 
-def _encoding_of(start: bytes, name: str) -> str:
-    for magic, kind in _NOT_TEXT.items():
-        if start.startswith(magic):
-            raise RecordError(f'{name} is {kind}, not text. Save it as "CSV UTF-8".')
-    for mark, encoding in _MARKS:
-        if start.startswith(mark):
-            return encoding
-    even, odd = start[0::2].count(0), start[1::2].count(0)
-    if max(even, odd) > max(len(start) // 8, 4 * min(even, odd)):
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return "utf-8"
+def read_start(file: BinaryIO, name: str) -> bytes:
+    try:
+        start = file.read(4)
+        file.seek(0)
+    except STREAM_ERRORS as error:
+        raise _unreadable(name, error) from None
+    return start
+
+
+def _unreadable(name: str, error: Exception) -> RecordError:
+    return RecordError(f"{name} is cut short or damaged ({error}). Fetch or save it again.")
 
 
 def composed(text: str) -> str:
@@ -87,6 +77,10 @@ def narrowed(text: str) -> str:
 def folded(text: str) -> str:
     """The same for all spellings that differ only in letter case, width or kinds of space."""
     return " ".join(narrowed(composed(text)).casefold().split())
+
+
+def column_key(name: str) -> str:
+    return re.sub(r"[\W_]", "", folded(name))
 
 
 def whole_number(text: str) -> int | None:

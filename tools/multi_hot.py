@@ -1,0 +1,22 @@
+"""Several labels as one value: an array of bools with a place for each class."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def multi_hot(labels: list[int], classes: int) -> NDArray[np.bool_]:
+    value = np.zeros(classes, bool)
+    value[labels] = True
+    return value
+
+
+def hot_labels(value: Any, classes: Sequence[object]) -> list[int] | None:
+    """The labels in a value that `multi_hot` made for these classes, or None for another value."""
+    if isinstance(value, np.ndarray) and value.dtype == bool and value.shape == (len(classes),):
+        return list(map(int, np.flatnonzero(value)))
+    return None
