@@ -239,6 +239,8 @@ def test_long_cells_and_lines(table, out, monkeypatch):
 def test_a_name_with_spaces_follows_a_stem(table, out):
     pack(*table("0 707-320\n1 707-320\n2 707-320\n3 Cessna 172\n5 Boeing 707\n"))
     assert (labels(out)["5.jpg"], classes(out)) == (1, ["707-320", "Boeing 707", "Cessna 172"])
+    pack(*table("5 cat 0.5\n4 dog 1.5\n"))
+    assert (classes(out), records(out)[1]["column_3"]) == (["cat", "dog"], 1.5)
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,8 @@ from .image_paths import Evidence, ImagePaths
 from .table_formats import SPACES, Row
 from .text_file import ERROR_CELLS, column_key, folded, read_lines, read_start
 
+_FURTHER_CELLS = re.compile(r"[-+.0-9]+ .+|.+ -?[0-9]*\.[0-9]+")
+
 
 @dataclass
 class TableFile:
@@ -87,8 +89,8 @@ class TableFile:
         names, titles, start, column = self._header(rows, "line", delimiter == SPACES)
         body = itertools.islice(lines, start - 1, None)
         if delimiter == SPACES:
-            # In `a.jpg 3 0.5` the label is 3, and in `a.jpg big cat` all that follows the path.
-            numbers = sum(len(c) > 2 and not c[1].strip("-+.0123456789") for _, c in rows)
+            # The label is all that follows the path, but not in `a.jpg 3 7` or `a.jpg cat 0.5`.
+            numbers = sum(bool(_FURTHER_CELLS.fullmatch(" ".join(c[1:]))) for _, c in rows)
             pair = len(names) == 2 if names else self.multi_label or 2 * numbers <= len(rows)
             words = (formats.split_words(line, pair=pair and not column) for line in body)
             data: Iterator[Row] = (row for row in enumerate(words, start) if row[1])

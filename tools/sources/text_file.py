@@ -27,7 +27,7 @@ ERROR_CELLS = ("#n/a", "#ref!", "#value!", "#name?", "#div/0!", "#num!", "#null!
 def read_lines(file: BinaryIO, name: str, encoding: str | None) -> Iterator[str]:
     """The lines of a seekable file, with any line ending as "\\n"."""
     encoding = encoding or json.detect_encoding(read_start(file, name))
-    advice = f"is not {encoding} text. Name its encoding with --encoding, such as cp1252 or gbk."
+    advice = f"is not {encoding} text. If it is other text, give --encoding, such as cp1252 or gbk."
     number, is_fenced = 0, False
     with io.TextIOWrapper(file, encoding, "surrogateescape") as text:
         try:
