@@ -167,7 +167,9 @@ class TableFile:
             names = [rows[n][1][0].lstrip("# "), *rows[n][1][1:]]
             keys = list(map(column_key, names))
             own = keys[column] if column < len(keys) else ""
-            has_path = own in choice.ID_NAMES or any(map(is_path_name, keys if keys[2:] else [own]))
+            has_path = own in choice.ID_NAMES or any(
+                map(is_path_name, keys if first[2:] else [own])
+            )
             signs = has_path + (named_label(names) is not None)
             if wanted & {*keys} or signs == 2 or (signs and len(names) >= width):
                 # R gives its row names no heading.
