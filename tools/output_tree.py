@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import sys
+from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
 
 from recordio import RecordError
 
@@ -21,6 +23,55 @@ else:
     _FORBIDDEN = re.compile(r"\x00|^\.\.$")
 
 
+class OutputFile:
+    """A file that is whole when its `with` block ends, or else is removed. Errors name it.
+
+    A temporary file has no name of its own, so it takes the `path` of the file that it is for.
+    """
+
+    def __init__(self, file: IO[bytes], path: Path, *, temporary: bool = False) -> None:
+        self._file = file
+        self._path = path
+        self._temporary = temporary
+
+    def write(self, data: bytes) -> None:
+        with self._named():
+            self._file.write(data)
+
+    def copy_to(self, other: OutputFile) -> None:
+        with self._named():
+            self._file.seek(0)
+        while block := self._file.read(1 << 20):
+            other.write(block)
+
+    @contextlib.contextmanager
+    def _named(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self._discard()
+            raise RecordError(
+                f"cannot write {self._path}: {error.strerror}. The unfinished file was removed. "
+                "Make room, or write to another disk."
+            ) from None
+
+    def _discard(self) -> None:
+        with contextlib.suppress(OSError):  # Closing tries to write the rest again.
+            self._file.close()
+        if not self._temporary:
+            self._path.unlink(missing_ok=True)
+
+    def __enter__(self) -> OutputFile:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *details: object) -> None:
+        if failure:
+            self._discard()
+        else:
+            with self._named():
+                self._file.close()
+
+
 class OutputTree:
     """Writes only into folders that it made itself, so it follows no link and replaces nothing."""
 
@@ -32,7 +83,7 @@ class OutputTree:
         self._folders: dict[tuple[Path, str], Path] = {}
         self._clashes = 0
 
-    def create(self, name: str) -> tuple[BinaryIO, str]:
+    def create(self, name: str) -> tuple[OutputFile, str]:
         """A new file, and its name: `name` itself where that is safe and free."""
         steps = [_safe_step(step) for step in name.split("/") if step not in ("", ".")] or ["_"]
         if len(os.fsencode("/".join(steps))) > _LONGEST_PATH:
@@ -43,7 +94,7 @@ class OutputTree:
         path = folder / steps[-1]
         while True:
             try:
-                return path.open("xb"), path.relative_to(self._root).as_posix()
+                return OutputFile(path.open("xb"), path), path.relative_to(self._root).as_posix()
             except (FileExistsError, PermissionError):  # Windows says the latter of a folder.
                 if not os.path.lexists(path):
                     raise

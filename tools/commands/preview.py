@@ -22,8 +22,9 @@ from recordio._storage import Options
 from recordio._store import Store
 
 from ..options import LocalPath, storage_option
+from ..output_tree import OutputFile
 from ..terminal import counted, printable
-from ..values import as_image, as_label, class_name, label_field, to_json
+from ..values import LABEL, as_image, as_label, class_name, label_field, to_json
 
 Pixels = NDArray[Any]
 
@@ -70,7 +71,9 @@ def preview(
         tiles = [_fitted(pictures[at], size) for at in range(len(pictures))]
     captions = [_caption(number, record, store.index.classes) for number, record in records]
     sheet = cv2.cvtColor(_sheet(tiles, captions, size), cv2.COLOR_RGB2BGR)
-    Path(out).write_bytes(cv2.imencode(".png", sheet)[1].tobytes())
+    png = cv2.imencode(".png", sheet)[1].tobytes()
+    with OutputFile(Path(out).open("wb"), Path(out)) as file:
+        file.write(png)
     click.echo(f"Drew {counted(len(tiles), 'image')} in {printable(out)}")
 
 
@@ -144,6 +147,10 @@ def _fitted(pixels: Pixels, size: int) -> Pixels:
 
 
 def _caption(number: int, record: dict[str, Any], classes: Sequence[str]) -> str:
+    several = record.get(LABEL)
+    if isinstance(several, list | np.ndarray) and np.size(several) != 1 and classes:
+        names = (class_name(as_label(label), classes) or str(label) for label in np.ravel(several))
+        return ", ".join(names) or "no label"
     if field := label_field(record):
         label = as_label(record[field])
         return f"{label} {class_name(label, classes) or ''}".rstrip()

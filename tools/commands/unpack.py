@@ -5,9 +5,9 @@ from __future__ import annotations
 import contextlib
 import io
 import json
-import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import click
@@ -20,7 +20,7 @@ from recordio._storage import Options
 from recordio._store import Store
 
 from ..options import LocalPath, storage_option
-from ..output_tree import OutputTree
+from ..output_tree import OutputFile, OutputTree
 from ..terminal import counted, printable
 from ..values import LABEL, as_image, as_label, class_name, to_json
 
@@ -52,7 +52,8 @@ def unpack(dataset: str, out: str, storage_options: Options) -> None:
             stacks[name] = files.enter_context(unpacker.tree.create(f"{name}.npy")[0])
             header = {"descr": dtype.str, "fortran_order": False, "shape": (total, *shape)}
             np.lib.format.write_array_header_1_0(stacks[name], header)
-        table = files.enter_context(tempfile.TemporaryFile(dir=out))
+        spool = files.enter_context(tempfile.TemporaryFile(dir=out))
+        table = files.enter_context(OutputFile(spool, Path(out, _TABLE_NAME), temporary=True))
         count = 0
         for record in _with_progress(store):
             for name, stack in stacks.items():
@@ -61,9 +62,9 @@ def unpack(dataset: str, out: str, storage_options: Options) -> None:
             count += 1
         # These come last, so that a stored file of the same name keeps it.
         if unpacker.needs_table:
-            table.seek(0)
             file, name = unpacker.tree.create(_TABLE_NAME)
-            shutil.copyfileobj(table, files.enter_context(file))
+            with file:
+                table.copy_to(file)
             click.echo(f"{name} has a line for each record")
         if unpacker.classes and (unpacker.needs_table or not unpacker.original):
             name = unpacker.tree.write(_CLASSES_NAME, json.dumps(unpacker.classes).encode() + b"\n")
