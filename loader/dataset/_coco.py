@@ -48,7 +48,7 @@ class COCO(AnnotatedImages):
         self.root = Path(root).expanduser().absolute()
         if not self.root.is_dir():
             raise MissingFilesError(f"{self.root} is not a folder. Give that of the images.")
-        file = read_coco(Path(ann_file).expanduser())
+        file = read_coco(Path(ann_file).expanduser(), self.root)
         self._keypoints = _keypoints_per_object(file)
         if "keypoints" in self.order and not self._keypoints:
             raise ValueError(f"{ann_file} has no keypoints; use a file such as person_keypoints_*")
@@ -61,6 +61,9 @@ class COCO(AnnotatedImages):
         by_label = dict(enumerate((category.id for category in file.categories), 1))
         self.contiguous_category_id_to_json_id = by_label
         self.json_category_id_to_contiguous_id = {id: label for label, id in by_label.items()}
+        is_text = any(isinstance(id, str) for id in by_label.values())
+        self._category_ids = np.array(list(by_label.values()), str if is_text else np.int64)
+        self._labels_in_use = {item.label for image in images for item in image.annotations}
         self.fingerprint = digest(
             file.digest, np.array(self.ids), remove_images_without_annotations
         )
@@ -106,7 +109,7 @@ class COCO(AnnotatedImages):
             fields["keypoints"] = _keypoints(items, self._keypoints)
         if packing:
             shapes = [item.segmentation for item in items]
-            fields["category_id"] = np.array([item.category_id for item in items], np.int64)
+            fields["category_id"] = self._category_ids[labels - 1]
             fields["iscrowd"] = np.array([item.iscrowd for item in items], bool)
             fields["area"] = np.array([item.area for item in items], np.float64)
             fields["segmentation"] = json.dumps(shapes, separators=(",", ":"))

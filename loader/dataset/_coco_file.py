@@ -2,31 +2,37 @@
 
 from __future__ import annotations
 
+import gzip
 import hashlib
 import json
 import math
 import os
+import re
+import zlib
 from collections.abc import Callable
-from pathlib import PureWindowsPath
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from loader.dataset._coco_paths import ImagePaths
 from recordio import RecordError
 
 Entry = dict[str, Any]
+Id = int | str
 Parsed = TypeVar("Parsed")
+Listed = TypeVar("Listed", "CocoCategory", "CocoImage")
 
 _NUMBER_TYPES = frozenset({int, float})
+_NUMERAL = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_OTHER_ARCHIVES = (b"PK\3\4", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
 
 
 class CocoCategory(NamedTuple):
-    id: int
+    id: Id
     name: str
     entry: Entry  # As the file has it: supercategory, keypoint names and so on.
 
 
 class CocoAnnotation(NamedTuple):
-    id: int | None
-    category_id: int
     label: int  # 1 to K, by ascending category id.
     bbox: tuple[float, float, float, float]  # x, y, width, height.
     iscrowd: bool
@@ -41,7 +47,7 @@ class CocoAnnotation(NamedTuple):
 
 
 class CocoImage(NamedTuple):
-    id: int
+    id: Id
     file_name: str  # Relative to the image folder and inside it, with "/".
     height: int
     width: int
@@ -60,10 +66,12 @@ class CocoFile(NamedTuple):
         return ["background", *(category.name for category in self.categories)]
 
 
-def read_coco(path: str | os.PathLike[str]) -> CocoFile:
-    """Raises OSError if the file cannot be read, and RecordError if it is malformed."""
-    with open(path, "rb") as file:
-        data = file.read()
+def read_coco(path: str | os.PathLike[str], folder: Path) -> CocoFile:
+    """Raises OSError if the file cannot be read, and RecordError if it is malformed.
+
+    `folder` is that of the images.
+    """
+    data = _decompressed(Path(path))
     digest = hashlib.sha256(data).hexdigest()
     try:
         document = json.loads(data)
@@ -73,23 +81,31 @@ def read_coco(path: str | os.PathLike[str]) -> CocoFile:
             "such as instances_val2017.json."
         ) from None
     try:
-        return CocoFile(*_parse(document), digest)
+        return CocoFile(*_parse(document, ImagePaths(folder, Path(path))), digest)
     except ValueError as error:
         raise RecordError(f"{os.fspath(path)}: {error}. Correct the annotation file.") from None
 
 
-def _parse(document: Any) -> tuple[list[CocoImage], list[CocoCategory]]:
+def _decompressed(path: Path) -> bytes:
+    data = path.read_bytes()
+    if data.startswith(_OTHER_ARCHIVES):
+        raise RecordError(f"{path} is compressed, and not with gzip. Unpack it, and give the JSON.")
+    try:
+        return gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
+    except (OSError, EOFError, zlib.error) as error:
+        raise RecordError(f"{path} is a cut or damaged gzip file: {error}. Replace it.") from None
+
+
+def _parse(document: Any, paths: ImagePaths) -> tuple[list[CocoImage], list[CocoCategory]]:
     if not isinstance(document, dict) or "images" not in document:
         raise ValueError('it is not in COCO\'s format, a JSON object with a list of "images"')
-    categories = sorted(_each(document, "categories", _category), key=lambda found: found.id)
-    images = sorted(_each(document, "images", _image), key=lambda found: found.id)
+    categories = _by_id(_each(document, "categories", _category))
+    images = _by_id(_each(document, "images", lambda entry: _image(entry, paths)))
     labels = _places("categories", [category.id for category in categories])
     places = _places("images", [image.id for image in images])
 
     def attach(entry: Entry) -> None:
-        image_id = _integer(entry, "image_id")
-        if image_id not in places:
-            raise ValueError(f"no image has its image_id, {image_id}")
+        image_id = _reference(entry, "image", places)
         # A panoptic file has one entry an image, which lists that image's objects.
         parts = _objects(entry, "segments_info") if "segments_info" in entry else [entry]
         images[places[image_id]].annotations.extend(_annotation(part, labels) for part in parts)
@@ -116,43 +132,49 @@ def _each(document: Entry, key: str, parse: Callable[[Entry], Parsed]) -> list[P
     return parsed
 
 
-def _places(key: str, ids: list[int]) -> dict[int, int]:
-    places: dict[int, int] = {}
+def _by_id(listed: list[Listed]) -> list[Listed]:
+    """Where one id is text, all become text, so that they have one type and one order."""
+    if any(isinstance(found.id, str) for found in listed):
+        listed = [found._replace(id=str(found.id)) for found in listed]
+    return sorted(listed, key=lambda found: found.id)
+
+
+def _reference(entry: Entry, kind: str, places: dict[Id, int]) -> Id:
+    found = _id(entry, f"{kind}_id")
+    if found in places:
+        return found
+    if str(found) not in places:
+        raise ValueError(f"no {kind} has its {kind}_id, {found!r:.60}")
+    return str(found)
+
+
+def _places(key: str, ids: list[Id]) -> dict[Id, int]:
+    places: dict[Id, int] = {}
     for place, number in enumerate(ids):
         if places.setdefault(number, place) != place:
-            raise ValueError(f"two {key} have the id {number}")
+            raise ValueError(f"two {key} have the id {number!r:.60}")
     return places
 
 
 def _category(entry: Entry) -> CocoCategory:
-    number = _integer(entry, "id")
-    return CocoCategory(number, str(entry.get("name", number)), entry)
+    number, name = _id(entry, "id"), entry.get("name")
+    return CocoCategory(number, str(number if name is None else name), entry)
 
 
-def _image(entry: Entry) -> CocoImage:
+def _image(entry: Entry, paths: ImagePaths) -> CocoImage:
     height, width = _integer(entry, "height"), _integer(entry, "width")
     if not (0 < height < 2**31 and 0 < width < 2**31):
         raise ValueError(f"an image cannot be {width} pixels wide and {height} high")
-    return CocoImage(_integer(entry, "id"), _file_name(entry), height, width, [], entry)
-
-
-def _file_name(entry: Entry) -> str:
     name = entry.get("file_name")
     if not isinstance(name, str) or not name or "\0" in name:
         raise _unexpected(entry, "file_name", "a file's name")
-    name = name.replace("\\", "/")
-    has_drive = ":" in name and PureWindowsPath(name).drive
-    if name.startswith("/") or ".." in name.split("/") or has_drive:
-        raise ValueError(f"the file_name {name!r} leads outside the image folder")
-    return name
+    return CocoImage(_id(entry, "id"), paths.inside(name), height, width, [], entry)
 
 
-def _annotation(entry: Entry, labels: dict[int, int]) -> CocoAnnotation:
+def _annotation(entry: Entry, labels: dict[Id, int]) -> CocoAnnotation:
     if "caption" in entry and "bbox" not in entry:
         raise ValueError("it is a caption, and only files of objects, with boxes, can be read")
-    category_id = _integer(entry, "category_id")
-    if category_id not in labels:
-        raise ValueError(f"no category has its category_id, {category_id}")
+    category_id = _reference(entry, "category", labels)
     bbox, keypoints, area = entry.get("bbox"), entry.get("keypoints"), entry.get("area")
     if not isinstance(bbox, list) or len(bbox) != 4 or not _are_numbers(bbox):
         raise _unexpected(entry, "bbox", "four numbers: x, y, width and height")
@@ -164,8 +186,6 @@ def _annotation(entry: Entry, labels: dict[int, int]) -> CocoAnnotation:
         raise _unexpected(entry, "iscrowd", "0 or 1")
     x, y, width, height = map(float, bbox)
     return CocoAnnotation(
-        id=_integer(entry, "id") if "id" in entry else None,
-        category_id=category_id,
         label=labels[category_id] + 1,
         bbox=(x, y, width, height),
         iscrowd=bool(entry.get("iscrowd")),
@@ -193,9 +213,17 @@ def _are_numbers(values: Any) -> bool:
     )
 
 
-def _integer(entry: Entry, key: str) -> int:
+def _id(entry: Entry, key: str) -> Id:
+    """A number in quotes is that number, since files quote it in one list and not in another."""
     value = entry.get(key)
-    if type(value) is float and value.is_integer():
+    is_text = isinstance(value, str) and value and not _NUMERAL.fullmatch(value)
+    return str(value) if is_text else _integer(entry, key)
+
+
+def _integer(entry: Entry, key: str) -> int:
+    value: Any = entry.get(key)
+    is_numeral = type(value) is str and _NUMERAL.fullmatch(value)
+    if is_numeral or (type(value) is float and value.is_integer()):
         value = int(value)
     if type(value) is not int or not -(2**63) <= value < 2**63:
         raise _unexpected(entry, key, "a whole number of up to 64 bits")

@@ -143,7 +143,12 @@ class COCOReader(Reader):
         world = given_world(world_size, rank) or job_world()
         if not folder.is_dir():
             raise StorageError(f"{folder} is not a folder. Give the one with the images in it.")
-        listed = read_coco(annotation_file).images
+        listed = read_coco(annotation_file, folder).images
+        if listed and isinstance(listed[0].id, str):
+            raise RecordError(
+                f"the image ids in {os.fspath(annotation_file)} are text, and COCOReader gives ids "
+                "as int64. Number them, or read the file with loader.dataset.COCO."
+            )
         images = [*filter(_is_annotated, listed)] if remove_images_without_annotations else listed
         if not images:
             remedy = "Pass remove_images_without_annotations=False" if listed else "Check the path"
