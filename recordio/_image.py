@@ -126,4 +126,5 @@ def check_and_index(image: Image) -> bytes:
     if header.format == "jpeg" and (table := _jpeg_seek.build(image._data, header.orientation)):
         return table
     _formats.check(image._data, header)
-    return b""
+    closed = header.format == "jpeg" and _formats.with_end_marker(image._data, header)
+    return (closed and _jpeg_seek.build(closed, header.orientation)) or b""

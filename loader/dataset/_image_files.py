@@ -19,7 +19,7 @@ _PACKED_NAMES = {"image": "encoded", "info": "filename"}
 def read_image(path: str | Path) -> Image:
     data = read_whole(os.fspath(path))
     try:
-        return Image(data)
+        return Image(_formats.storable(data))
     except RecordError as error:
         raise type(error)(f"{path}: {error}") from None
 

@@ -127,6 +127,8 @@ def _is_image(path: str, status: os.stat_result) -> bool:
         return False
     with open(path, "rb") as file:
         start = file.read(64)
+        if _formats.heif_kind(start):
+            return True
         try:
             is_tiff = identify(start) == "tiff"
         except ImageError:

@@ -11,9 +11,10 @@ from collections.abc import Callable
 
 from recordio._formats import bmp, gif, jpeg, png, pnm, tiff, webp
 from recordio._formats.header import Data, Header, damaged, truncated
-from recordio._formats.jpeg import decode_jpeg
+from recordio._formats.heif import storable
+from recordio._formats.jpeg import decode_jpeg, with_end_marker
 from recordio._formats.pixels import Pixels, orient, to_color
-from recordio._formats.signature import SUFFIXES, identify, is_image
+from recordio._formats.signature import SUFFIXES, heif_kind, identify, is_image
 
 __all__ = [
     "SUFFIXES",
@@ -22,9 +23,13 @@ __all__ = [
     "check_color",
     "decode",
     "decode_jpeg",
+    "heif_kind",
     "is_image",
+    "opacity",
     "orient",
     "read_header",
+    "storable",
+    "with_end_marker",
 ]
 
 _HEADER_READERS: dict[str, Callable[[Data], Header]] = {
@@ -76,6 +81,23 @@ def decode(data: Data, header: Header, color: str) -> Pixels:
         found = f"{pixels.shape[1]}x{pixels.shape[0]}"
         raise damaged(header.format, f"it decodes to {found}, which is not the size in its header")
     return orient(pixels, header.orientation)
+
+
+def opacity(data: Data) -> Pixels | None:
+    """The upright alpha as one channel of uint8, or None where the file can have none.
+
+    A transparent palette entry or colour key counts as alpha here.
+    """
+    header = read_header(data)
+    if header.format in ("jpeg", "pnm") or (header.format == "tiff" and not tiff.has_alpha(header)):
+        return None
+    if header.format in ("png", "gif"):
+        stored = (png if header.format == "png" else gif).opacity(data, header)
+        alpha = None if stored is None else orient(stored, header.orientation)
+    else:
+        pixels = decode(data, header, "NATIVE")
+        alpha = pixels[:, :, -1:] if pixels.shape[2] in (2, 4) else None
+    return None if alpha is None else to_color(alpha, "GRAY")
 
 
 def check(data: Data, header: Header) -> None:

@@ -23,18 +23,19 @@ class _Frame(NamedTuple):
     palette: slice
     codes: slice
     background: int
+    is_background_transparent: bool
 
 
 def read_header(data: Data) -> Header:
     width, height, flags, background = struct.unpack_from("<HHBB", data, 6)
     make_header("gif", width, height, 1, None)
     shared = _palette(flags, 13)
-    position, first, orientation = shared.stop, None, 0
+    position, first, orientation, is_transparent = shared.stop, None, 0, False
     while (kind := data[position]) != _TRAILER:
         if kind == _EXTENSION:
             start, position = position, _skip_blocks(data, position + 2)
             if data[start + 1] == _GRAPHIC_CONTROL and data[start + 3] & 1:
-                background = data[start + 6]
+                background, is_transparent = data[start + 6], True
             elif data[start + 1] == _APPLICATION:
                 orientation = orientation or xmp_orientation(data[start:position])
         elif kind == _FRAME:
@@ -45,7 +46,7 @@ def read_header(data: Data) -> Header:
             position = _skip_blocks(data, own.stop + 1)
             palette = own if flags & _HAS_PALETTE else shared
             codes = slice(own.stop, position)
-            first = first or _Frame((x, y, w, h), flags, palette, codes, background)
+            first = first or _Frame((x, y, w, h), flags, palette, codes, background, is_transparent)
         elif kind == 0:  # Some encoders end a block twice.
             position += 1
         else:
@@ -71,7 +72,7 @@ def decode(data: Data, header: Header, native: bool) -> Pixels:
             f"GIF with this build of OpenCV {cv2.__version__}",
             "install opencv-python-headless 4.12 or later, or convert the file to PNG",
         )
-    (x, y, width, height), flags, palette, codes, background = header.layout
+    (x, y, width, height), flags, palette, codes, background, _ = header.layout
     # OpenCV sees the bare frame, so that it neither blends nor colours it.
     stream = b"".join(
         (
@@ -87,3 +88,10 @@ def decode(data: Data, header: Header, native: bool) -> Pixels:
     if native or palette.start == palette.stop:
         return indices
     return paint(indices, np.frombuffer(data[palette], np.uint8).reshape(-1, 3))
+
+
+def opacity(data: Data, header: Header) -> Pixels | None:
+    if not header.layout.is_background_transparent:
+        return None
+    is_opaque = decode(data, header, True) != header.layout.background
+    return np.where(is_opaque, np.uint8(255), np.uint8(0))

@@ -27,6 +27,11 @@ _frame = struct.Struct(">BHHB").unpack_from
 # libjpeg reads up to 64 bits ahead. These are all ones, which is no Huffman code.
 _READ_AHEAD = b"\xff\x00" * 8
 
+# What phones put after a picture: Samsung's entries or their directory, or a video.
+_TRAILER = re.compile(rb"\0\0..[\1-\x40]\0\0\0[A-Za-z_]{4}|SEFH|\0\0\0.ftyp", re.DOTALL)
+# A download that stopped may be filled up with zeros, which decode as valid codes.
+_FILLING = bytes(16)
+
 _FLAGS = {
     (color, reduce): order | scale | cv2.IMREAD_IGNORE_ORIENTATION
     for color, order in (
@@ -124,8 +129,36 @@ def _strict(data: Data, header: Header) -> Data:
     if not _is_one_huffman_scan(data, header):
         _find_end(data, header)
         return data
-    end = len(data) - 2 if data[-2:] == b"\xff\xd9" else _find_end(data, header)
-    return b"".join((memoryview(data)[:end], _READ_AHEAD))
+    end, is_exact = (len(data) - 2, True) if data[-2:] == b"\xff\xd9" else _scan_end(data, header)
+    return b"".join((memoryview(data)[:end], _READ_AHEAD if is_exact else b""))
+
+
+def _scan_end(data: Data, header: Header) -> tuple[int, bool]:
+    """Where a lone scan must have ended, and whether the file marks that place.
+
+    Some phones write no end marker before their trailer, which must not pass for the rest of a
+    scan that was cut. A file that has nothing at all after its scan was cut.
+    """
+    scan = header.layout[1]
+    start = scan + 2 + _segment(data, scan)[1]
+    marker = _MARKER.search(data, start)
+    end = marker.start() if marker else len(data)
+    if marker and data[end + 1] == _EOI:
+        return end, True
+    if trailer := _TRAILER.search(data, start, end + 12):
+        return min(trailer.start(), end), True
+    filling = bytes(data[start:end]).find(_FILLING)
+    if filling >= 0:
+        return start + filling, False
+    return (end, True) if marker else (start + len(bytes(data[start:]).rstrip(b"\0")) - 2, False)
+
+
+def with_end_marker(data: Data, header: Header) -> bytes | None:
+    """The picture alone, closed, if its lone scan is followed by anything but an end marker."""
+    if not _is_one_huffman_scan(data, header):
+        return None
+    end, _ = _scan_end(data, header)
+    return None if data[end : end + 2] == b"\xff\xd9" else bytes(data[:end]) + b"\xff\xd9"
 
 
 def decode_jpeg(data: Data, color: str, reduce: int = 1) -> Pixels:
@@ -145,6 +178,9 @@ def decode(data: Data, header: Header, color: str) -> Pixels:
 
 
 def check(data: Data, header: Header) -> None:
-    # An eighth of the size still reads every bit of every scan.
-    picture = data[: _find_end(data, header) + 2]
-    decode_jpeg(_strict(picture, header), "RGB", 8)
+    if _is_one_huffman_scan(data, header):
+        end, is_exact = _scan_end(data, header)
+        picture = b"".join((data[:end], _READ_AHEAD if is_exact else b""))
+    else:
+        picture = bytes(data[: _find_end(data, header) + 2])
+    decode_jpeg(picture, "RGB", 8)  # An eighth of the size still reads every bit of every scan.

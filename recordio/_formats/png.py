@@ -7,10 +7,11 @@ import zlib
 from typing import NamedTuple
 
 import cv2
+import numpy as np
 
 from recordio._formats.header import Data, Header, damaged, make_header, truncated
 from recordio._formats.metadata import exif_orientation, xmp_orientation
-from recordio._formats.pixels import Pixels, from_bgr, grey_ramp, imdecode
+from recordio._formats.pixels import Pixels, from_bgr, grey_ramp, imdecode, paint
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 
@@ -34,6 +35,7 @@ class _Layout(NamedTuple):
     kind: int
     palette: slice
     pixel_chunks: list[slice]
+    transparency: slice
 
 
 def read_header(data: Data) -> Header:
@@ -41,7 +43,8 @@ def read_header(data: Data) -> Header:
     if (signature, length, name) != (SIGNATURE, 13, b"IHDR") or depth not in _DEPTHS.get(kind, ()):
         raise damaged("png", "its header is invalid")
     make_header("png", width, height, 1, None)
-    palette, pixel_chunks, exif = slice(0, 0), [], 0
+    palette = transparency = slice(0, 0)
+    pixel_chunks, exif = [], 0
     texts: dict[bytes, tuple[bytes, Data]] = {}
     end = _HEADER_END
     # Metadata may follow the pixels, so every chunk is visited.
@@ -54,6 +57,8 @@ def read_header(data: Data) -> Header:
             pixel_chunks.append(slice(start, end))
         elif name == b"PLTE" and kind == _PALETTE:
             palette = slice(start, end)
+        elif name == b"tRNS":
+            transparency = slice(start + 8, end - 4)
         elif name == b"eXIf":
             exif = exif or exif_orientation(data[start + 8 : end - 4])
         elif name in (b"tEXt", b"zTXt", b"iTXt"):
@@ -67,7 +72,7 @@ def read_header(data: Data) -> Header:
     if not pixel_chunks or (kind == _PALETTE and not palette.stop):
         raise damaged("png", "its pixels or its palette are missing")
     orientation = exif or _text_orientation(texts) or 1
-    layout = _Layout(depth, kind, palette, pixel_chunks)
+    layout = _Layout(depth, kind, palette, pixel_chunks, transparency)
     return make_header("png", width, height, orientation, layout)
 
 
@@ -102,7 +107,7 @@ def _chunk(name: bytes, body: bytes) -> bytes:
 
 
 def decode(data: Data, header: Header, native: bool) -> Pixels:
-    depth, kind, palette, pixel_chunks = header.layout
+    depth, kind, palette, pixel_chunks, _ = header.layout
     view = memoryview(data)
     indices = native and kind == _PALETTE
     # Only the critical chunks go to libpng, which prints warnings about the others.
@@ -118,6 +123,22 @@ def decode(data: Data, header: Header, native: bool) -> Pixels:
     if indices:
         return cv2.extractChannel(pixels, 0)[:, :, None]
     return pixels[:, :, ::3] if kind == _GREY_ALPHA else from_bgr(pixels)
+
+
+def opacity(data: Data, header: Header) -> Pixels | None:
+    depth, kind = header.layout.depth, header.layout.kind
+    if kind in (_GREY_ALPHA, _RGBA):
+        return decode(data, header, True)[:, :, -1:]
+    chunk = bytes(data[header.layout.transparency])
+    if kind == _PALETTE and chunk:
+        entries = np.frombuffer(chunk.ljust(256, b"\xff"), np.uint8)
+        return paint(decode(data, header, True), entries[:, None])
+    if len(chunk) != (6 if kind == _RGB else 2):
+        return None
+    # Grey of under 8 bits is stretched as it is decoded.
+    key = np.frombuffer(chunk, ">u2") * max(255 // (2**depth - 1), 1)
+    is_opaque = (decode(data, header, True) != key).any(axis=2, keepdims=True)
+    return np.where(is_opaque, np.uint8(255), np.uint8(0))
 
 
 def check(data: Data, header: Header) -> None:

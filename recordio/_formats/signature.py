@@ -13,8 +13,9 @@ from recordio._formats.tiff_tags import Tag, read_tags
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".webp", ".gif", ".bmp", ".dib"}
     | {".tif", ".tiff", ".pbm", ".pgm", ".ppm", ".pnm"}
+    | {".heic", ".heif", ".hif", ".avif"}
     # These are refused by name, which is better than passing over a folder of them in silence.
-    | {".heic", ".heif", ".avif", ".jxl", ".jp2"}
+    | {".jxl", ".jp2"}
 )
 
 _DECODED = re.compile(
@@ -22,15 +23,22 @@ _DECODED = re.compile(
     rb"|(?P<gif>GIF8[79]a)|(?P<tiff>II[*+]\0|MM\0[*+])|(?P<bmp>BM.{12}.\0\0\0)",
     re.DOTALL,
 )
+_HEIF = re.compile(
+    rb"\0\0..ftyp(?:(?P<AVIF>(?:....){0,8}avi[fs])|(?P<HEIC>hei[cxms]|hev[cx]|m[is]f1))", re.DOTALL
+)
 _REFUSED = {
-    "AVIF": rb"....ftyp(?:....){0,8}avi[fs]",
-    "HEIC": rb"....ftyp(?:hei[cxms]|hev[cx]|m[is]f1)",
     "JPEG XL": rb"\xff\x0a|\0\0\0\x0cJXL ",
     "JPEG 2000": rb"\xff\x4f\xff\x51|\0\0\0\x0cjP  ",
     "OpenEXR": rb"\x76\x2f\x31\x01",
     "Photoshop": rb"8BPS",
     "PAM": rb"P7\n",
 }
+
+
+def heif_kind(data: Data) -> str | None:
+    """Either "AVIF" or "HEIC", for a file in the container that those two share."""
+    match = _HEIF.match(data)
+    return match.lastgroup if match else None
 
 
 def identify(data: Data) -> str:
@@ -40,6 +48,11 @@ def identify(data: Data) -> str:
         return match.lastgroup
     if not data:
         raise ImageError("the image is empty (0 bytes); replace it or leave it out")
+    if kind := heif_kind(data):
+        raise unsupported(
+            f"storing the {kind} format as it is",
+            "convert it to PNG or JPEG, as `recordio pack` and ImageFolder do",
+        )
     for name, pattern in _REFUSED.items():
         if re.match(pattern, data, re.DOTALL):
             raise unsupported(f"the {name} format")

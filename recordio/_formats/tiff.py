@@ -30,8 +30,14 @@ from recordio._formats.tiff_layout import (
 from recordio._formats.tiff_layout import read_header as read_header
 from recordio._formats.tiff_tags import Tag, byte_order, redescribe
 
-_PREMULTIPLIED = 1
+_UNSPECIFIED, _PREMULTIPLIED, _STRAIGHT = 0, 1, 2  # The meanings of an extra sample.
 _CODEC_TAGS = (Tag.FILL_ORDER, Tag.T4_OPTIONS, Tag.T6_OPTIONS, Tag.JPEG_TABLES, Tag.SUBSAMPLING)
+
+
+def has_alpha(header: Header) -> bool:
+    """An extra sample may also be a band, such as near infrared."""
+    meaning = value(header.layout.tags, Tag.EXTRA_SAMPLES, _STRAIGHT)
+    return header.layout.samples in (2, 4, 5) and meaning != _UNSPECIFIED
 
 
 def decode(data: Data, header: Header, native: bool) -> Pixels:
