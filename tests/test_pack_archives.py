@@ -6,6 +6,7 @@ import lzma
 import pickle
 import struct
 import tarfile
+import zlib
 from pathlib import Path
 
 import google_crc32c
@@ -118,7 +119,7 @@ def flipped(data, position):
     ],
     ids=["data", "length", "cut", "text", "kind", "large", "huge claim"],
 )
-@pytest.mark.parametrize("wrap", [bytes, gzip.compress])
+@pytest.mark.parametrize("wrap", [bytes, gzip.compress, zlib.compress])
 def test_damaged_tfrecord(third, cause, kept, wrap, monkeypatch):
     monkeypatch.setattr(recordio.limits, "record_bytes", 1000)
     write(wrap(NUMBERED[0] + NUMBERED[1] + third + NUMBERED[3]))
@@ -128,6 +129,27 @@ def test_damaged_tfrecord(third, cause, kept, wrap, monkeypatch):
     pack("tfrecord", "in", OUT, "--on-error=skip")
     assert [record["n"] for record in records(OUT)] == kept
     assert any(cause in reported for reported in skipped(OUT).values())
+
+
+@pytest.mark.parametrize("order", ["--shuffle", "--no-shuffle"])
+def test_zlib_gives_what_the_plain_file_does(order):
+    data = tfrecord(*(example(n=[n], photo=[picture(n)], pad=[bytes(9000)]) for n in range(40)))
+    pack("tfrecord", write(data * 2), "plain", order)
+    pack("tfrecord", write(zlib.compress(data) + zlib.compress(data, 1)), OUT, order, "--workers=2")
+    assert contents(OUT) == contents(Path("plain"))
+    write(zlib.compress(data)[:-900])
+    assert "truncated" in refusal("tfrecord", "in", "cut", order)
+    pack("tfrecord", "in", "cut", order, "--on-error=skip")
+    assert 30 < len(records("cut")) < 40
+
+
+@pytest.mark.parametrize("start", [b"\x78\x01", b"\x1f\x8b\x08"])
+def test_a_length_that_looks_like_a_signature(start):
+    length = int.from_bytes(start, "little")
+    payloads = (example(x=[b"a" * (length - less)]) for less in range(40))
+    payload = next(payload for payload in payloads if len(payload) == length)
+    pack("tfrecord", write(tfrecord(payload)), OUT)
+    assert len(records(OUT)) == 1
 
 
 def test_an_optional_image():

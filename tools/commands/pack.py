@@ -7,15 +7,21 @@ import os
 
 import click
 
+from recordio._storage.urls import shown
+
 from ..options import LocalPath
 from ..sources.archives import ArchiveSource
 from ..sources.arrays import ArraySource
+from ..sources.class_list import read_classes
 from ..sources.coco import CocoSource
+from ..sources.coco_labels import with_background
 from ..sources.files import Scratch
+from ..sources.recode import Color, Recoder
 from ..sources.tfrecord import TFRecordSource
 from ..sources.webdataset import WebDatasetSource
 from .pack_images import images
 from .pack_options import PackOptions, oneflow_option, pack_options
+from .recode_options import background_option
 
 _keep_bytes_option = click.option(
     "--keep-bytes",
@@ -52,8 +58,21 @@ def arrays(src: tuple[str, ...], options: PackOptions) -> None:
     is_flag=True,
     help="Leave out crowds and boxes of no size, then the images that have no object.",
 )
+@click.option(
+    "--classes-from",
+    metavar="DATASET_OR_FILE",
+    help="Give each category the label that its name has in a dataset or a class list.",
+)
+@background_option
 @pack_options(shuffle=True)
-def coco(annotations: str, folder: str, drop_empty: bool, options: PackOptions) -> None:
+def coco(
+    annotations: str,
+    folder: str,
+    drop_empty: bool,
+    classes_from: str | None,
+    background: Color | None,
+    options: PackOptions,
+) -> None:
     """Pack a COCO annotation file and the folder of its images.
 
     A record has an image with its boxes (x1, y1, x2, y2), their labels from 1 up, and the rest of
@@ -62,6 +81,12 @@ def coco(annotations: str, folder: str, drop_empty: bool, options: PackOptions) 
     if os.path.isdir(annotations) or not os.path.isdir(folder):
         raise click.UsageError("give the annotation file first, then the folder of images")
     source = CocoSource(annotations, folder, drop_empty, options.keep_going)
+    source.recode = Recoder(background=background)
+    if classes_from is not None:
+        known = read_classes(classes_from, options.storage_options)
+        source.align(with_background(known), shown(classes_from))
+    elif (base := options.appended_to()) and source.classes[: len(base.classes)] != base.classes:
+        source.align(base.classes, shown(options.out))
     options.pack(
         source,
         source.source_id(),
@@ -74,30 +99,43 @@ def coco(annotations: str, folder: str, drop_empty: bool, options: PackOptions) 
 @pack.command()
 @click.argument("src", nargs=-1, required=True)
 @_keep_bytes_option
+@background_option
 @pack_options(shuffle=False)
-def tfrecord(src: tuple[str, ...], keep_bytes: tuple[str, ...], options: PackOptions) -> None:
+def tfrecord(
+    src: tuple[str, ...],
+    keep_bytes: tuple[str, ...],
+    background: Color | None,
+    options: PackOptions,
+) -> None:
     """Pack TFRecord files.
 
-    Each SRC holds Example or SequenceExample messages, plain or compressed with gzip. A feature
-    becomes a field. TensorFlow is not needed.
+    Each SRC holds Example or SequenceExample messages, plain or compressed with GZIP or ZLIB. A
+    feature becomes a field. TensorFlow is not needed.
     """
-    _pack_archives(TFRecordSource(src, keep_bytes, options.keep_going), options)
+    _pack_archives(TFRecordSource(src, keep_bytes, options.keep_going), background, options)
 
 
 @pack.command()
 @click.argument("src", nargs=-1, required=True)
 @_keep_bytes_option
+@background_option
 @pack_options(shuffle=False)
-def webdataset(src: tuple[str, ...], keep_bytes: tuple[str, ...], options: PackOptions) -> None:
+def webdataset(
+    src: tuple[str, ...],
+    keep_bytes: tuple[str, ...],
+    background: Color | None,
+    options: PackOptions,
+) -> None:
     """Pack WebDataset shards.
 
     Each SRC is a tar file, plain or compressed. The members that share a name become a record,
     with a field for each extension. Nothing is unpickled.
     """
-    _pack_archives(WebDatasetSource(src, keep_bytes, options.keep_going), options)
+    _pack_archives(WebDatasetSource(src, keep_bytes, options.keep_going), background, options)
 
 
-def _pack_archives(source: ArchiveSource, options: PackOptions) -> None:
+def _pack_archives(source: ArchiveSource, background: Color | None, options: PackOptions) -> None:
+    source.recode = Recoder(background=background)
     with Scratch() as scratch, contextlib.closing(source):
         source.scan(options.progress)
         if options.shuffle:

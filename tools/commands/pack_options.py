@@ -15,8 +15,11 @@ import recordio
 from recordio._index import SKIPPED_NAME, Index, load_index
 from recordio._packing.cutting import DEFAULT_SHARD_SIZE
 from recordio._storage import open_folder
+from recordio._store import Store
 
+from ..class_order import field_in_class_order
 from ..options import refuse_url, storage_option, to_size
+from ..sources.image_notes import image_notes
 from ..terminal import counted, format_size, printable
 
 Command = Callable[..., None]
@@ -99,6 +102,26 @@ class PackOptions:
         )
         for line in [*self._summary(result, len(source)), *_class_lines(class_map), *notes]:
             click.echo(printable(line))
+        for line in [*image_notes(source), *self._order_warning()]:
+            click.echo(printable(line))
+
+    def _order_warning(self) -> list[str]:
+        if self.shuffle and not self.append:
+            return []
+        try:
+            field = field_in_class_order(Store(self.out, True, self.storage_options))
+        except recordio.StorageError as error:  # The pack itself has succeeded.
+            return [f"Could not check whether the classes are mixed: {error}"]
+        if field is None:
+            return []
+        remedy = "pack again with --shuffle --overwrite"
+        if self.append:
+            remedy = "copy it with recordio.pack(recordio.Reader(OLD), NEW, shuffle=True)"
+        return [
+            f"Warning: the records are grouped by {field}, so a RecordStream's batches will hold "
+            f"few classes, even with shuffle=True. To train from a stream, {remedy}. A shuffled "
+            "RecordDataset is not affected."
+        ]
 
     def _summary(self, result: recordio.PackResult, samples: int) -> list[str]:
         folder = open_folder(self.out, self.storage_options)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Collection, Sequence
+from typing import Any
 
 from recordio import RecordError
 from recordio._packing.files import regular_file
 
 from .files import InputFile, RangeReader, Scratch, check_distinct, decompressor_of
 from .listing import ListedSource, Listing
+from .recode import Recoder
 
 MAX_FIELDS = 10_000
 
@@ -24,11 +26,15 @@ class ArchiveSource(ListedSource):
         check_distinct(paths)
         for path in paths:
             regular_file(path)
-        self.files = [InputFile(path, decompressor_of(path)) for path in paths]
+        self.files = [InputFile(path, self.decompressor_of(path)) for path in paths]
         self.keep_bytes = frozenset(keep_bytes)
         self.listing = Listing(keep_going)
         self.notes: list[str] = []
         self.reader = RangeReader()
+        self.recode = Recoder()
+
+    def decompressor_of(self, path: str) -> Any:
+        return decompressor_of(path)
 
     def scan(self, progress: bool) -> None:
         from tqdm import tqdm
@@ -57,7 +63,8 @@ class ArchiveSource(ListedSource):
             file.make_seekable(scratch)
 
     def source_id(self) -> str:
-        return self.listing.source_id([file.stamp for file in self.files], sorted(self.keep_bytes))
+        stamps = [file.stamp for file in self.files]
+        return self.listing.source_id(stamps, sorted(self.keep_bytes), self.recode)
 
     def close(self) -> None:
         self.reader.close()

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from recordio import Image, ImageError, _formats
 from recordio._image import check_and_index
 
+Color = tuple[int, int, int]
+
 DEFAULT_QUALITY = 95
 
 _LOSSY = ("jpeg", "webp")
@@ -27,20 +29,30 @@ class Recoder:
     quality: int | None = None
     raw: bool = False
     oneflow: bool = False
+    background: Color | None = None
+
+    @property
+    def keeps_pixels(self) -> bool:
+        """Whether an opaque image is neither shrunk nor encoded in another way."""
+        return not (self.max_side or self.quality or self.raw or self.oneflow)
 
     def __call__(self, data: bytes) -> Image:
-        image = Image(data)
+        is_heif = _formats.heif_kind(data) is not None
+        image = Image(_formats.storable(data))
+        is_lossy = is_heif or image.format in _LOSSY
+        if self.background is not None:
+            image = _blended(image, self.background)
         size = self._size_of(image)
         must_change = (
             size != (image.width, image.height)
             or self.raw
-            or (self.oneflow and not _oneflow_decodes(data))
+            or (self.oneflow and not _oneflow_decodes(bytes(image)))
         )
-        if not must_change and (self.quality is None or self.max_side is not None):
+        if not must_change and (self.quality is None or (self.max_side and not is_heif)):
             return image
         check_and_index(image)  # Encoding would hide damage that a decoder paints over.
-        encoded = self._encode(self._pixels(image, size), image.format)
-        return Image(encoded) if must_change or len(encoded) < len(data) else image
+        encoded = self._encode(self._pixels(image, size), is_lossy)
+        return Image(encoded) if must_change or len(encoded) < len(image.data) else image
 
     def _size_of(self, image: Image) -> tuple[int, int]:
         longer = max(image.width, image.height)
@@ -59,19 +71,30 @@ class Recoder:
             pixels = np.atleast_3d(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA))
         return pixels
 
-    def _encode(self, pixels: NDArray[Any], source_format: str) -> bytes:
+    def _encode(self, pixels: NDArray[Any], is_lossy: bool) -> bytes:
         height, width, channels = pixels.shape
         if self.raw:
             header = b"P%d\n%d %d\n255\n" % (6 if channels == 3 else 5, width, height)
             return header + pixels.tobytes()
         if channels == 3:
             pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
-        if self.quality is None and not self.oneflow and source_format not in _LOSSY:
+        if self.quality is None and not self.oneflow and not is_lossy:
             return cv2.imencode(".png", pixels)[1].tobytes()
         if max(height, width) > _JPEG_MAX_SIDE:
             raise ImageError(f"{width}x{height} is too large for a JPEG; shrink it with --max-side")
         settings = (cv2.IMWRITE_JPEG_QUALITY, self.quality or DEFAULT_QUALITY)
         return cv2.imencode(".jpg", pixels, settings)[1].tobytes()
+
+
+def _blended(image: Image, background: Color) -> Image:
+    """The image over `background` as a PNG, or the image itself where it is opaque."""
+    alpha = _formats.opacity(image.data)
+    if alpha is None or alpha.min() == 255:
+        return image
+    weight = alpha.astype(np.uint16)
+    behind = np.array(background[::-1], np.uint16) * (255 - weight)
+    pixels = ((image.decode("BGR") * weight + behind + 127) // 255).astype(np.uint8)
+    return Image(cv2.imencode(".png", pixels)[1].tobytes())
 
 
 def _has_no_color(pixels: NDArray[Any]) -> bool:

@@ -12,7 +12,9 @@ import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, unknown_fields
 from google.protobuf.message import DecodeError
 
-from recordio import Image, RecordError, _formats
+from recordio import RecordError, _formats
+
+from .recode import Recoder
 
 _Field = descriptor_pb2.FieldDescriptorProto
 # Each message's fields, numbered from 1; * marks a repeated one. A map is written as its entries.
@@ -90,6 +92,7 @@ class FeatureType:
     name: str
     is_sequence: bool
     keep_bytes: bool
+    recode: Recoder
     records: int = 0
     kinds: Counter[str] = field(default_factory=Counter)
     lengths: set[int] = field(default_factory=set)  # Two long ones tell as much as all would.
@@ -146,7 +149,7 @@ class FeatureType:
                     "stores such a field as it is)"
                 )
             try:
-                return Image(values[0])
+                return self.recode(values[0])
             except RecordError as error:
                 raise type(error)(f"field {self.name!r}: {error}") from None
         items = self._items(values)

@@ -14,6 +14,7 @@ from recordio._packing.files import check_size
 from .archives import MAX_FIELDS, ArchiveSource
 from .files import STREAM_ERRORS
 from .tf_example import FeatureType, Key, parse_example
+from .zlib_file import open_zlib
 
 _HEAD = struct.Struct("<QI")  # A payload's length, and the masked CRC of that length.
 _CRC_SIZE = 4
@@ -39,6 +40,15 @@ class TFRecordSource(ArchiveSource):
         self._types: dict[Key, FeatureType] = {}
         self._records = 0
 
+    def decompressor_of(self, path: str) -> Any:
+        with open(path, "rb") as file:
+            head = file.read(_HEAD.size)
+        # A plain file starts with a length, which may look like any signature.
+        if len(head) == _HEAD.size and _masked_crc(head[:8]) == _HEAD.unpack(head)[1]:
+            return None
+        is_zlib = len(head) > 1 and head[0] & 0x8F == 8 and (head[0] << 8 | head[1]) % 31 == 0
+        return open_zlib if is_zlib else super().decompressor_of(path)
+
     def scan_file(self, number: int) -> None:
         record = 0
         with self.files[number].open() as stream:
@@ -55,7 +65,7 @@ class TFRecordSource(ArchiveSource):
             raise EOFError("it is truncated")
         length, crc = _HEAD.unpack(head)
         if _masked_crc(head[:8]) != crc or length >= 2**48:
-            kind = "damaged" if row[1] else "damaged, or not a TFRecord file (plain or gzip)"
+            kind = "damaged" if row[1] else "damaged, or not a TFRecord file (plain, GZIP or ZLIB)"
             raise OSError(f"a length does not match its CRC, so it is {kind}")
         start, size = stream.tell(), length + _CRC_SIZE
         if length > limits.record_bytes:
@@ -79,7 +89,7 @@ class TFRecordSource(ArchiveSource):
         self._records += 1
         for key, steps in features.items():
             if key not in self._types:
-                self._types[key] = FeatureType(*key, keep_bytes=key[0] in self.keep_bytes)
+                self._types[key] = FeatureType(*key, key[0] in self.keep_bytes, self.recode)
             self._types[key].see(steps)
 
     def settle_fields(self) -> Collection[str]:

@@ -14,20 +14,23 @@ from typing import Any
 import numpy as np
 
 from loader.dataset._walk import Tally, has_image_suffix, is_system_name
-from recordio import Image, RecordError, limits
+from recordio import RecordError, limits
 from recordio._packing.files import check_size
 from recordio._packing.packed_list import PackedList
 
 from .archives import MAX_FIELDS, ArchiveSource
 from .files import COPY_BYTES, STREAM_ERRORS
+from .image_notes import converted_note
 from .npy import read_npy_header
 from .passed_over import passed_over
+from .recode import Recoder
 from .tar_members import TAR_ERRORS, members_of
 
 KEY_FIELD = "__key__"
 
 _WHOLE_NUMBERS = ("cls", "cls2", "class", "count", "index", "inx", "id")
 _TEXT = ("txt", "text", "transcript", "json", "jsn")
+_CONVERTED = ("avif", "heic", "heif", "hif")
 _NUMBER = re.compile(rb"\s*[+-]?[0-9]{1,30}\s*")
 _NUMBER_BYTES = 64
 
@@ -134,7 +137,14 @@ class WebDatasetSource(ArchiveSource):
             elif 2 * count < samples:
                 del self._fields[name]
         self.notes += passed_over(self._passed_over, "member", "hidden, or without an extension")
+        if converted := [name for name in uses if self._is_converted(name)]:
+            self.notes.append(converted_note(f"the .{converted[0]} members"))
         return field_uses
+
+    def _is_converted(self, extension: str) -> bool:
+        return (
+            _kind(extension) in _CONVERTED and self._field_names[extension] not in self.keep_bytes
+        )
 
     def name(self, row: list[Any]) -> str:
         return f"{self.files[row[0]].name}, sample {row[1]}"
@@ -149,7 +159,7 @@ class WebDatasetSource(ArchiveSource):
             data = self.reader.read(self.files[number], start, size)
             try:
                 data = _gunzip(data, room) if extension.endswith(".gz") else data
-                record[name] = _decode(data, self._fields[name])
+                record[name] = _decode(data, self._fields[name], self.recode)
             except RecordError as error:
                 raise type(error)(f"its .{extension}: {error}") from None
             room -= len(data)
@@ -195,10 +205,10 @@ def _gunzip(data: bytes, room: int) -> bytes:
     return bytes(result)
 
 
-def _decode(data: bytes, kind: str) -> Any:
+def _decode(data: bytes, kind: str, recode: Recoder) -> Any:
     """Kinds that are not known here, pickles among them, stay bytes."""
     if has_image_suffix(f".{kind}"):
-        return Image(data)
+        return recode(data)
     if kind in _WHOLE_NUMBERS:
         if not _NUMBER.fullmatch(data):
             raise RecordError(f"{data[:20]!r} is not a whole number, as most others are")
