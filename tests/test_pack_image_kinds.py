@@ -193,6 +193,13 @@ def test_a_trailer_may_stand_for_the_end_marker(tmp_path, trailer, restarts):
         assert_same(each.decode(reduce=2), recordio.Image(whole).decode(reduce=2))
 
 
+def test_a_comment_may_follow_a_scan_of_zeros(tmp_path):
+    flat = save(np.zeros((256, 256), np.uint8), "JPEG", optimize=True)
+    assert bytes(16) in flat[-100:]
+    image = packed(tmp_path, flat[:-2] + b"\xff\xfe\0\4hi\xff\xd9")[1]
+    assert_same(image.decode(), pillow_rgb(flat))
+
+
 @pytest.mark.parametrize("trailer", [*TRAILERS, "zeros"])
 def test_a_trailer_does_not_hide_a_cut(tmp_path, trailer):
     cuts = (*range(3, 40), *range(40, 400, 17), 5000)

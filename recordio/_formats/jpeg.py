@@ -28,7 +28,7 @@ _frame = struct.Struct(">BHHB").unpack_from
 _READ_AHEAD = b"\xff\x00" * 8
 
 # What phones put after a picture: Samsung's entries or their directory, or a video.
-_TRAILER = re.compile(rb"\0\0..[\1-\x40]\0\0\0[A-Za-z_]{4}|SEFH|\0\0\0.ftyp", re.DOTALL)
+_TRAILER = re.compile(rb"\0\0..[\1-\x40]\0\0\0[A-Za-z_]{4}|SEFH.{,999}SEFT|\0\0\0.ftyp", re.DOTALL)
 # A download that stopped may be filled up with zeros, which decode as valid codes.
 _FILLING = bytes(16)
 
@@ -147,10 +147,10 @@ def _scan_end(data: Data, header: Header) -> tuple[int, bool]:
         return end, True
     if trailer := _TRAILER.search(data, start, end + 12):
         return min(trailer.start(), end), True
-    filling = bytes(data[start:end]).find(_FILLING)
-    if filling >= 0:
-        return start + filling, False
-    return (end, True) if marker else (start + len(bytes(data[start:]).rstrip(b"\0")) - 2, False)
+    if marker:
+        return end, True
+    unfilled = bytes(data[start:]).partition(_FILLING)[0].rstrip(b"\0")
+    return start + len(unfilled) - 2, False  # The last two may be what is left of the marker.
 
 
 def with_end_marker(data: Data, header: Header) -> bytes | None:
