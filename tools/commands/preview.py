@@ -21,6 +21,7 @@ from recordio._shuffle import derive_key, permute
 from recordio._storage import Options
 from recordio._store import Store
 
+from ..multi_hot import hot_labels
 from ..options import LocalPath, storage_option
 from ..output_tree import OutputFile
 from ..terminal import counted, printable
@@ -147,10 +148,8 @@ def _fitted(pixels: Pixels, size: int) -> Pixels:
 
 
 def _caption(number: int, record: dict[str, Any], classes: Sequence[str]) -> str:
-    several = record.get(LABEL)
-    if isinstance(several, list | np.ndarray) and np.size(several) != 1 and classes:
-        names = (class_name(as_label(label), classes) or str(label) for label in np.ravel(several))
-        return ", ".join(names) or "no label"
+    if (labels := hot_labels(record.get(LABEL), classes)) is not None:
+        return ", ".join(f"{label} {classes[label]}" for label in labels) or "no label"
     if field := label_field(record):
         label = as_label(record[field])
         return f"{label} {class_name(label, classes) or ''}".rstrip()
