@@ -1,5 +1,7 @@
 #include "record.h"
 
+#include <stdlib.h>
+
 #define VARINT(field) ((field) << 3)
 #define DELIMITED(field) ((field) << 3 | 2)
 #define FIXED32(field) ((field) << 3 | 5)
@@ -36,21 +38,53 @@ INLINE bool take_field(Slice *from, int field, Slice *content) {
     return true;
 }
 
-bool find_features(Slice message, const Slice *names, size_t count, Slice *features) {
-    for (size_t i = 0; i < count; i++) features[i] = (Slice){NULL, 0};
+/* The wanted names, chained by their hash. A link is a name's position plus one; 0 ends a chain. */
+typedef struct {
+    const Slice *names;
+    size_t mask, *heads, *next;
+} NameTable;
+
+/* So few names share one chain, as comparing with each costs less than a hash. */
+#define FEW_NAMES 8
+
+INLINE size_t *chain_of(const NameTable *table, Slice name) {
+    if (!table->mask) return table->heads;
+    uint32_t hash = 2166136261u; /* FNV-1a. */
+    for (size_t i = 0; i < name.size; i++) hash = (hash ^ name.data[i]) * 16777619u;
+    return &table->heads[(hash ^ hash >> 16) & table->mask];
+}
+
+static bool match_entries(Slice message, const NameTable *table, Slice *features) {
     Slice entry, key, value, classes;
     while (take_field(&message, 1, &entry)) {
         if (!take_field(&entry, 1, &key) || !take_field(&entry, 2, &value) || entry.size)
             return false;
-        for (size_t i = 0; i < count; i++)
-            if (key.size == names[i].size && !memcmp(key.data, names[i].data, key.size))
-                features[i] = value;
+        for (size_t link = *chain_of(table, key); link; link = table->next[link - 1]) {
+            Slice name = table->names[link - 1];
+            if (key.size == name.size && !memcmp(key.data, name.data, key.size))
+                features[link - 1] = value;
+        }
     }
     take_field(&message, 14, &classes);
-    if (!take_tag(&message, FIXED32(15)) || message.size != 4) return false;
-    for (size_t i = 0; i < count; i++)
-        if (!features[i].data) return false;
-    return true;
+    return take_tag(&message, FIXED32(15)) && message.size == 4;
+}
+
+bool find_features(Slice message, const Slice *names, size_t count, Slice *features) {
+    size_t chains = 1, few[1 + FEW_NAMES] = {0};
+    while (count > FEW_NAMES && chains < 2 * count) chains *= 2;
+    size_t *links = chains == 1 ? few : calloc(chains + count, sizeof *links);
+    if (!links) return false;
+    NameTable table = {names, chains - 1, links, links + chains};
+    for (size_t i = 0; i < count; i++) {
+        size_t *head = chain_of(&table, names[i]);
+        table.next[i] = *head;
+        *head = i + 1;
+        features[i] = (Slice){NULL, 0};
+    }
+    bool found = match_entries(message, &table, features);
+    for (size_t i = 0; i < count; i++) found &= features[i].data != NULL;
+    if (links != few) free(links);
+    return found;
 }
 
 bool parse_feature(Slice serialised, Feature *feature) {
