@@ -27,18 +27,20 @@ class Collator:
 
     Tuples and lists become a list of their columns; text, bytes and undecoded images stay as
     they are. For fields that vary in size, `modes` maps a key, a position or a dotted path to
-    "pad" (with `pad_value`, at the end of each axis), "list" or "stack"; one word sets them all.
+    "pad" (with `pad_value`, at the end of each axis), "list" or "stack". One word sets them all,
+    and makes each list of numbers, or of text, one value. Text is padded with empty strings,
+    unless `pad_value` is text.
     """
 
     def __init__(self, modes: Mapping[Any, str] | str | None = None, pad_value: Any = 0) -> None:
-        self._default = one_of("a mode", modes, *_MODES) if isinstance(modes, str) else "stack"
+        self._default = one_of("a mode", modes, *_MODES) if isinstance(modes, str) else None
         chosen = modes if isinstance(modes, Mapping) else {}
         self._modes = {str(key): one_of("a mode", mode, *_MODES) for key, mode in chosen.items()}
         self.pad_value = pad_value
 
     @property
     def _only_stacks(self) -> bool:
-        return self._default == "stack" and not self._modes
+        return self._default in (None, "stack") and not self._modes
 
     def apply(self, inputs: Sequence[Any]) -> Any:
         """The batch of these samples."""
@@ -53,8 +55,8 @@ class Collator:
         first = values[0]
         mode = self._modes.get(_dotted(path)) if self._modes else None
         is_container = isinstance(first, Mapping | tuple | list)
-        if mode is None and path and isinstance(first, list) and _holds_numbers(values):
-            mode = None if self._default == "stack" else self._default
+        if mode is None and self._default and _are_single_values(values, path):
+            mode = self._default
         if mode is None and is_container:
             return self._collate_fields(values, path)
         if (mode or self._default) == "list":
@@ -120,8 +122,25 @@ def _ragged(path: Path, what: str, found: Sequence[Any]) -> ValueError:
     )
 
 
-def _holds_numbers(lists: Sequence[Any]) -> bool:
-    return all(isinstance(item, _NUMBERS) for items in lists for item in items)
+def _are_single_values(values: Sequence[Any], path: Path) -> bool:
+    """Whether these are lists of numbers or of text, rather than lists of fields."""
+    if not isinstance(values[0], list):
+        return False
+    kinds = set().union(*map(_item_types, values))
+    are_numbers = all(issubclass(kind, _NUMBERS) for kind in kinds)
+    if path:
+        return are_numbers or all(issubclass(kind, str) for kind in kinds)
+    # A whole sample, such as [0.5, 1] or [[7, 8], 1], is likelier to be an input and its label.
+    forms = {type(item) for value in values for item in value} if are_numbers else set()
+    return len(forms) == 1 and list not in forms and len(set(map(len, values))) == 1
+
+
+def _item_types(value: Any) -> set[type]:
+    """The types of what a list holds, at any depth."""
+    if not isinstance(value, list | tuple):
+        return {type(value)}
+    kinds = set(map(type, value))
+    return set().union(*map(_item_types, value)) if list in kinds else kinds
 
 
 def _numbers(values: Sequence[Any], path: Path) -> NDArray[Any]:
@@ -144,12 +163,30 @@ def _as_array(value: Any, path: Path) -> Any:
     torch = sys.modules.get("torch")
     if torch and isinstance(value, torch.Tensor) and value.dtype == torch.bfloat16:
         value = value.float()  # NumPy has no such dtype, and float32 holds it exactly.
-    array = np.asarray(value)
+    array = _from_list(value, path) if isinstance(value, list | tuple) else np.asarray(value)
     if array.dtype.hasobject:
         raise TypeError(
             f"cannot collate {_name(path)}, of type {type(value).__name__}; convert it to an "
             'array, or collate it as a "list"'
         )
+    return array
+
+
+def _from_list(items: Sequence[Any], path: Path) -> NDArray[Any]:
+    remedy = 'collate it as a "list"'
+    try:
+        array = np.asarray(items)
+    except ValueError:
+        raise ValueError(
+            f"{_name(path)} holds lists of several lengths; make it a tuple if they are fields, "
+            f"or {remedy}"
+        ) from None
+    # NumPy writes numbers out as text, drops a text's last zero bytes, and rounds huge integers.
+    is_doubtful = array.dtype.kind in "SU" or (
+        array.dtype.kind == "f" and _item_types(items) == {int}
+    )
+    if is_doubtful and array.tolist() != np.array(items, object).tolist():
+        raise ValueError(f"no one dtype holds {_name(path)} exactly, as in {items!r:.60}; {remedy}")
     return array
 
 
@@ -188,11 +225,21 @@ def _pad(arrays: list[NDArray[Any]], path: Path, value: Any) -> NDArray[Any]:
         shapes = list(dict.fromkeys(array.shape for array in shaped))
         raise ValueError(f"cannot pad {_name(path)}: its shapes differ in rank: {shapes}")
     shape = tuple(map(max, zip(*(array.shape for array in shaped), strict=True)))
-    batch = empty((len(arrays), *shape), _common_dtype({array.dtype for array in shaped}, path))
-    if batch.dtype.kind in "iub" and np.array(value).astype(batch.dtype) != value:
-        raise ValueError(f"pad_value {value!r} does not fit {_name(path)}, which is {batch.dtype}")
+    dtype = _common_dtype({array.dtype for array in shaped}, path)
+    if dtype.kind in "SU":
+        value = np.array(value if isinstance(value, str | bytes) else "", dtype.kind)
+        dtype = np.result_type(dtype, value)
+    elif not _fits(value, dtype):
+        raise ValueError(f"pad_value {value!r} does not fit {_name(path)}, which is {dtype}")
+    batch = empty((len(arrays), *shape), dtype)
     batch[...] = value
     for row, array in enumerate(arrays):
         if array.size:
             batch[row][tuple(slice(size) for size in array.shape)] = array
     return batch
+
+
+def _fits(value: Any, dtype: np.dtype[Any]) -> bool:
+    if isinstance(value, str | bytes):
+        return dtype.kind in "mM"  # Such as "NaT".
+    return dtype.kind not in "iub" or bool(np.array(value).astype(dtype) == value)

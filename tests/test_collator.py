@@ -81,3 +81,31 @@ def test_ragged_samples_that_are_bare_lists_get_advice_that_works():
     with pytest.raises(ValueError, match="make it an array"):
         Collator("pad")([[1, 2], [1]])
     assert Collator("pad")([np.array([1, 2]), np.array([1])]).tolist() == [[1, 2], [1, 0]]
+
+
+@pytest.mark.parametrize("modes", [{"names": "pad"}, "pad"])
+@pytest.mark.parametrize(("value", "padding"), [(0, ""), (-1, ""), ("<nothing>", "<nothing>")])
+def test_text_is_padded_with_text(modes, value, padding):
+    batch = Collator(modes, value)([{"names": ["can"]}, {"names": ["can", "cup"]}])
+    assert batch["names"].tolist() == [["can", padding], ["can", "cup"]]
+
+
+@pytest.mark.parametrize("items", [["a", 1], [b"a\0"], [2**63 + 1, -1], [[1], [2, 3]]])
+def test_a_list_that_an_array_would_change_is_refused(items):
+    with pytest.raises(ValueError, match="field 'v'.*\"list\""):
+        Collator({"v": "pad"})([{"v": items}])
+
+
+@pytest.mark.parametrize("mode", ["stack", "pad", "list"])
+@pytest.mark.parametrize(
+    "lists", [[[1, 2, 3], [4, 5, 6]], [["a", "b"], ["c", "d"]], [[[1, 2]], [[3, 4]]]]
+)
+def test_one_word_means_what_it_does_for_a_field(mode, lists):
+    for modes in (mode, {"ids": mode}):
+        assert np.array(Collator(modes)([{"ids": ids} for ids in lists])["ids"]).tolist() == lists
+
+
+def test_one_word_stacks_samples_that_are_lists_unless_they_hold_fields():
+    assert Collator("stack")([[1, 2, 3], [4, 5, 6]]).tolist() == [[1, 2, 3], [4, 5, 6]]
+    inputs, labels = Collator("stack")([[0.5, 1], [1.5, 2]])
+    assert (inputs.tolist(), labels.tolist()) == ([0.5, 1.5], [1, 2])
