@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass, replace
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from recordio._errors import ImageError, RecordError, StorageError
+from recordio._packing.wrappers import holders, record_of
 from recordio._records import Encoder, Fields
 from recordio._shuffle import derive_key, permute
 from recordio._workers import InlinePool, Pool, ProcessPool
@@ -126,10 +128,15 @@ class Source:
                 entries.append((position, name, len(frame), shared_fields))
         return np.frombuffer(b"".join(frames), np.uint8), entries
 
+    @functools.cached_property
+    def _has_records(self) -> bool:
+        # All or none, since one holder's image files would not match another's pixels.
+        return all(hasattr(holder, "as_record") for holder in holders(self.dataset))
+
     def _sample(self, index: int) -> Any:
-        if not hasattr(self.dataset, "as_record"):
+        if not self._has_records:
             return self.dataset[index]
-        record = self.dataset.as_record(index)
+        record = record_of(self.dataset, index)
         if self.fields and isinstance(record, Mapping) and not set(self.fields) <= set(record):
             return _renamed(record, self.fields)
         return record
@@ -153,9 +160,9 @@ class Source:
 
 def _renamed(record: Mapping[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
     """A name that the record lacks is a new name for the field at its position."""
-    own = list(record)
+    own, taken = list(record), set(names)
     for at, name in enumerate(names):
-        if name not in record and (at >= len(own) or own[at] in names):
+        if name not in record and (at >= len(own) or own[at] in taken):
             raise RecordError(f"it has no field {name!r}, only {own}")
     return {name: record[name if name in record else own[at]] for at, name in enumerate(names)}
 
