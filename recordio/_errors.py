@@ -34,3 +34,7 @@ class ImageError(RecordError):
 
 class StorageError(RecordError):
     """A file or URL cannot be read or written, which says nothing about the data in it."""
+
+
+class LaterReleaseError(StorageError):
+    """Sound data that only a later release can read. Like any StorageError, it is never skipped."""

@@ -6,6 +6,7 @@ import functools
 import hashlib
 import itertools
 import json
+import os
 import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -97,9 +98,33 @@ def _digest(content: object) -> str:
     return hashlib.sha256(json.dumps(content, separators=(",", ":")).encode()).hexdigest()
 
 
+def not_a_dataset(location: str) -> RecordError:
+    """The error for a file, other than an index, that was given as a dataset."""
+    folder, name = os.path.split(location)
+    stem, suffix = os.path.splitext(name)
+    if PART_NAME.fullmatch(stem) or name == SKIPPED_NAME:
+        return RecordError(f"{location} is only one file of a dataset. Give its folder, {folder}")
+    if suffix == ".rec":
+        remedy = (
+            "MXNet's RecordIO files are another format: read the samples with a library for it, "
+            "and give them to recordio.pack."
+        )
+    else:
+        remedy = (
+            "`recordio pack` makes one from other files. A OneFlow part needs a folder in which "
+            "the parts are named part-0, part-1 and so on."
+        )
+    return RecordError(
+        f"{location} is a file, but a dataset is a folder of parts, or the {INDEX_NAME} in one. "
+        + remedy
+    )
+
+
 def load_index(folder: Folder, name: str = INDEX_NAME) -> Index:
     """Raises FileNotFoundError where there is none."""
     text = folder.read(name, 0, _MAX_INDEX_BYTES + 1)
+    if name != INDEX_NAME and b'"recordio"' not in text:
+        raise not_a_dataset(folder.locate(name))
     if len(text) > _MAX_INDEX_BYTES:
         cause = f"it is over the limit of {_MAX_INDEX_BYTES >> 20} MiB"
         raise DamagedIndexError(folder.locate(name), cause)

@@ -9,7 +9,7 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from recordio import _frames, _values
-from recordio._errors import RecordError
+from recordio._errors import LaterReleaseError, RecordError
 from recordio._image import stored_image
 from recordio._limits import limits
 from recordio._native import kernels
@@ -104,6 +104,24 @@ def classes_in(message: bytes) -> list[str] | None:
 def features_in(message: bytes) -> dict[str, Feature]:
     """A message's features by name; of a repeated name the last wins, as in OneFlow."""
     return {_name_of(entry.key): entry.value for entry in OFRecord.FromString(message).feature}
+
+
+def refuse_later_release(message: bytes, location: str) -> None:
+    """Raise for an intact record with a value that this release does not know."""
+    try:
+        forms = [
+            (entry.key, form)
+            for entry in OFRecord.FromString(message).feature
+            if (form := _values.unknown_form(entry.value))
+        ]
+    except MALFORMED:
+        return
+    if forms and _frames.has_valid_checksum(message):
+        key, form = forms[0]
+        raise LaterReleaseError(
+            f"{location}: field {_name_of(key)!r} holds {form} that this release does not know. "
+            "The record is intact, so a later release wrote it. Upgrade recordio-loader."
+        ) from None
 
 
 def _name_of(key: bytes) -> str:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from recordio import _offsets, _parts, _records, _values
 from recordio._cached import CachedShards
 from recordio._errors import CorruptRecordError, RecordError, StorageError
-from recordio._index import INDEX_NAME, WORK_FOLDER, Index, load_index
+from recordio._index import INDEX_NAME, WORK_FOLDER, Index, load_index, not_a_dataset
 from recordio._mapped import MappedShards
 from recordio._native import kernels
 from recordio._records import Decoder
@@ -37,10 +37,22 @@ Layout = tuple[bytes, bytes, "np.dtype[Any]", tuple[int, ...]]
 def dataset_folder(location: Location, storage_options: Options = None) -> tuple[Folder, str]:
     """The folder of a dataset given as a folder or as its index file, and that file's name."""
     text, query = split_query(os.fspath(location))
-    if not text.endswith(".json") or os.path.isdir(text):
-        return open_folder(text + query, storage_options), INDEX_NAME
-    name = os.path.basename(text)
-    return open_folder((text[: -len(name)] or ".") + query, storage_options), name
+    name = INDEX_NAME
+    if text.endswith(".json") and not os.path.isdir(text):
+        name = os.path.basename(text)
+        text = text[: -len(name)] or "."
+    folder = open_folder(text + query, storage_options)
+    if isinstance(folder, LocalFolder) and os.path.isfile(folder.path):
+        raise not_a_dataset(folder.path)
+    return folder, name
+
+
+def _is_object(folder: Folder) -> bool:
+    """Whether the URL of this folder is really that of a file."""
+    try:
+        return not isinstance(folder, LocalFolder) and bool(folder.read("", 0, 1))
+    except (FileNotFoundError, StorageError):
+        return False
 
 
 def has_unfinished_pack(folder: Folder) -> bool:
@@ -58,6 +70,8 @@ def unindexed_parts(folder: Folder) -> list[str]:
     """The parts of a folder that has no index.json, unless they may be incomplete."""
     require_finished(folder)
     parts = _parts.find_parts(folder, folder.names())
+    if not parts and _is_object(folder):
+        raise not_a_dataset(folder.locate())
     if not parts:
         raise RecordError(
             f"{folder.locate()} is not a dataset: it has no {INDEX_NAME} and no part files. "
@@ -170,7 +184,11 @@ class Store:
         try:
             return decoder.values(message)
         except (KeyError, *_records.MALFORMED) as error:
+            self._refuse_later_release(record, message)
             raise self.shards.damaged(record, _cause(error)) from None
+
+    def _refuse_later_release(self, record: int, message: bytes) -> None:
+        _records.refuse_later_release(message, f"record {record} of {self.folder.locate()}")
 
     def rows(self, records: Indices, decoder: Decoder) -> list[list[Any]]:
         """Each record's values. The record numbers must be in range."""
@@ -255,6 +273,7 @@ class Store:
         try:
             return _all_fields(message, decoder, self.index)
         except (KeyError, *_records.MALFORMED) as error:
+            self._refuse_later_release(record, message)
             raise self.shards.damaged(record, _cause(error)) from None
 
     def _iterate_parts(self) -> Iterator[dict[str, Any]]:
@@ -264,6 +283,7 @@ class Store:
                 try:
                     values = _all_fields(message, decoder, self.index)
                 except (KeyError, *_records.MALFORMED) as error:
+                    self._refuse_later_release(record, message)
                     location = self.folder.locate(name)
                     raise CorruptRecordError(location, record, offset, _cause(error)) from None
                 yield values

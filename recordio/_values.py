@@ -11,6 +11,7 @@ from typing import Any
 
 import lz4.block
 import numpy as np
+from google.protobuf.unknown_fields import UnknownFieldSet
 from numpy.typing import NDArray
 
 from recordio import _image
@@ -20,6 +21,7 @@ from recordio.ofrecord_pb2 import Encoding, Feature
 
 # NumPy's own parser accepts far more than a type string, objects included.
 _DTYPE = re.compile(r"[<|][biufcSU][1-9][0-9]*|<[mM]8(\[([1-9][0-9]*)?[A-Za-z]{1,2}\])?")
+_LATER_DTYPE = re.compile(r"[<|]?[A-NP-Za-z][a-z0-9_]{1,30}")  # Such as "bfloat16". Never objects.
 _PLAIN_KINDS: dict[type, Encoding.Kind] = {
     str: Encoding.STR,
     bytes: Encoding.BYTES,
@@ -216,6 +218,22 @@ def _dtype(text: str) -> np.dtype[Any]:
     if not _DTYPE.fullmatch(text):
         raise ValueError(f"unknown dtype {text!r}")
     return np.dtype(text)
+
+
+def unknown_form(feature: Feature) -> str | None:
+    """What a later release would have added to the format to write this feature, if anything."""
+    encoding = feature.encoding
+    if encoding.kind == Encoding.UNKNOWN:
+        # Protobuf files a number that its enum lacks among the unknown fields.
+        unknown = UnknownFieldSet(encoding)
+        numbers = {unknown[at].field_number for at in range(len(unknown))}
+        return "a kind of value" if Encoding.KIND_FIELD_NUMBER in numbers else None
+    if (dtype := encoding.dtype) and not _DTYPE.fullmatch(dtype):
+        is_plausible = isinstance(dtype, str) and _LATER_DTYPE.fullmatch(dtype)
+        return f"the dtype {dtype!r}" if is_plausible else None
+    if feature.WhichOneof("kind") is None and len(UnknownFieldSet(feature)):
+        return "a kind of list"
+    return None
 
 
 def decode_value(feature: Feature, declared_type: str | None) -> Any:

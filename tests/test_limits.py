@@ -101,7 +101,7 @@ def test_huge_claims_are_refused_under_a_memory_cap(tmp_path):
         (int32_list(1), BYTES),
         (bytes_list(b"1"), FLOAT),
         (bytes_list(b"1"), IMAGE),
-        (bytes_list(b"1"), b"\x08\x63"),
+        (bytes_list(b"1"), b""),
         (bytes_list(b"\xff\xff\xff"), BYTES + lz4_size(100)),
     ],
 )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tqdm import tqdm
 
-from recordio import CorruptRecordError, RecordError, StorageError, _offsets, _parts
+from recordio import CorruptRecordError, RecordError, StorageError, _offsets, _parts, _records
 from recordio._index import PART_NAME, DamagedIndexError, Index, Shard, load_index
 from recordio._storage import Options
 from recordio._store import dataset_folder, has_unfinished_pack, unindexed_parts
@@ -155,6 +155,8 @@ class Scanner:
                 report.damage.append(_foreign_offsets(name))
         elif self._exists(name):
             report = self._check_damaged(name, shard, offsets_file, first)
+            for record, _, message in report.messages(self.folder):
+                _records.refuse_later_release(message, f"{record} of {self.folder.locate(name)}")
         else:
             report = PartReport(name)
             held = f", with its {counted(shard.records, 'record')}" if shard else ""

@@ -18,6 +18,7 @@ _REMEDIES = {
     errno.ENOSPC: "Free some space and run the same command again",
     errno.EDQUOT: "Free some space and run the same command again",
     errno.EFBIG: "Choose a smaller shard size",
+    errno.ENOTDIR: "Part of that path is a file, where a folder is needed",
     errno.EMFILE: "Raise the limit on open files (ulimit -n)",
 }
 

@@ -107,14 +107,18 @@ def _samples(
     decoder = Decoder(tuple(fields), fields)
     for report in reports:
         for record, _, message in report.messages(folder):
-            load = functools.partial(_record, message, decoder, fields, report.checksummed)
-            yield Deferred(f"{folder.locate(report.name)}: {record}", load)
+            name = f"{folder.locate(report.name)}: {record}"
+            load = functools.partial(_record, name, message, decoder, fields, report.checksummed)
+            yield Deferred(name, load)
     # As samples that fail, the losses are committed with the dataset, in its report.
     for loss in losses:
         yield Deferred(folder.locate(loss.file), functools.partial(_fail, loss))
 
 
-def _record(message: bytes, decoder: Decoder, fields: Fields, is_typed: bool) -> dict[str, Any]:
+def _record(
+    location: str, message: bytes, decoder: Decoder, fields: Fields, is_typed: bool
+) -> dict[str, Any]:
+    _records.refuse_later_release(message, location)  # Any other failure leaves the record out.
     found = {name: kind if is_typed else fields.get(name, "") for name, kind in _signature(message)}
     if found != fields:
         raise RecordError(f"its fields are {sorted(found.items())}, unlike the dataset's")

@@ -61,4 +61,6 @@ def _undecodable(scanner: Scanner, report: PartReport) -> Iterator[Damage]:
                 elif type(value) is bytes and not report.checksummed and _formats.is_image(value):
                     _formats.check(value, _formats.read_header(value))
             except (ImageError, *_records.MALFORMED) as error:
+                location = f"{record} of {scanner.folder.locate(report.name)}"
+                _records.refuse_later_release(message, location)
                 yield Damage(report.name, f"field {name!r} of {record} does not decode: {error}")
