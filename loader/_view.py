@@ -34,6 +34,7 @@ class View:
 
     A step that does not fit that order first renders the steps so far. So the pixels are always
     those of doing each step in turn. `name` describes an encoded source, for errors.
+    `may_be_mask` says that `color` is only a default, which gives way to a mask's own values.
     """
 
     __slots__ = (
@@ -42,6 +43,7 @@ class View:
         "_color",
         "_flip_x",
         "_flip_y",
+        "_may_be_mask",
         "_may_reduce",
         "_name",
         "_normalisation",
@@ -61,10 +63,12 @@ class View:
         color: str = "RGB",
         name: tuple[Callable[[Any], str], Any] | None = None,
         may_reduce: bool = False,
+        may_be_mask: bool = False,
     ) -> None:
         self._color = color
         self._name = name
         self._may_reduce = may_reduce
+        self._may_be_mask = may_be_mask
         self.planar = False  # The result is (channels, height, width).
         self.is_flat = False  # The result is (height, width), unless it is planar.
         self.replace(source)
@@ -84,6 +88,15 @@ class View:
         self._resize = (0, 0, 0)  # Width, height and filter.
         self._flip_x = self._flip_y = False
         self._normalisation: Normalisation | None = None
+
+    def become_mask(self) -> None:
+        """Hold the file's own values, such as a palette's indices, if nothing has been done yet."""
+        source = self._source
+        if self._may_be_mask and isinstance(source, Image):
+            is_changed = self._box or self._flip_x or self._flip_y or self._normalisation
+            if not is_changed and (self.width, self.height) == (source.width, source.height):
+                self._color = "NATIVE"
+                self.replace(self._region(0, 0, self.width, self.height))
 
     @property
     def images(self) -> tuple[View]:

@@ -18,6 +18,9 @@ Pixels = NDArray[Any]  # (height, width, channels)
 BILINEAR, TRIANGLE, CUBIC = range(3)
 ANTIALIASED = {cv2.INTER_LINEAR: TRIANGLE, cv2.INTER_CUBIC: CUBIC}
 
+# Pillow's NEAREST. OpenCV's takes the pixel under an output's corner, not under its centre.
+CENTRED_NEAREST = -1
+
 _ONE = 1 << 14  # What the integer weights of an output add up to.
 _OPENCV_DTYPES = (np.uint8, np.uint16, np.int16, np.float32, np.float64)
 
@@ -79,9 +82,9 @@ def source_span(length: int, scaled: int, start: int, count: int, kind: int) -> 
 
 def resize(pixels: Pixels, width: int, height: int, interpolation: int, antialias: bool) -> Pixels:
     """Any dtype and any number of channels, without the kernel."""
-    if interpolation == cv2.INTER_NEAREST:
-        rows, columns = _nearest(pixels.shape[0], height), _nearest(pixels.shape[1], width)
-        return pixels.take(rows, 0).take(columns, 1)
+    if interpolation in (cv2.INTER_NEAREST, cv2.INTER_NEAREST_EXACT, CENTRED_NEAREST):
+        rows = _nearest(pixels.shape[0], height, interpolation)
+        return pixels.take(rows, 0).take(_nearest(pixels.shape[1], width, interpolation), 1)
     if pixels.dtype not in _OPENCV_DTYPES:
         raise TypeError(f"cannot interpolate {pixels.dtype} pixels; convert them to float32")
     if antialias and interpolation in ANTIALIASED:
@@ -95,10 +98,14 @@ def resize(pixels: Pixels, width: int, height: int, interpolation: int, antialia
     return np.dstack(groups) if len(groups) > 1 else groups[0].reshape(height, width, -1)
 
 
-def _nearest(length: int, scaled: int) -> NDArray[np.intp]:
-    """OpenCV's choice of pixels, for the dtypes of masks that it does not take."""
-    chosen = (np.arange(scaled) * (1 / (scaled / length))).astype(np.intp)
-    return np.minimum(chosen, length - 1)
+def _nearest(length: int, scaled: int, interpolation: int) -> NDArray[Any]:
+    """The source of each output along one axis, which serves masks of any dtype."""
+    if interpolation == CENTRED_NEAREST:
+        steps = np.full(scaled, length / scaled)
+        steps[0] /= 2
+        return steps.cumsum().astype(np.intp)  # A running sum breaks ties as Pillow does.
+    sources = np.arange(length, dtype=np.int32)[None]
+    return cv2.resize(sources, (scaled, 1), interpolation=interpolation).ravel()
 
 
 def _filter_first_axis(pixels: Pixels, scaled: int, kind: int) -> Pixels:

@@ -7,13 +7,15 @@ import PIL.Image
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from samples import picture
+from samples import pack_numbers, picture
 
-from loader import DataLoader
+from loader import DataLoader, RecordDataset
 from loader import transform as T
 
 GOLDEN = json.loads((Path(__file__).parent / "golden/megengine_transforms.json").read_text())
 ORDER = tuple(GOLDEN["order"])
+# MegEngine's resized masks lie off their images. test_roles compares ours with Pillow's.
+OFF_CENTRE_MASKS = "resize_int", "resize_hw", "shortest_edge", "shortest_edge_capped", "compose"
 
 
 @pytest.mark.parametrize("case", GOLDEN["cases"])
@@ -32,6 +34,9 @@ def test_megengine_golden_outputs(golden, case):
         else:
             if (case, name) == ("pad_scalar_value", "image"):  # MegEngine fills one channel only.
                 expected = np.pad(given_value, ((2, 2), (2, 2), (0, 0)), constant_values=7)
+            if name == "mask" and case in OFF_CENTRE_MASKS:
+                assert value.shape == expected.shape
+                continue
             np.testing.assert_allclose(value, expected, rtol=1e-6, atol=1e-5, err_msg=name)
 
 
@@ -238,3 +243,79 @@ def test_torch_transform_compose_gives_pillow_rgb():
 def test_mistakes_are_named(run, message):
     with pytest.raises(ValueError, match=message):
         run()
+
+
+@given(sides, sides, sides, sides)
+def test_bicubic_on_hard_edges_is_pillows_with_the_width_first(height, width, rows, columns):
+    image = np.random.default_rng(0).integers(0, 2, (height, width, 3), np.uint8) * 255
+    across = PIL.Image.fromarray(image).resize((columns, height), PIL.Image.BICUBIC)
+    expected = np.asarray(across.resize((columns, rows), PIL.Image.BICUBIC), int)
+    assert np.abs(T.Resize((rows, columns), "bicubic", antialias=True)(image) - expected).max() <= 2
+
+
+class Reversed(T.PseudoTransform):
+    def apply_batch(self, inputs):
+        return inputs[::-1]
+
+
+@pytest.mark.parametrize(
+    "stage",
+    [
+        Reversed(),
+        T.Compose([Reversed()], batch_compose=True),
+        T.Compose([T.Compose([Reversed()])]),
+    ],
+)
+@pytest.mark.parametrize("batch_compose", [False, True])
+def test_apply_batch_runs_wherever_it_is_composed(stage, batch_compose):
+    images = [picture(4, 6, seed) for seed in range(3)]
+    transform = T.Compose([T.ToMode(), stage, T.RandomHorizontalFlip(1)], batch_compose)
+    (batch,) = DataLoader(images, batch_size=3, transform=transform)
+    np.testing.assert_array_equal(batch, np.stack(images)[::-1, :, ::-1].transpose(0, 3, 1, 2))
+
+
+def test_apply_batch_is_refused_where_it_cannot_run(tmp_path):
+    shuffled = T.Compose([T.Compose([abs, Reversed()], shuffle_indices=[[1, 2]])])
+    with pytest.raises(ValueError, match="Reversed.apply_batch.*shuffle_indices"):
+        list(DataLoader([1, 2], batch_size=2, transform=shuffled))
+    with pytest.raises(ValueError, match="Reversed.apply_batch.*DataLoader's transform"):
+        RecordDataset(pack_numbers(tmp_path / "d", 1), transform=T.Compose([Reversed()]))
+
+
+def test_torchvision_is_never_given_an_array_to_ignore():
+    v2, torch = pytest.importorskip("torchvision.transforms.v2"), pytest.importorskip("torch")
+    image, darker = picture(4, 6), v2.ColorJitter(brightness=(0.5, 0.5))
+
+    class ForArrays(v2.ColorJitter):
+        def forward(self, pixels):
+            return pixels / 2
+
+    for stage in (
+        darker,
+        v2.Normalize([1, 2, 3], [1, 1, 1]),
+        v2.Compose([v2.Identity(), darker, v2.ToImage()]),
+        v2.RandomApply([darker]),
+        torch.nn.Sequential(darker),
+    ):
+        for sample in (image, (image, torch.tensor([1])), {"image": image}):
+            with pytest.raises(TypeError, match="TorchTransformCompose"):
+                T.Compose([T.Resize(4), stage])(sample)
+        with pytest.raises(TypeError, match="TorchTransformCompose"):
+            list(DataLoader([image], transform=stage))
+    for stages in (
+        [T.TorchTransformCompose([darker])],
+        [ForArrays()],
+        [v2.Identity(), v2.ToImage(), darker],
+        [v2.Compose([v2.ToPILImage(), darker])],
+    ):
+        assert abs(np.asarray(T.Compose(stages)(image)).mean() - image.mean() / 2) < 1
+
+
+@pytest.mark.filterwarnings("error")
+def test_normalize_warns_of_means_on_another_scale():
+    image, normalize = picture(4, 6), T.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
+    for pixels in (image, image.astype(np.uint16)):
+        with pytest.warns(UserWarning, match="ToTensor"):
+            normalize(pixels)
+    for scaled in (T.ToTensor(), T.Normalize(0, 255), lambda pixels: pixels / 255):
+        assert T.Compose([scaled, normalize])(image).max() < 3

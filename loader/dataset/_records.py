@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ from loader._random import Draws, scope
 from loader._view import View
 from loader.dataset._base import Columns
 from loader.dataset._transformed import TransformedDataset
+from loader.transform._roles import IMAGE_NAMES, annotation_role, order_by_names
 from recordio import Image, ImageError, _formats
 from recordio._reader import require_index
 from recordio._shuffle import Indices
@@ -37,18 +39,30 @@ class Records(TransformedDataset):
         self._may_reduce = reduced_decode
         self.fields = self._decoder.names
         self.classes = list(store.index.classes)
-        images = self._image_fields() if decode else []
+        images = set(self._image_fields() if decode else ())
         default = "RGB" if isinstance(color, Mapping) else color
         colors = color if isinstance(color, Mapping) else {}
         for value in (default, *colors.values()):
             _formats.check_color(value)
         store.decoder(list(colors))  # Refuses a name that is no field.
-        # The place and colour of each field to decode. A mask's values are not colours.
+        # A mask's values are not colours.
+        masks = {name: "NATIVE" for name in images if annotation_role(name) == "mask"}
+        colors = {**masks, **colors}
+        # The place and colour of each field to decode, and whether an `order` may overrule that.
         self._images = [
-            (at, colors.get(name, "NATIVE" if name == "mask" else default))
+            (at, colors.get(name, default), name not in colors and name not in IMAGE_NAMES)
             for at, name in enumerate(self.fields)
             if name in images
         ]
+
+    @functools.cached_property
+    def order(self) -> tuple[str, ...] | None:
+        """The role of each field of a tuple, by its name. A dict's keys speak for themselves."""
+        if self._as_dicts:
+            return None
+        types = self._store.index.fields
+        stored = [at for at, name in enumerate(self.fields) if types[name] == "image"]
+        return order_by_names(self.fields, stored or [at for at, *_ in self._images])
 
     def _image_fields(self) -> list[str]:
         types, shards = self._store.index.fields, self._store.index.shards
@@ -86,9 +100,9 @@ class Records(TransformedDataset):
         return samples
 
     def _finished(self, index: int, row: list[Any]) -> Any:
-        for at, color in self._images:
+        for at, color, may_be_mask in self._images:
             image = row[at] if type(row[at]) is Image else self._as_image(index, row[at])
-            row[at] = View(image, color, (self._describe, index), self._may_reduce)
+            row[at] = View(image, color, (self._describe, index), self._may_reduce, may_be_mask)
         sample = dict(zip(self.fields, row, strict=True)) if self._as_dicts else tuple(row)
         if self.transform is None and self.target_transform is None:
             return sample
@@ -110,7 +124,7 @@ class Records(TransformedDataset):
 
     def _record(self, index: int) -> dict[str, Any]:
         row = self._row(index)
-        for at, _ in self._images:
+        for at, *_ in self._images:
             row[at] = self._as_image(index, row[at])
         return dict(zip(self.fields, row, strict=True))
 
@@ -120,7 +134,8 @@ class RecordDataset(Records):
 
     Samples are tuples of `fields`, or dicts of every field. Images are decoded to `color` ("RGB",
     "BGR", "GRAY" or "NATIVE", or a dict of these by field), unless `decode` is false.
-    A field named "mask" is "NATIVE" by default, which keeps a palette's indices.
+    Fields named "boxes", "mask" and so on move with the image under our transforms. A mask is
+    "NATIVE" unless that dict names it, which keeps a palette's indices.
     `reduced_decode` lets a resize decode a JPEG at 1/2, 1/4 or 1/8 scale first, which is much
     faster for large photos but changes the pixels. `verify=False` skips the checksums.
     """

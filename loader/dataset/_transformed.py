@@ -2,30 +2,51 @@
 
 from __future__ import annotations
 
+import copy
+import functools
 from typing import Any
 
-from loader._view import rendered
 from loader.dataset._base import BuiltinDataset
-from loader.transform._base import VisionTransform, as_callable, with_order, with_values
-from loader.transform._compose import Pipeline
-from loader.transform._scene import ROLES, find_fields
+from loader.transform._base import (
+    Step,
+    UserStep,
+    VisionTransform,
+    as_callable,
+    with_order,
+    with_values,
+)
+from loader.transform._compose import Compose, Pipeline, batch_stage, flattened
+from loader.transform._roles import ROLES, NamedOrder, Order, annotation_role, find_fields
+from recordio._packing.wrappers import holders
 
 
 def spatial_order(dataset: Any) -> tuple[str, ...] | None:
     """The dataset's `order`, where a transform that lacks one must follow it."""
-    order = getattr(dataset, "order", None)
+    order = _order_of(dataset)
     if not isinstance(order, tuple | list) or not all(isinstance(role, str) for role in order):
         return None
     roles = tuple(role if role in ROLES else "info" for role in order)
     is_default = roles[:1] == ("image",) and set(roles[1:]) <= {"info"}
-    return None if is_default or set(roles) <= {"info"} else roles
+    if is_default or set(roles) <= {"info"}:
+        return None
+    return order if isinstance(order, NamedOrder) else roles
+
+
+def _order_of(dataset: Any) -> Any:
+    """Its own, or else that of the first dataset within it that has one."""
+    if (order := getattr(dataset, "order", None)) is not None:
+        return order
+    is_builtin = isinstance(dataset, BuiltinDataset)
+    members = getattr(dataset, "datasets", ()) if is_builtin else holders(dataset)
+    return next(filter(None, (_order_of(inner) for inner in members if inner is not dataset)), None)
 
 
 class TransformedDataset(BuiltinDataset):
     """As in torchvision, `transform` gets the image and `target_transform` the second field.
 
     One of our transforms gets the whole sample instead where it or the dataset has an `order`
-    that names annotations, so that they move with the image.
+    that names annotations, so that they move with the image. Where that order follows from the
+    names of a tuple's fields, the user's callables in a Compose still get the image alone.
     """
 
     def __init__(self, transform: Any, target_transform: Any) -> None:
@@ -34,6 +55,11 @@ class TransformedDataset(BuiltinDataset):
         for stage in (transform, target_transform):
             if stage is not None:
                 as_callable(stage)
+            if (mixer := batch_stage(stage)) is not None:
+                raise ValueError(
+                    f"{type(mixer).__name__}.apply_batch needs the whole batch, but a dataset "
+                    "transforms one sample at a time; give it as the DataLoader's transform"
+                )
 
     def _inner_stages(self) -> list[Any]:
         return [self.transform, self.target_transform]
@@ -44,20 +70,38 @@ class TransformedDataset(BuiltinDataset):
             sample = self._with_image_transformed(sample)
         if self.target_transform is not None:
             place = 1 if isinstance(sample, tuple) else _label_key(sample)
-            target = as_callable(self.target_transform)(rendered(sample[place]))
+            target = UserStep(self.target_transform)(sample[place])
             sample = with_values(sample, [place], [target])
         return sample
 
     def _with_image_transformed(self, sample: Any) -> Any:
         order = spatial_order(self)
         transform = with_order(self.transform, order)
-        pipeline = Pipeline([transform])
-        if isinstance(transform, VisionTransform) and (
-            transform._own_order or (isinstance(sample, dict) and sample.keys() & set(ROLES[1:]))
-        ):
-            return pipeline(sample)
-        places = [place for place, role in find_fields(sample, order) if role == "image"]
-        return with_values(sample, places, [pipeline(sample[place]) for place in places])
+        if isinstance(transform, VisionTransform):
+            if isinstance(order, NamedOrder) and transform is not self.transform:
+                # Names alone do not change what the user's callables are given.
+                stages = flattened([transform])
+                return Pipeline(_for_whole_samples(stage, order) for stage in stages)(sample)
+            if transform._own_order or (
+                isinstance(sample, dict) and any(map(annotation_role, sample))
+            ):
+                return Pipeline([transform])(sample)
+        return _on_images(Pipeline([transform]), order, sample)
+
+
+def _on_images(step: Step, order: Order | None, sample: Any) -> Any:
+    places = [place for place, role in find_fields(sample, order) if role == "image"]
+    return with_values(sample, places, [step(sample[place]) for place in places])
+
+
+def _for_whole_samples(stage: Any, order: NamedOrder) -> Any:
+    """A stage that was written for an image, as one that takes the sample around it."""
+    if type(stage) is Compose:  # One that shuffles its stages.
+        stage = copy.copy(stage)
+        stage.transforms = [_for_whole_samples(child, order) for child in stage.transforms]
+    if isinstance(stage, VisionTransform):
+        return stage
+    return functools.partial(_on_images, UserStep(stage), order)
 
 
 def _label_key(sample: dict[str, Any]) -> str:

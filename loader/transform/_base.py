@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -12,7 +13,9 @@ import numpy as np
 from loader._arguments import is_ours
 from loader._random import Draws, current_draws
 from loader._view import View, rebuilt, rendered
-from loader.transform._scene import ROLES, Order, Place, Scene, as_view, find_fields, passes_through
+from loader.transform._roles import ROLES, Order, Place, find_fields, passes_through
+from loader.transform._scene import Scene, as_view
+from loader.transform._torchvision import needs_torch_image, require_torch_image
 
 Step = Callable[[Any], Any]  # From a sample to a sample, either of which may hold views.
 
@@ -177,21 +180,26 @@ def with_order(transform: Any, order: Order | None) -> Any:
     return duplicate
 
 
-class _UserStep:
+class UserStep:
+    """Anyone else's transform, which sees plain arrays."""
+
     def __init__(self, transform: Any) -> None:
         self._call = as_callable(transform)
+        self._torch_stage = needs_torch_image(transform) if "torchvision" in sys.modules else None
 
     def __call__(self, sample: Any) -> Any:
-        return self._call(rendered(sample))
+        sample = rendered(sample)
+        if self._torch_stage:
+            require_torch_image(self._torch_stage, sample)
+        return self._call(sample)
 
 
-def fuse(transforms: Iterable[Any]) -> list[Step]:
+def fuse(transforms: Iterable[Any], planar: bool) -> list[Step]:
     """The steps that do what the transforms do in turn, with built-in neighbours joined."""
     steps: list[Step] = []
-    planar = False
     for transform in transforms:
         if not (isinstance(transform, FusedTransform) and is_ours(transform)):
-            steps.append(_UserStep(transform))
+            steps.append(UserStep(transform))
         elif steps and isinstance(steps[-1], Chain) and steps[-1].order == transform._own_order:
             steps[-1].stages.append(transform)
         else:

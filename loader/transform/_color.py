@@ -14,7 +14,8 @@ from loader._arguments import one_of
 from loader._random import Draws
 from loader._view import View
 from loader.transform._base import FusedTransform
-from loader.transform._scene import Order, Scene
+from loader.transform._roles import Order
+from loader.transform._scene import Scene
 from recordio._resample import Pixels
 
 Amount = float | Sequence[float]

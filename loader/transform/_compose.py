@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from loader._arguments import is_ours
@@ -16,7 +16,7 @@ from loader.transform._base import (
     fuse,
     with_order,
 )
-from loader.transform._scene import Order
+from loader.transform._roles import Order, mark_masks
 
 
 class Compose(VisionTransform):
@@ -24,7 +24,8 @@ class Compose(VisionTransform):
 
     Transforms with no `order` of their own take this one. Each group of `shuffle_indices` lists
     positions, from 1, whose transforms trade places at random for each sample. With
-    `batch_compose`, each transform's `apply_batch` gets the whole batch.
+    `batch_compose`, or where one of them has an `apply_batch` of its own, each transform in turn
+    gets the whole batch.
     """
 
     def __init__(
@@ -66,19 +67,37 @@ class Compose(VisionTransform):
         return rendered(Pipeline(children)(input))
 
     def apply_batch(self, inputs: Sequence[Any]) -> tuple[Any, ...]:
-        if not self.batch_compose:
+        if not acts_on_batches(self):
             return super().apply_batch(inputs)
-        for child in self._children():
-            if hasattr(child, "apply_batch"):
-                inputs = child.apply_batch(inputs)
+        planar = False
+        for stage in self._batch_stages():
+            if acts_on_batches(stage):
+                inputs = stage.apply_batch(inputs)
             else:
-                inputs = tuple(map(child, inputs))
+                pipeline = Pipeline([stage], planar)
+                inputs = [rendered(pipeline(sample)) for sample in inputs]
+            planar = planar or any(getattr(s, "_makes_planar", False) for s in _within(stage))
         return tuple(inputs)
+
+    def _batch_stages(self) -> Iterator[Any]:
+        if self.shuffle_indices or (
+            type(self).apply is not Compose.apply and not self.batch_compose
+        ):
+            raise ValueError(
+                f"{type(batch_stage(self)).__name__}.apply_batch needs the whole batch, but its "
+                "Compose has shuffle_indices or its own `apply`, which take one sample; move it "
+                "out, as in Compose([that_compose, the_stage])"
+            )
+        for child in self._children():
+            if type(child) is Compose and acts_on_batches(child):
+                yield from child._batch_stages()
+            else:
+                yield child
 
 
 def _check_stages(transforms: list[Any]) -> None:
     rescaler = None
-    for transform in _flattened(transforms):
+    for transform in flattened(transforms):
         as_callable(transform)
         if rescaler and getattr(transform, "_needs_byte_scale", False):
             raise ValueError(
@@ -91,26 +110,64 @@ def _check_stages(transforms: list[Any]) -> None:
 class Pipeline:
     """Transforms made ready to run on samples that hold views, which it may leave unrendered."""
 
-    def __init__(self, transforms: Iterable[Any]) -> None:
-        self._steps: list[Step] = fuse(_flattened(transforms))
+    def __init__(self, transforms: Iterable[Any], planar: bool = False) -> None:
+        stages = list(flattened(transforms))
+        self._steps: list[Step] = fuse(stages, planar)
+        self._mask_orders = _mask_orders(stages)
 
     def __call__(self, sample: Any) -> Any:
+        for order in self._mask_orders:
+            mark_masks(sample, order)
         for step in self._steps:
             sample = step(sample)
         return sample
 
 
-def _flattened(transforms: Iterable[Any]) -> Iterator[Any]:
+def flattened(transforms: Iterable[Any]) -> Iterator[Any]:
     for transform in transforms:
         if isinstance(transform, Compose) and is_ours(transform) and not transform.shuffle_indices:
-            yield from _flattened(transform._children())
+            yield from flattened(transform._children())
         else:
             yield transform
 
 
+def _within(transform: Any) -> Iterator[Any]:
+    """The transform, then every one that it is composed of."""
+    yield transform
+    if isinstance(transform, Compose):
+        for child in transform.transforms:
+            yield from _within(child)
+
+
+def _mask_orders(transforms: Iterable[Any]) -> list[Order]:
+    orders = []
+    for transform in transforms:
+        order = getattr(transform, "_own_order", None)
+        if order and "mask" in (order.values() if isinstance(order, Mapping) else order):
+            orders.append(order)
+        if isinstance(transform, Compose):
+            orders += _mask_orders(transform.transforms)
+    return orders
+
+
+def batch_stage(transform: Any) -> Any:
+    """The first stage within the transform that has an `apply_batch` of its own, if any."""
+    inherited = Transform.apply_batch, Compose.apply_batch
+    for stage in _within(transform):
+        if getattr(type(stage), "apply_batch", Transform.apply_batch) not in inherited:
+            return stage
+    return None
+
+
 def acts_on_batches(transform: Any) -> bool:
     """Whether the transform must see a batch's samples together."""
-    method = getattr(type(transform), "apply_batch", Transform.apply_batch)
-    if method is Compose.apply_batch:
-        return bool(transform.batch_compose)
-    return method is not Transform.apply_batch
+    asks = isinstance(transform, Compose) and transform.batch_compose
+    return asks or batch_stage(transform) is not None
+
+
+def transform_batch(transform: Any, samples: Sequence[Any]) -> list[Any]:
+    """Run a transform that acts on batches on samples that may hold views."""
+    for order in _mask_orders([transform]):
+        for sample in samples:
+            mark_masks(sample, order)
+    return list(transform.apply_batch([rendered(sample) for sample in samples]))

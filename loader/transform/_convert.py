@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -11,7 +12,8 @@ from loader._arguments import one_of
 from loader._random import Draws
 from loader._view import UNIT_RANGE, View
 from loader.transform._base import FusedTransform
-from loader.transform._scene import Order, Scene, as_view
+from loader.transform._roles import Order
+from loader.transform._scene import Scene, as_view
 from recordio._extras import require
 from recordio._resample import Normalisation
 
@@ -34,12 +36,19 @@ class Normalize(FusedTransform):
             raise ValueError(f"std must be non-zero and as long as mean; got {mean} and {std}")
         self._plain = Normalisation(1, means, 1 / deviations)
         self._after_unit_range = Normalisation(255, means, 1 / deviations)
+        self._expects_unit_range = bool(means.any() and (abs(means) < 1).all())
 
     def _is_plainly_planar(self, shape: tuple[int, ...]) -> bool:
         return len(shape) == 3 and shape[0] == self._plain.channels != shape[2] and shape[0] > 1
 
     def _act(self, scene: View | Scene, draws: Draws) -> None:
         for image in scene.images:
+            if self._expects_unit_range and image.dtype in (np.uint8, np.uint16):
+                warnings.warn(
+                    f"Normalize has means below 1, but the image is {image.dtype} and is not "
+                    "scaled to 0-1; put ToTensor() before it, or give mean and std on its scale",
+                    stacklevel=1,  # One place, so that it is shown once and not for each caller.
+                )
             image.normalise(self._plain, self._after_unit_range)
 
 

@@ -10,7 +10,8 @@ from loader._random import Draws
 from loader._view import View
 from loader.transform._base import FusedTransform
 from loader.transform._resize import Size, height_and_width
-from loader.transform._scene import Order, Scene
+from loader.transform._roles import Order
+from loader.transform._scene import Scene
 
 
 def _sides(size: Size) -> tuple[int, int, int, int]:

@@ -12,7 +12,8 @@ from loader._arguments import one_of, pytorch_keywords, whole_number
 from loader._random import Draws
 from loader._view import View
 from loader.transform._base import FusedTransform
-from loader.transform._scene import Order, Scene
+from loader.transform._roles import Order
+from loader.transform._scene import Scene
 
 Size = int | Sequence[int]
 

@@ -1,8 +1,8 @@
-"""Finds a sample's image and annotations, and moves them together."""
+"""Moves a sample's image and annotations together."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import cv2
@@ -10,55 +10,7 @@ import numpy as np
 
 from loader._view import View
 from recordio import Image
-
-Order = Sequence[str] | Mapping[str, str]
-Place = int | str | None  # In a tuple, in a dict, or the sample itself.
-
-ROLES = ("image", "coords", "boxes", "mask", "keypoints", "polygons")
-
-
-def passes_through(role: str) -> bool:
-    return role.endswith(("category", "info"))
-
-
-def find_fields(sample: Any, order: Order | None) -> list[tuple[Place, str]]:
-    """Where the fields that transforms act on are, and the role of each."""
-    if isinstance(sample, Mapping):
-        fields = _fields_of_dict(sample, order)
-    elif isinstance(order, Mapping):
-        raise TypeError(f"order maps names to roles, but the sample is a {type(sample).__name__}")
-    elif isinstance(sample, tuple):
-        fields = list(enumerate((order or ("image",))[: len(sample)]))
-    else:
-        fields = [(None, order[0] if order else "image")]
-    return [(place, role) for place, role in fields if not passes_through(role)]
-
-
-def _fields_of_dict(sample: Mapping[str, Any], order: Order | None) -> list[tuple[Place, str]]:
-    if isinstance(order, Mapping):
-        wanted = dict(order)
-    else:
-        roles = order or [role for role in ROLES if role == "image" or role in sample]
-        wanted = {(_image_key(sample) if role == "image" else role): role for role in roles}
-    for name, role in wanted.items():
-        if name not in sample and not passes_through(role):
-            raise KeyError(
-                f"the sample has no field {name!r}, only {list(sample)}; name the fields' roles "
-                'with order={"my_photo": "image", ...}'
-            )
-    return list(wanted.items())
-
-
-def _image_key(sample: Mapping[str, Any]) -> str:
-    for name in ("image", "encoded"):
-        if name in sample:
-            return name
-    images = [
-        name
-        for name, value in sample.items()
-        if name not in ROLES and (isinstance(value, View | Image) or getattr(value, "ndim", 0) == 3)
-    ]
-    return images[0] if len(images) == 1 else "image"
+from recordio._resample import CENTRED_NEAREST
 
 
 def as_view(value: Any, planar: bool) -> View:
@@ -100,7 +52,10 @@ class Scene:
             raise ValueError(f"a transform needs an image or a mask, but order has {list(roles)}")
         if len({(view.height, view.width) for view in self._views}) > 1:
             sizes = [(view.height, view.width) for view in self._views]
-            raise ValueError(f"the sample's images and masks differ in size: {sizes}")
+            raise ValueError(
+                f"the sample's images and masks differ in size: {sizes}. To leave a field alone, "
+                "give the transform an `order` without it"
+            )
         # Points move by x * scale + shift, on each axis.
         self._scale, self._shift = np.ones(2), np.zeros(2)
 
@@ -134,8 +89,10 @@ class Scene:
         self._shift *= factors
         for view in self.images:
             view.resize(width, height, interpolation, antialias)
+        # A mask takes the very pixels that its image does, or else those under the same centres.
+        is_nearest = interpolation in (cv2.INTER_NEAREST, cv2.INTER_NEAREST_EXACT)
         for view in self.masks:
-            view.resize(width, height, cv2.INTER_NEAREST, False)
+            view.resize(width, height, interpolation if is_nearest else CENTRED_NEAREST, False)
 
     def pad(self, sides: tuple[int, int, int, int], value: Any, mask_value: Any) -> None:
         self._shift += sides[2], sides[0]

@@ -1,0 +1,123 @@
+"""Which of a sample's fields is the image, and which are drawn on it."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from loader._view import View
+from recordio import Image, _formats
+
+Order = Sequence[str] | Mapping[str, str]
+Place = int | str | None  # In a tuple, in a dict, or the sample itself.
+
+ROLES = ("image", "coords", "boxes", "mask", "keypoints", "polygons")
+IMAGE_NAMES = ("image", "encoded")
+
+# WebDataset's fields are named as their files were, or end in ".image" where formats are mixed.
+_FILE_SUFFIXES = _formats.SUFFIXES | {".image", ".npy"}
+
+
+class NamedOrder(tuple[str, ...]):
+    """Roles that follow from the names of a tuple's fields, and so yield to what a field holds."""
+
+
+def passes_through(role: str) -> bool:
+    return role.endswith(("category", "info"))
+
+
+@functools.lru_cache(1 << 16)
+def annotation_role(name: object) -> str | None:
+    """The role of a field named, say, "boxes" or "mask.png"."""
+    stem, suffix = os.path.splitext(str(name))
+    return stem if stem in ROLES[1:] and (not suffix or suffix in _FILE_SUFFIXES) else None
+
+
+def order_by_names(names: Sequence[str], images: Sequence[int]) -> NamedOrder | None:
+    """The roles of a tuple's fields. `images` has the places of those known to hold pictures."""
+    roles = [annotation_role(name) or "info" for name in names]
+    named = [at for at, name in enumerate(names) if name in IMAGE_NAMES]
+    for at in (*({0} & set(images)), *named, *images, *range(len(names))):
+        if roles[at] == "info":
+            return NamedOrder([*roles[:at], "image", *roles[at + 1 :]])
+    return None
+
+
+def find_fields(sample: Any, order: Order | None) -> list[tuple[Place, str]]:
+    """Where the fields that transforms act on are, and the role of each."""
+    if isinstance(order, NamedOrder) and order.index("image") not in _image_places(sample):
+        order = None  # A subclass or an earlier stage gave the sample another form.
+    if order is None and isinstance(sample, tuple) and hasattr(sample, "_fields"):
+        order = order_by_names(sample._fields, _image_places(sample))
+    if isinstance(sample, Mapping):
+        fields = _fields_of_dict(sample, order)
+    elif isinstance(order, Mapping):
+        raise TypeError(f"order maps names to roles, but the sample is a {type(sample).__name__}")
+    elif isinstance(order, NamedOrder):
+        pairs = enumerate(zip(sample, order, strict=False))
+        fields = [(at, role) for at, (value, role) in pairs if _may_have_role(value, role)]
+    elif isinstance(sample, tuple):
+        fields = list(enumerate((order or ("image",))[: len(sample)]))
+    else:
+        fields = [(None, order[0] if order else "image")]
+    return [(place, role) for place, role in fields if not passes_through(role)]
+
+
+def _image_places(sample: Any) -> list[int]:
+    values = sample if isinstance(sample, tuple) else ()
+    return [at for at, value in enumerate(values) if _is_picture(value, 2)]
+
+
+def _may_have_role(value: Any, role: str) -> bool:
+    """A count of boxes, a file's name, or the mask of a row of tokens is not on the image."""
+    if role == "mask" and isinstance(value, np.ndarray | list):
+        return np.ndim(value) > 1
+    return role == "image" or not isinstance(value, int | float | str | np.generic | Mapping)
+
+
+def _fields_of_dict(sample: Mapping[str, Any], order: Order | None) -> list[tuple[Place, str]]:
+    if isinstance(order, Mapping):
+        wanted = dict(order)
+    else:
+        named = {name: role for name in sample if (role := annotation_role(name))}
+        wanted = {}
+        for role in order or [role for role in ROLES if role == "image" or role in named.values()]:
+            usual = _image_key(sample) if role == "image" else role
+            names = [name for name in named if named[name] == role] or [usual]
+            wanted |= dict.fromkeys(names, role)
+    for name, role in wanted.items():
+        if name not in sample and not passes_through(role):
+            raise KeyError(
+                f"the sample has no field {name!r}, only {list(sample)}; name the fields' roles "
+                'with order={"my_photo": "image", ...}'
+            )
+    return list(wanted.items())
+
+
+def _is_picture(value: Any, least_axes: int = 3) -> bool:
+    is_array = least_axes <= getattr(value, "ndim", 0) <= 3
+    return is_array or isinstance(value, View | Image) or hasattr(value, "getbands")
+
+
+def _image_key(sample: Mapping[str, Any]) -> str:
+    for name in IMAGE_NAMES:
+        if name in sample:
+            return name
+    images = [name for name in sample if not annotation_role(name) and _is_picture(sample[name])]
+    return images[0] if len(images) == 1 else "image"
+
+
+def mark_masks(sample: Any, order: Order) -> None:
+    """Have the fields that `order` calls masks decoded as such, before any stage reads them."""
+    values: list[Any] = []
+    if isinstance(order, Mapping) and isinstance(sample, Mapping):
+        values = [sample.get(name) for name, role in order.items() if role == "mask"]
+    elif isinstance(sample, tuple) and not isinstance(order, Mapping):
+        values = [value for value, role in zip(sample, order, strict=False) if role == "mask"]
+    for value in values:
+        if type(value) is View:
+            value.become_mask()
