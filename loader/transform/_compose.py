@@ -165,9 +165,9 @@ def acts_on_batches(transform: Any) -> bool:
     return asks or batch_stage(transform) is not None
 
 
-def transform_batch(transform: Any, samples: Sequence[Any]) -> list[Any]:
-    """Run a transform that acts on batches on samples that may hold views."""
+def with_masks_marked(transform: Any, samples: list[Any]) -> list[Any]:
+    """Ready samples to be rendered for a transform of batches, which no Pipeline runs."""
     for order in _mask_orders([transform]):
         for sample in samples:
             mark_masks(sample, order)
-    return list(transform.apply_batch([rendered(sample) for sample in samples]))
+    return samples
