@@ -28,6 +28,12 @@ from recordio._limits import Limits, limits
 from recordio._workers import memory, transport
 from recordio._workers.base import Pool, Setup, Work, WorkerError, WorkerTimeoutError
 
+_FORK_REMEDY = "on Linux, call multiprocessing.set_start_method('fork')"
+_MAIN_REMEDY = (
+    "Unless workers are forked, a script must start its work below `if __name__ == '__main__':`. "
+    f"Add that line or, {_FORK_REMEDY}"
+)
+
 _parent_ends: weakref.WeakSet[Connection] = weakref.WeakSet()
 
 
@@ -94,15 +100,15 @@ def _serve(connection: Connection, job: Any, number: int, parent_limits: Limits)
     cv2.setNumThreads(0)
     limits.adopt(parent_limits)
     inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(connection, inbox), daemon=True).start()
     sender = transport.Sender(connection)
+    threading.Thread(target=_listen, args=(connection, inbox), daemon=True).start()
     memory.current.allocator = sender.allocate
     work = None
     while True:
         request = inbox.get()
         try:
             if work is None:
-                loaded, setup = job or pickle.loads(request)
+                loaded, setup = job or _unpickled(request)
                 if setup is not None:
                     setup(number)
                 work = loaded
@@ -141,9 +147,20 @@ def _pickled(job: Any, method: str) -> bytes:
     except Exception as error:
         raise WorkerError(
             f"workers started by {method!r} need a dataset, transform and collator that can be "
-            f"pickled: {error}. Define it at the top level of a module, or use threads."
+            f"pickled: {error}. Define it at the top level of a module, use threads or, "
+            f"{_FORK_REMEDY}."
         ) from error
     return stream.getvalue()
+
+
+def _unpickled(job: bytes) -> Any:
+    try:
+        return pickle.loads(job)
+    except (AttributeError, ImportError) as error:
+        raise WorkerError(
+            f"a worker cannot import the dataset, transform or collator: {error}. Define it at "
+            f"the top level of a module, not in a notebook or a main block, or, {_FORK_REMEDY}."
+        ) from error
 
 
 @contextlib.contextmanager
@@ -201,7 +218,10 @@ class ProcessPool(Pool):
                 name=f"recordio-worker-{number}",
                 daemon=True,
             )
-            process.start()
+            try:
+                process.start()
+            except (EOFError, ConnectionError) as error:  # A fork server runs the script too.
+                raise WorkerError(f"a worker died as it started. {_MAIN_REMEDY}.") from error
         self._workers.append(_Worker(number, process, ours, transport.Receiver(ours)))
 
     def _send(self, worker: _Worker, message: bytes) -> None:
@@ -265,7 +285,7 @@ def _death_of(worker: _Worker) -> WorkerError:
         remedy = "If the system ran out of memory, use fewer workers or smaller batches"
     else:
         cause = f"exited with status {code}"
-        remedy = "Under spawn, a script must start its work below `if __name__ == '__main__':`"
+        remedy = _MAIN_REMEDY
     return WorkerError(
         f"worker process {worker.number} (pid {worker.process.pid}) died: it {cause}. {remedy}. "
         "To find a crash, run without workers."

@@ -6,16 +6,17 @@ it belongs to the parent, and the worker fills it again only after the parent ha
 
 from __future__ import annotations
 
+import errno
 import io
 import mmap
 import os
 import pickle
+import socket
 import sys
 import tempfile
 import weakref
 from collections import deque
 from dataclasses import dataclass
-from multiprocessing import reduction
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -64,6 +65,13 @@ def _new_shared_file(size: int) -> int:
     return descriptor
 
 
+def _socket_of(connection: Connection) -> socket.socket:
+    """For descriptors. multiprocessing's way awaits a reply that a worker's listener takes."""
+    channel = socket.fromfd(connection.fileno(), socket.AF_UNIX, socket.SOCK_STREAM)
+    channel.setblocking(True)  # A default timeout has just made the connection non-blocking too.
+    return channel
+
+
 @dataclass
 class _Block:
     memory: mmap.mmap
@@ -74,10 +82,12 @@ class _Block:
 
 
 class Sender:
-    """The worker's end."""
+    """The worker's end. Make it before another thread reads from the connection."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
+        if sys.platform != "win32":
+            self._socket = _socket_of(connection)
         self._blocks: dict[int, _Block] = {}
         self._free: list[int] = []
 
@@ -172,7 +182,7 @@ class Sender:
             block = self._blocks[number]
             descriptor, block.unsent_descriptor = block.unsent_descriptor, None
             if descriptor is not None:
-                reduction.send_handle(self._connection, descriptor, os.getppid())
+                socket.send_fds(self._socket, [b"."], [descriptor])
                 os.close(descriptor)
 
 
@@ -192,7 +202,7 @@ class Receiver:
         """The next result's buffers, for `unpack`. A dead worker gives EOFError or OSError."""
         new, places = pickle.loads(self._connection.recv_bytes())
         for number in new:
-            descriptor = reduction.recv_handle(self._connection)
+            descriptor = self._receive_descriptor()
             try:
                 self._blocks[number] = mmap.mmap(descriptor, 0)
             finally:
@@ -207,6 +217,15 @@ class Receiver:
             else bytearray(place)
             for place in places
         ]
+
+    def _receive_descriptor(self) -> int:
+        with _socket_of(self._connection) as channel:
+            data, descriptors, _, _ = socket.recv_fds(channel, 1, 1)
+        if not data:
+            raise EOFError
+        if not descriptors:  # The system drops one that the process has no room for.
+            raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
+        return descriptors[0]
 
 
 def unpack(buffers: list[Any]) -> Any:
