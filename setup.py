@@ -1,12 +1,13 @@
 """The C extension. Everything else about the package is in pyproject.toml."""
 
 import sys
+import sysconfig
 from glob import glob
 
 from setuptools import Extension, setup
 
-# The stable ABI has had the buffer protocol only since Python 3.11.
-stable_abi = sys.version_info >= (3, 11)
+# The stable ABI has had the buffer protocol only since Python 3.11, and needs the GIL.
+stable_abi = sys.version_info >= (3, 11) and not sysconfig.get_config_var("Py_GIL_DISABLED")
 
 setup(
     ext_modules=[

@@ -69,10 +69,10 @@ void fuzz_gather(Slice input) {
     unsigned flags = take16(&input);
     Shard shard = {.offsets = take_copy(&input, take16(&input)), .checksummed = flags & 1};
     shard.part = input;
-    shard.is_mapped = true;
+    shard.is_open = true;
     Table table = {2, (int64_t[]){0, 3, 6}, (Shard[]){shard, shard}};
     Span spans[3];
-    Request request = {&table, (int64_t[]){2, 3, 1}, 3, flags & 2, 1 << 30, spans, 0, 0};
+    Request request = {&table, (int64_t[]){2, 3, 1}, 3, flags & 2, 1 << 30, .spans = spans};
     if (locate_records(&request)) {
         advise_records(&request, 0);
         uint8_t arrays[3 * 4], numbers[3 * 8];

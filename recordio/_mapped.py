@@ -1,8 +1,14 @@
-"""Fetches checked messages from memory-mapped local shards, in native code."""
+"""Fetches checked messages from local shards, in native code.
+
+Shards are memory-mapped as they are first read, until the process has spent its budget of
+mappings. The rest are opened for each read, which costs far less than mapping them in turns.
+"""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,8 +22,18 @@ from recordio._shards import Shards, missing_file
 from recordio._shuffle import Indices
 from recordio._storage import Folder
 
-# Two mappings a shard, of the 65,530 that Linux allows a process by default.
-_MAX_MAPPED_SHARDS = 12_000
+
+def _mappings_allowed() -> int:
+    try:
+        return int(Path("/proc/sys/vm/max_map_count").read_text())
+    except OSError:
+        return 65_530  # Linux's default.
+
+
+# For all datasets together, at up to two a shard. Threads and libraries need the rest.
+_BUDGET = _mappings_allowed() * 3 // 4
+# An eighth is kept for each dataset's first shards, so that a large one cannot starve the others.
+_FIRST_SHARDS = 256
 
 # A field's name, the encoding that it must have in every record, and its batch.
 Column = tuple[bytes, bytes, NDArray[Any]]
@@ -29,7 +45,6 @@ class MappedShards(Shards):
     def __init__(self, folder: Folder, index: Index, verify: bool) -> None:
         super().__init__(folder, index, verify)
         self._starts = np.array(index.starts, np.int64)
-        self._can_map = True
         self._reset()
 
     def _reset(self) -> None:
@@ -61,26 +76,22 @@ class MappedShards(Shards):
 
     def _table_with(self, records: Indices) -> object:
         needed = set((np.searchsorted(self._starts, records, "right") - 1).tolist())
-        if len(self._state[1]) + len(needed - self._state[1]) > _MAX_MAPPED_SHARDS:
-            self._reset()
-        table, mapped = self._state
-        for number in sorted(needed - mapped):
-            if self._can_map:
-                # Some file systems, and limits on address space, rule mapping out.
-                self._can_map = self._map(table, number)
-                mapped.add(number)
+        table, opened = self._state
+        for number in sorted(needed - opened):
+            self._add(table, number, _BUDGET if len(opened) < _FIRST_SHARDS else _BUDGET * 7 // 8)
+            opened.add(number)
         return table
 
-    def _map(self, table: object, number: int) -> bool:
+    def _add(self, table: object, number: int, budget: int) -> None:
         shard = self.index.shards[number]
         table_name = shard.name + _offsets.SUFFIX
         try:
             with self.folder.open(table_name) as offsets, self.folder.open(shard.name) as part:
                 header = offsets.read(_offsets.HEADER_SIZE)
                 _offsets.check_header(header, shard, self.folder.locate(table_name))
-                files = part.fileno(), offsets.fileno()
+                files = [(file.fileno(), os.fsencode(file.name)) for file in (part, offsets)]
                 salt = _offsets.salt(shard)
-                return bool(kernels.map_shard(table, number, *files, salt, shard.checksummed))
+                kernels.open_shard(table, number, *files, salt, shard.checksummed, budget)
         except FileNotFoundError as error:
             name = table_name if error.filename.endswith(_offsets.SUFFIX) else shard.name
             raise missing_file(self.folder, name) from None

@@ -1,12 +1,15 @@
+import gc
+import os
 import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from samples import ids, pack_numbers
+from samples import damage_record, ids, pack_numbers
 
-from loader import DataLoader, RecordStream
+import recordio
+from loader import ConcatDataset, DataLoader, RecordDataset, RecordStream
 from recordio._native import kernels
 
 pytest_plugins = ["remote_fixtures"]
@@ -49,3 +52,72 @@ def test_a_rank_of_a_billion_records_downloads_little_more_than_its_share(remote
     assert "by range: mean 0, most 0" in output
     assert 1 <= float(re.search(r"most ([\d.]+)x", output)[1]) < 1.1
     assert int(re.search(r"peak (\d+) MB", output)[1]) < 100
+
+
+def mapped_files(folder):
+    return re.findall(rf"{re.escape(str(folder))}/(.*)", Path("/proc/self/maps").read_text())
+
+
+@pytest.fixture
+def budget(monkeypatch):
+    """Leaves room for 40 more mappings than the process has of shards."""
+    if sys.platform != "linux" or kernels is None:
+        pytest.skip("counts the extension's mappings in /proc")
+    gc.collect()
+    held = Path("/proc/self/maps").read_text().count(" r--s ")
+    monkeypatch.setattr("recordio._mapped._BUDGET", held + 40)
+    return held + 40
+
+
+@pytest.mark.parametrize("workers", [0, 3])
+def test_datasets_share_one_budget_and_never_map_in_turns(tmp_path, budget, monkeypatch, workers):
+    count = budget // 2  # Shards in each of the four.
+    folders = [pack_numbers(tmp_path / str(n), 2 * count, count, 2 * count * n) for n in range(4)]
+    dataset = ConcatDataset([RecordDataset(folder, ["id"]) for folder in folders])
+    loader = DataLoader(dataset, batch_size=16, shuffle=True, num_workers=workers)
+    assert sorted(ids(loader)) == list(range(8 * count))
+    mapped = mapped_files(tmp_path)
+    assert 30 < len(mapped) <= budget
+
+    # From now on no read needs Python to open a file, whether or not its shard is mapped.
+    monkeypatch.delattr("recordio._storage.LocalFolder.open")
+    monkeypatch.delattr("recordio._storage.LocalFolder.read")
+    assert sorted(ids(loader)) == [dataset[n][0] for n in range(8 * count)]
+    assert mapped_files(tmp_path) == mapped
+
+
+def test_a_closed_dataset_gives_its_mappings_back(tmp_path, budget):
+    pack_numbers(tmp_path, budget + 5, budget + 5)
+    counts = []
+    for _ in range(2):
+        with recordio.Reader(tmp_path) as reader:
+            assert [record["id"] for record in reader] == list(range(budget + 5))
+            counts.append(len(mapped_files(tmp_path)))
+    assert 30 < counts[0] == counts[1] and not mapped_files(tmp_path)
+
+
+def test_a_large_dataset_leaves_mappings_for_the_next(tmp_path, budget, monkeypatch):
+    monkeypatch.setattr("recordio._mapped._FIRST_SHARDS", 2)
+    train = recordio.Reader(pack_numbers(tmp_path / "train", budget, budget))
+    validation = recordio.Reader(pack_numbers(tmp_path / "validation", 2, 2))
+    assert (len(list(train)), len(list(validation))) == (budget, 2)
+    assert sorted(mapped_files(tmp_path / "validation")) == ["part-00000", "part-00001"]
+
+
+@pytest.mark.parametrize(
+    ("harm", "message"),
+    [
+        (lambda folder: damage_record(folder, 3), "record 3.*checksum"),
+        (lambda folder: os.truncate(folder / "part-00000", 20), "cut short"),
+        (lambda folder: os.remove(folder / "part-00000"), "part-00000 is missing"),
+        (lambda folder: os.truncate(folder / "part-00000.idx", 70), "idx is cut or damaged"),
+    ],
+)
+def test_damage_is_found_in_a_shard_that_is_not_mapped(tmp_path, monkeypatch, harm, message):
+    monkeypatch.setattr("recordio._mapped._BUDGET", 0)
+    dataset = RecordDataset(pack_numbers(tmp_path, 6))
+    assert dataset[0]["id"] == 0
+    harm(tmp_path)
+    for read in (lambda: dataset[3], lambda: list(DataLoader(dataset, batch_size=6))):
+        with pytest.raises(recordio.RecordError, match=message):
+            read()

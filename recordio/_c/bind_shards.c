@@ -1,8 +1,10 @@
 #include "bindings.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "guard.h"
 #include "shards.h"
@@ -10,17 +12,31 @@
 #define CAPSULE "recordio.table"
 /* For a shorter read, giving up the GIL risks a longer wait than the read itself. */
 #define WORTH_RELEASING (16 << 10)
+/* An .idx file up to this size is copied, which takes no more memory and saves a mapping. */
+#define SMALL_OFFSETS 4096
 
-static void unmap(Slice mapping) {
-    if (mapping.data) munmap((void *)mapping.data, mapping.size);
+static _Atomic Py_ssize_t mappings; /* Of all the tables in the process. */
+
+static void unmap(Slice *file) {
+    if (!file->data) return;
+    munmap((void *)file->data, file->size);
+    file->data = NULL;
+    mappings--;
+}
+
+static void release(Shard *shard) {
+    unmap(&shard->part);
+    if (shard->offsets.size > SMALL_OFFSETS) unmap(&shard->offsets);
+    else free((void *)shard->offsets.data);
+    shard->offsets.data = NULL;
+    free(shard->part_path);
+    free(shard->offsets_path);
+    shard->part_path = shard->offsets_path = NULL;
 }
 
 static void free_table(PyObject *capsule) {
     Table *table = PyCapsule_GetPointer(capsule, CAPSULE);
-    for (size_t i = 0; i < table->count; i++) {
-        unmap(table->shards[i].part);
-        unmap(table->shards[i].offsets);
-    }
+    for (size_t i = 0; i < table->count; i++) release(&table->shards[i]);
     free(table);
 }
 
@@ -43,38 +59,73 @@ static int to_table(PyObject *capsule, const Table **table) {
     return (*table = PyCapsule_GetPointer(capsule, CAPSULE)) != NULL;
 }
 
-static bool map_file(int descriptor, Slice *mapping) {
-    struct stat status;
-    if (fstat(descriptor, &status)) return false;
-    if (!status.st_size) return true;
-    void *data = mmap(NULL, status.st_size, PROT_READ, MAP_SHARED, descriptor, 0);
-    if (data != MAP_FAILED) *mapping = (Slice){data, status.st_size};
-    return data != MAP_FAILED;
+static bool map_file(int descriptor, Slice *file) {
+    void *data = mmap(NULL, file->size, PROT_READ, MAP_SHARED, descriptor, 0);
+    if (data == MAP_FAILED) return false;
+    file->data = data;
+    mappings++;
+    return true;
 }
 
-BINDING(map_shard) {
+static bool load_offsets(int descriptor, Slice *file) {
+    if (file->size > SMALL_OFFSETS) return map_file(descriptor, file);
+    uint8_t *copy = malloc(file->size);
+    file->data = copy;
+    return copy && pread(descriptor, copy, file->size, 0) == (ssize_t)file->size;
+}
+
+typedef struct {
+    int descriptor;
+    const char *path;
+} File;
+
+/* The budget, some file systems and a limit on address space each rule mapping out. */
+static bool open_shard(Shard *shard, File part, File offsets, Py_ssize_t budget) {
+    struct stat part_status, offsets_status;
+    if (fstat(part.descriptor, &part_status) || fstat(offsets.descriptor, &offsets_status))
+        return false;
+    shard->part.size = part_status.st_size;
+    shard->offsets.size = offsets_status.st_size;
+    if (mappings + 2 <= budget && map_file(part.descriptor, &shard->part) &&
+        load_offsets(offsets.descriptor, &shard->offsets))
+        return true;
+    release(shard);
+    return (shard->part_path = strdup(part.path)) && (shard->offsets_path = strdup(offsets.path));
+}
+
+BINDING(open_shard) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* For a Python without the GIL. */
     const Table *table;
-    Py_ssize_t number;
-    int part_file, offsets_file, checksummed;
+    Py_ssize_t number, budget;
+    File part, offsets;
+    int checksummed;
     unsigned salt;
-    if (!PyArg_ParseTuple(arguments, "O&niiIp", to_table, &table, &number, &part_file,
-                          &offsets_file, &salt, &checksummed))
+    if (!PyArg_ParseTuple(arguments, "O&n(iy)(iy)Ipn", to_table, &table, &number, &part.descriptor,
+                          &part.path, &offsets.descriptor, &offsets.path, &salt, &checksummed,
+                          &budget))
         return NULL;
     if ((size_t)number >= table->count) return PyErr_Format(PyExc_IndexError, "no such shard");
     Shard *shard = &table->shards[number];
-    if (shard->is_mapped) Py_RETURN_TRUE;
-    Slice part = {0}, offsets = {0};
-    if (!map_file(part_file, &part) || !map_file(offsets_file, &offsets)) {
-        unmap(part);
-        Py_RETURN_FALSE;
-    }
+    pthread_mutex_lock(&lock);
     guard_init();
-    shard->part = part;
-    shard->offsets = offsets;
-    shard->salt = salt;
-    shard->checksummed = checksummed;
-    shard->is_mapped = true;
-    Py_RETURN_TRUE;
+    if (!shard->is_open) {
+        release(shard);
+        shard->salt = salt;
+        shard->checksummed = checksummed;
+        shard->is_open = open_shard(shard, part, offsets, budget);
+    }
+    pthread_mutex_unlock(&lock);
+    Py_RETURN_NONE;
+}
+
+static bool fetched(Request *request) {
+    bool succeeded = true;
+    if (request->needs_fetching) {
+        Py_BEGIN_ALLOW_THREADS
+        succeeded = fetch_records(request);
+        Py_END_ALLOW_THREADS
+    }
+    return succeeded;
 }
 
 static PyObject *message_for(Span *span) {
@@ -95,17 +146,19 @@ static PyObject *copy_into(PyObject *result, Request *request) {
 }
 
 BINDING(read_message) {
-    Span span;
+    Span span = {0};
     long long record;
     int verify;
     Py_ssize_t limit;
     const Table *table;
     if (!PyArg_ParseTuple(arguments, "O&Lpn", to_table, &table, &record, &verify, &limit))
         return NULL;
-    Request request = {table, &(int64_t){record}, 1, verify, limit, &span, 0, 0};
-    if (!locate_records(&request)) Py_RETURN_NONE;
-    PyObject *message = message_for(&span);
-    return message ? copy_into(message, &request) : NULL;
+    Request request = {table, &(int64_t){record}, 1, verify, limit, .spans = &span};
+    PyObject *message;
+    if (!locate_records(&request) || !fetched(&request)) message = Py_NewRef(Py_None);
+    else if ((message = message_for(&span))) message = copy_into(message, &request);
+    free_fetched(&request);
+    return message;
 }
 
 /* Parses the arguments that batch reads share, locates the records, and runs `action`. */
@@ -119,16 +172,19 @@ static PyObject *with_request(PyObject *arguments, PyObject *(*action)(Request *
                           &PyTuple_Type, &extra))
         return NULL;
     size_t count = records.len / sizeof(int64_t);
-    Request request = {table, records.buf, count, verify, limit, calloc(count + 1, sizeof(Span)), 0, 0};
+    Request request = {table, records.buf, count, verify, limit,
+                       .spans = calloc(count + 1, sizeof(Span))};
     if (!request.spans) result = PyErr_NoMemory();
     else if (locate_records(&request)) result = action(&request, extra);
     else result = Py_NewRef(Py_None);
+    free_fetched(&request);
     free(request.spans);
     PyBuffer_Release(&records);
     return result;
 }
 
 static PyObject *read_messages(Request *request, PyObject *Py_UNUSED(extra)) {
+    if (!fetched(request)) Py_RETURN_NONE;
     PyObject *messages = PyList_New(request->count);
     for (size_t i = 0; messages && i < request->count; i++) {
         PyObject *message = message_for(&request->spans[i]);
@@ -163,7 +219,7 @@ static PyObject *gather(Request *request, PyObject *wanted) {
     bool gathered = false;
     if (!PyErr_Occurred()) {
         Py_BEGIN_ALLOW_THREADS
-        gathered = gather_records(request, names, columns, count);
+        gathered = fetch_records(request) && gather_records(request, names, columns, count);
         Py_END_ALLOW_THREADS
     }
     while (parsed) PyBuffer_Release(&batches[--parsed]);

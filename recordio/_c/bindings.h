@@ -9,7 +9,7 @@
 #define BINDING(name) PyObject *py_##name(PyObject *Py_UNUSED(module), PyObject *arguments)
 
 BINDING(new_table);
-BINDING(map_shard);
+BINDING(open_shard);
 BINDING(read_message);
 BINDING(read_messages);
 BINDING(read_ahead);

@@ -10,7 +10,7 @@ static PyObject *py_instruction_set(PyObject *Py_UNUSED(module), PyObject *Py_UN
 static PyMethodDef methods[] = {
     METHOD(instruction_set, "() -> str"),
     METHOD(new_table, "(starts) -> table"),
-    METHOD(map_shard, "(table, number, part_fd, offsets_fd, salt, checksummed) -> bool"),
+    METHOD(open_shard, "(table, number, (fd, path) of part and .idx, salt, checksummed, budget)"),
     METHOD(read_message, "(table, record, verify, limit) -> bytes | None"),
     METHOD(read_messages, "(table, records, verify, limit) -> list[bytes] | None"),
     METHOD(read_ahead, "(table, records, verify, limit) -> bool"),
@@ -22,10 +22,18 @@ static PyMethodDef methods[] = {
     {NULL, NULL, 0, NULL},
 };
 
+/* Threads share only tables: open_shard fills an entry under a lock, and it never changes again. */
+static PyModuleDef_Slot slots[] = {
+#ifdef Py_GIL_DISABLED
+    {Py_mod_gil, Py_MOD_GIL_NOT_USED},
+#endif
+    {0, NULL},
+};
+
 static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "recordio._kernels",
-                                        .m_methods = methods};
+                                        .m_methods = methods, .m_slots = slots};
 
 PyMODINIT_FUNC PyInit__kernels(void) {
     crc32c_init();
-    return PyModule_Create(&definition);
+    return PyModuleDef_Init(&definition);
 }

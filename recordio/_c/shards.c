@@ -1,5 +1,6 @@
 #include "shards.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <time.h>
@@ -21,6 +22,19 @@ static size_t shard_of(const Table *table, int64_t record) {
     return low;
 }
 
+/* Completes `span` from its entry and the offset of the next. */
+INLINE bool take_entry(Request *request, Span *span, const uint8_t *entry, uint64_t *start) {
+    *start = load64(entry);
+    uint64_t end = load64(entry + ENTRY);
+    size_t least = LENGTH + (span->shard->checksummed ? TRAILER : 0);
+    if (end > span->shard->part.size || *start > end || end - *start <= least) return false;
+    span->size = end - *start - LENGTH;
+    span->checksum ^= load32(entry + 8);
+    request->total_size += span->size;
+    request->largest_size = MAX(request->largest_size, span->size);
+    return span->size <= request->limit;
+}
+
 static bool locate(void *argument) {
     Request *request = argument;
     const Table *table = request->table;
@@ -31,35 +45,69 @@ static bool locate(void *argument) {
         size_t number = shard_of(table, record);
         const Shard *shard = &table->shards[number];
         uint64_t within = record - table->starts[number];
-        if (!shard->is_mapped || shard->offsets.size < OFFSETS_HEADER ||
+        if (!shard->is_open || shard->offsets.size < OFFSETS_HEADER ||
             within + 2 > (shard->offsets.size - OFFSETS_HEADER) / ENTRY)
             return false;
-        const uint8_t *entry = shard->offsets.data + OFFSETS_HEADER + ENTRY * within;
+        size_t entry = OFFSETS_HEADER + ENTRY * within;
         request->spans[i] = (Span){.shard = shard, .entry = entry, .checksum = shard->salt ^ within};
-        __builtin_prefetch(entry);
+        if (is_mapped(shard)) __builtin_prefetch(shard->offsets.data + entry);
+        else request->needs_fetching = true;
     }
-    request->total_size = request->largest_size = 0;
     for (Span *span = request->spans; span < request->spans + request->count; span++) {
-        uint64_t start = load64(span->entry), end = load64(span->entry + ENTRY);
-        size_t least = LENGTH + (span->shard->checksummed ? TRAILER : 0);
-        if (end > span->shard->part.size || start > end || end - start <= least) return false;
+        uint64_t start;
+        if (!is_mapped(span->shard)) continue;
+        if (!take_entry(request, span, span->shard->offsets.data + span->entry, &start)) return false;
         span->frame = span->shard->part.data + start;
-        span->size = end - start - LENGTH;
-        span->checksum ^= load32(span->entry + 8);
-        if (span->size > request->limit) return false;
-        request->total_size += span->size;
-        request->largest_size = MAX(request->largest_size, span->size);
     }
     return true;
 }
 
 bool locate_records(Request *request) { return guarded(locate, request); }
 
+static bool fetch(Request *request, Span *span, int part, int offsets) {
+    uint8_t entry[ENTRY + sizeof(uint64_t)], *frame;
+    uint64_t start;
+    return pread(offsets, entry, sizeof entry, span->entry) == sizeof entry &&
+           take_entry(request, span, entry, &start) &&
+           (span->frame = frame = malloc(LENGTH + span->size)) &&
+           pread(part, frame, LENGTH + span->size, start) == (ssize_t)(LENGTH + span->size);
+}
+
+bool fetch_records(Request *request) {
+    if (!request->needs_fetching) return true;
+    bool fetched = true;
+    for (Span *span = request->spans, *last = span + request->count; fetched && span < last;) {
+        const Shard *shard = span->shard;
+        if (is_mapped(shard)) {
+            span++;
+            continue;
+        }
+        int part = open(shard->part_path, O_RDONLY | O_CLOEXEC);
+        int offsets = open(shard->offsets_path, O_RDONLY | O_CLOEXEC);
+        for (; fetched && span < last && span->shard == shard; span++)
+            fetched = fetch(request, span, part, offsets);
+        if (part >= 0) close(part);
+        if (offsets >= 0) close(offsets);
+    }
+    return fetched;
+}
+
+void free_fetched(const Request *request) {
+    for (size_t i = 0; request->needs_fetching && i < request->count; i++) {
+        const Span *span = &request->spans[i];
+        if (span->frame && !is_mapped(span->shard)) free((void *)span->frame);
+    }
+}
+
 void advise_records(const Request *request, size_t first) {
     uintptr_t page = sysconf(_SC_PAGESIZE);
     const Span *span = request->spans + first, *last = request->spans + request->count;
     while (span < last) {
         const Shard *shard = span->shard;
+        if (!is_mapped(shard)) {
+            span++;
+            continue;
+        }
         uintptr_t start = (uintptr_t)span->frame / page * page, end = start;
         for (; span < last && span->shard == shard; span++) {
             uintptr_t frame = (uintptr_t)span->frame;

@@ -1,13 +1,16 @@
-/* Checked reads from mapped parts and their .idx files. Nothing in either is trusted. */
+/* Checked reads from parts and their .idx files. Nothing in either is trusted. */
 #pragma once
 #include "common.h"
 
 typedef struct {
-    Slice part, offsets;
+    Slice part, offsets; /* Only their sizes, where the shard is not mapped. */
+    char *part_path, *offsets_path; /* Only where it is not mapped. */
     uint32_t salt;
     bool checksummed;
-    _Atomic bool is_mapped; /* Set last, as readers run without the GIL. */
+    _Atomic bool is_open; /* Set last, as readers run without the GIL. */
 } Shard;
+
+INLINE bool is_mapped(const Shard *shard) { return !shard->part_path; }
 
 typedef struct {
     size_t count;
@@ -17,7 +20,8 @@ typedef struct {
 
 typedef struct {
     const Shard *shard;
-    const uint8_t *entry, *frame;
+    size_t entry; /* Its position in the .idx file. */
+    const uint8_t *frame; /* In the mapping, or else in a copy that free_fetched frees. */
     size_t size; /* Of the message. */
     uint32_t checksum;
     uint8_t *target;
@@ -38,13 +42,18 @@ typedef struct {
     size_t limit;
     Span *spans; /* `count` of them, which locate_records fills. */
     size_t total_size, largest_size;
+    bool needs_fetching;
 } Request;
 
-/* Each gives false for damage, for a shard that is not mapped, and for a lack of memory. */
+/* Each gives false for damage, for a shard that is not open, and for a lack of memory. */
 bool locate_records(Request *request);
+/* Reads the frames that lie in shards that are not mapped. It follows locate_records. */
+bool fetch_records(Request *request);
 /* Into each span's target. */
 bool copy_records(Request *request);
 bool gather_records(Request *request, const Slice *names, const Column *columns, size_t count);
 
-/* Asks the system to start reading the located records from disk. */
+void free_fetched(const Request *request);
+
+/* Asks the system to start reading the located records of mapped shards from disk. */
 void advise_records(const Request *request, size_t first);
