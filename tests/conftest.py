@@ -1,4 +1,6 @@
+import multiprocessing
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -12,6 +14,34 @@ settings.load_profile("seeded")
 # No test may look for cloud credentials or report usage.
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+
+# Tests give workers lambdas, which Python 3.14's default cannot. test_platforms tries the others.
+if sys.platform == "linux":
+    multiprocessing.set_start_method("fork", force=True)
+
+# CI installs everything, so a skip there would hide that a test never ran.
+ALLOWED_SKIPS = ["needs a GPU"]
+if os.environ.get("RECORDIO_NO_NATIVE", "") not in ("", "0"):
+    ALLOWED_SKIPS.append("the extension")
+
+
+def forbid_skip_in_ci(report):
+    if report.skipped and os.environ.get("CI") and not hasattr(report, "wasxfail"):
+        path, line, reason = report.longrepr
+        if not any(allowed in reason for allowed in ALLOWED_SKIPS):
+            report.outcome = "failed"
+            report.longrepr = f"{path}:{line}: no test may be skipped in CI. {reason}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    return forbid_skip_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report():
+    return forbid_skip_in_ci((yield))
 
 
 @pytest.fixture(scope="session")

@@ -113,7 +113,7 @@ def test_results_are_equal_with_and_without_the_extension(packed):
 )
 def test_only_the_crop_is_decoded(packed, wrap, monkeypatch):
     if os.environ.get("RECORDIO_NO_NATIVE") == "1":
-        pytest.skip("the splice is native code")
+        pytest.skip("needs the extension")
     heights, imdecode = [], cv2.imdecode
 
     def recording(*arguments):

@@ -25,7 +25,7 @@ def test_tensors_share_the_batchs_memory():
     assert tensor.data_ptr() == batch.ctypes.data
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 @pytest.mark.parametrize(("count", "kind"), [(0, "auto"), (2, "thread"), (2, "process")])
 def test_pinned_batches_survive_asynchronous_copies(count, kind):
     values = np.arange(64, dtype=np.float32)[:, None].repeat(500_000, 1)
