@@ -79,6 +79,7 @@ def parquet(frame):
         (",id,label", "{n},{id},{pet}", "id"),
         ("id,file,label", "{n},{id}.jpg,{pet}", "file"),
         ("id,fold,label", "{id},1,{pet}", "id"),
+        ("sample_id fold label", "{id} 1 {pet}", "sample_id"),
         (",label", "{id},{pet}", "1"),
         (",0,1", "{n},{id}.jpg,{pet}", "0"),
         ('"","file","label"', '"{n}","{id}.jpg","{pet}"', "file"),
@@ -108,6 +109,19 @@ def test_two_columns_of_numbers_need_a_choice(table, out, first):
         assert named(out) == PETS
 
 
+def test_columns_that_agree_in_every_row_count_as_one(table, out):
+    content = pets("id,filename,label", "{id},{id}.jpg,{pet}")
+    assert "Paths come from column id." in pack(*table(content))
+    assert (named(out), records(out)[0]["table/filename"]) == (PETS, "5.jpg")
+    pack(*table(content + "77,1.jpg,cat\n"))
+    assert named(out) == {**PETS, "1.jpg": "cat"}
+
+
+def test_a_heading_and_suffixes_that_disagree_need_a_choice(table):
+    content = pets("image_id,mask,label", "{id},{n}.jpg,{pet}")
+    assert "image_id, mask with --path-column" in refusal(*table(content))
+
+
 @pytest.mark.parametrize("header", [",name,label", "id,filename,label"])
 def test_row_numbers_do_not_stand_in_for_absent_images(table, header):
     row = "{n},x{id},{pet}" if header[0] == "," else "{n},x{id}.jpg,{pet}"
@@ -122,8 +136,9 @@ def test_labels_that_happen_to_name_files(table, out, header):
 
 
 @pytest.mark.parametrize("cell", ["NA", "<NA>", "nan", "NULL", "\\N"])
-def test_a_missing_label_is_no_class(table, out, tmp_path, cell):
-    content = f'"0.jpg","cat"\n"1.jpg",{cell}\n'
+@pytest.mark.parametrize("quote", ["", '"'])
+def test_a_missing_label_is_no_class(table, out, tmp_path, cell, quote):
+    content = f'"0.jpg","cat"\n"1.jpg",{quote}{cell}{quote}\n'
     assert "line 2: it has no label" in refusal(*table(content))
     (tmp_path / "classes").write_text(f"cat\n{cell}\n")
     pack(*table(content, "--classes-from", tmp_path / "classes"))
@@ -137,7 +152,6 @@ def test_a_missing_label_is_no_class(table, out, tmp_path, cell):
         ("image_name,tags\n0,haze road\n1,road haze\n2,road\n3,road\n", "--multi-label"),
         ("file,label\n0,a|b\n1,c\n2,c\n", "'a|b' became one class"),
         ("file,split\n0,train\n1,train\n", "all 2 images have one class"),
-        ('"0.jpg","EU"\n"1.jpg","NA"\n"2.jpg","NA"\n', "'NA' became a class"),
         ("0.jpg,cat\n1.jpg,None\n2.jpg,cat\n", "'None' became a class"),
         ("0.jpg,1,0,0\n1.jpg,0,1,0\n2.jpg,0,0,1\n", "no header says what the 4 columns are"),
     ],
@@ -148,6 +162,10 @@ def test_a_result_that_is_seldom_meant_has_a_warning(table, content, warning):
 
 def test_an_ordinary_table_has_no_warning(table):
     assert "Warning" not in pack(*table(FRAME.to_csv().replace("cat", "hot dog")))
+
+
+def test_a_row_whose_label_is_a_heading_is_no_header(table):
+    assert "line 2: 'gone' is not a file" in refusal(*table("id,label\ngone,photo\n4,art\n"))
 
 
 def test_an_error_cell_is_no_comment(table):

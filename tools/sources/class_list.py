@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import csv
 import io
-import itertools
-import json
 import os
 import re
 from collections import Counter
-from typing import Any
 
 from recordio import Reader, RecordError
 from recordio._packing.files import read_whole
 from recordio._storage import Options, open_folder
 
+from . import table_json
 from .files import decompressor_of
-from .table_formats import SPREADSHEET, sheet_rows
-from .text_file import column_key, composed, folded, read_lines, whole_number
+from .headings import columns_called
+from .table_formats import DELIMITERS, WORKBOOK, Sheet, TableFile, only_sheet
+from .text_file import composed, folded, whole_number
 
 MAX_NUMBERED_CLASSES = 100_000
 
@@ -43,16 +41,9 @@ def read_classes(location: str, storage_options: Options, encoding: str | None =
     if data is None or re.match(rb'\{\s*"format": "recordio"', data):
         with Reader(location, storage_options=storage_options) as reader:
             names = reader.classes
-    elif data.startswith(SPREADSHEET):
-        rows = dict(sheet_rows(io.BytesIO(data), location))
-        lines = ["\t".join(rows.get(n + 1, ())) for n in range(max(rows, default=0))]
-        names = _from_lines(lines, location)
     else:
-        stream = io.BytesIO(data)
-        decompress = "://" not in location and decompressor_of(location)
-        lines = list(read_lines(decompress(stream) if decompress else stream, location, encoding))
-        is_json = name.lower().endswith(".json") or re.match(r'\s*[\[{]\s*"', "".join(lines[:9]))
-        names = _from_json("".join(lines), location) if is_json else _from_lines(lines, location)
+        unpack = ("://" not in location and decompressor_of(location)) or (lambda stream: stream)
+        names = _from_file(TableFile(location, lambda: unpack(io.BytesIO(data)), encoding))
     if not names:
         raise RecordError(f"{location} has no class names. Give a dataset or a list that does.")
     ((commonest, count),) = Counter(map(composed, names)).most_common(1)
@@ -61,29 +52,41 @@ def read_classes(location: str, storage_options: Options, encoding: str | None =
     return names
 
 
-def _from_json(text: str, location: str) -> list[str]:
-    try:
-        content: Any = json.loads(text, object_pairs_hook=tuple)
-    except (ValueError, RecursionError) as error:
-        raise RecordError(f"{location} is not valid JSON: {error}. Mend it.") from None
-    if isinstance(content, list) and all(isinstance(name, str) for name in content):
-        return content
-    cause = ""
-    if isinstance(content, tuple):
-        if all(re.fullmatch("[0-9]{1,18}", key) and type(name) is str for key, name in content):
-            return _in_order([(int(label), name) for label, name in content], location)
-        pairs = []
-        for name, value in content:
-            if (label := whole_number(str(value))) is None:
-                cause = f": the label of {name!r:.40} is not a whole number"
-                break
-            pairs.append((label, name))
-        else:
-            return _in_order(pairs, location)
-    raise RecordError(
-        f'{location} is not a class list{cause}. Write ["cat", "dog"], {{"cat": 0, "dog": 1}} or '
-        '{"0": "cat", "1": "dog"}.'
-    )
+def _from_file(file: TableFile) -> list[str]:
+    if file.magic() in WORKBOOK:
+        sheets = [only_sheet(file, file.sheets())]
+        rows = {number: "\t".join(cells) for number, cells in sheets[0].rows_from(1)}
+        lines = [rows.get(n + 1, "") for n in range(max(rows, default=0))]
+    else:
+        lines = list(file.lines())
+        if file.name.lower().endswith(".json") or re.match(r'\s*[\[{]\s*"', "".join(lines[:9])):
+            return _from_json(lines, file.name)
+        sheets = list(map(file.parted_at, DELIMITERS))
+    for sheet in sheets:
+        if pairs := _from_wide_table(sheet, file.name):
+            return _in_order(pairs, file.name)
+    return _from_lines(lines, file.name)
+
+
+def _from_json(lines: list[str], location: str) -> list[str]:
+    advice = 'Write ["cat", "dog"], {"cat": 0, "dog": 1} or {"0": "cat", "1": "dog"}.'
+    match [value for _, value in table_json.values(location, iter(lines))]:
+        case [list(names)] if all(isinstance(name, str) for name in names):
+            return names
+        case [dict(names)] if all(n.isdecimal() and type(names[n]) is str for n in names):
+            entries = list(names.items())
+        case [dict(labels)]:
+            entries = [(str(label), name) for name, label in labels.items()]
+        case _:
+            raise RecordError(f"{location} is not a class list. {advice}")
+    pairs = []
+    for text, name in entries:
+        if (label := whole_number(text)) is None:
+            raise RecordError(
+                f"{location}: the label of {name!r:.40} is not a whole number. {advice}"
+            )
+        pairs.append((label, name))
+    return _in_order(pairs, location)
 
 
 def _from_lines(lines: list[str], location: str) -> list[str]:
@@ -93,8 +96,7 @@ def _from_lines(lines: list[str], location: str) -> list[str]:
         for number, text in enumerate(cleaned, 1)
         if text and not re.match(r"#\s|sep=.?$", text)
     ]
-    rows = [(number, lines[number - 1].rstrip()) for number, _ in entries]  # With empty cells.
-    if pairs := _from_wide_table(rows, location) or _numbered(entries, location):
+    if pairs := _numbered(entries, location):
         return _in_order(pairs, location)
     # Here a label is a position, so a line that is no class would shift all those after it.
     for number, text in entries[:3]:
@@ -113,25 +115,20 @@ def _doubt(location: str, line: int, cause: str) -> RecordError:
     )
 
 
-def _from_wide_table(entries: list[tuple[int, str]], location: str) -> list[tuple[int, str]]:
+def _from_wide_table(sheet: Sheet, location: str) -> list[tuple[int, str]]:
     """Each label and name of a table of over two columns, where its header says which they are."""
-    for (start, (_, header)), delimiter in itertools.product(enumerate(entries[:5]), ",;\t|"):
-        keys = list(map(column_key, header.split(delimiter)))
-        numbers = [at for at, key in enumerate(keys) if _NUMBER_HEADING.fullmatch(key)]
-        names = [at for at, key in enumerate(keys) if _NAME_HEADING.fullmatch(key)]
+    for start, header in sheet.sample[:5]:
+        numbers, names = (columns_called(kind, header) for kind in (_NUMBER_HEADING, _NAME_HEADING))
         choices = [(label, name) for label in numbers for name in names if label != name]
-        if len(keys) < 3 or len(choices) != 1:
+        if len(header) < 3 or len(choices) != 1:
             continue
         pairs = []
-        for number, text in entries[start + 1 :]:
-            try:
-                cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
-                label, name = (cells[column].strip() for column in choices[0])
-            except (csv.Error, IndexError):
-                label = name = ""
-            if (value := whole_number(label)) is None or not name:
+        for number, cells in sheet.rows_from(start + 1):
+            label, name = (cells[n] if n < len(cells) else "" for n in choices[0])
+            if (value := whole_number(label)) is not None and name:
+                pairs.append((value, name))
+            elif not (text := ",".join(cells)).startswith("# "):
                 raise _doubt(location, number, f"{text!r:.60} lacks a whole number or a name")
-            pairs.append((value, name))
         return pairs
     return []
 

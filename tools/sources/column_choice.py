@@ -2,131 +2,98 @@
 
 from __future__ import annotations
 
-import itertools
-import re
-import statistics
-from collections.abc import Iterable
+from itertools import islice
 
 from recordio import RecordError
 
-from .image_paths import Evidence, ImagePaths
-from .table_formats import Row
-from .text_file import column_key
-
-NO_LABEL = "none"
-SAMPLE_ROWS = 200
-ID_NAMES = ("id", "ids", "name", "names")
-
-_PATH_NAME = re.compile(
-    r"(relative|rel|full)?(image|img|photo|picture|file|path)s?(file)?(name|path|id)?s?|fname"
-)
-_ROW_NUMBER_NAME = re.compile(r"|unnamed\d+|index|level0|indexlevel\d")  # As pandas and R write it.
-# The first that a table has is its label.
-_LABEL_NAMES = (
-    *("label", "classlabel", "class", "labels", "labelid", "classid", "classindex", "classidx"),
-    *("category", "categoryid", "target", "labelname", "classname", "categoryname"),
-)
-_PROSE_NAMES = ("caption", "text", "description", "prompt")
+from .headings import ID, LABELS, PATH, PROSE, ROW_NUMBER, column_key, columns_called
+from .image_paths import is_image_name
+from .table_formats import SAMPLE_ROWS
+from .table_layout import NO_LABEL, Table, no_images
 
 
-def is_path_name(name: str) -> bool:
-    return bool(_PATH_NAME.fullmatch(column_key(name)))
+def choose_columns(table: Table) -> tuple[int, int | None]:
+    label = _flagged(table, table.flags.label_column, is_label=True)
+    path = _flagged(table, table.flags.path_column, is_label=False)
+    if path is None:
+        path = _path_column(table, label)
+    if path == label:
+        raise RecordError("--path-column and --label-column name one column. Choose two.")
+    return path, _label_column(table, path) if table.flags.label_column is None else label
 
 
-def is_row_number(name: str) -> bool:
-    return bool(_ROW_NUMBER_NAME.fullmatch(column_key(name)))
-
-
-def is_heading(name: str) -> bool:
-    return is_path_name(name) or column_key(name) in (*_LABEL_NAMES, *ID_NAMES)
-
-
-def named_label(names: list[str]) -> int | None:
-    keys = list(map(column_key, names))
-    return next((keys.index(name) for name in _LABEL_NAMES if name in keys), None)
-
-
-def listed(names: list[str], columns: Iterable[int]) -> str:
-    return ", ".join(names[n][:40] or str(n + 1) for n in itertools.islice(columns, 30))
-
-
-def chosen_column(file: str, names: list[str], wanted: str | None, *, is_label: bool) -> int | None:
+def _flagged(table: Table, wanted: str | None, *, is_label: bool) -> int | None:
     """The column that a flag gives by its name, or else by its number."""
     if wanted is None:
         return None
-    for spellings in (names, [str(n + 1) for n in range(len(names))]):
+    columns = range(len(table.names))
+    for spellings in (table.names, [str(n + 1) for n in columns]):
         for key in (str, column_key):
             if key(wanted) in (keys := list(map(key, spellings))):
                 return keys.index(key(wanted))
     if is_label and column_key(wanted) == NO_LABEL:
         return None
-    others = (n for n, name in enumerate(names) if not (is_label and is_path_name(name)))
-    raise RecordError(f"{file} has no column {wanted!r}. Choose from: {listed(names, others)}.")
+    unfit = columns_called(PATH, table.names) if is_label else ()
+    choices = table.listed(n for n in columns if n not in unfit)
+    raise RecordError(f"{table.file} has no column {wanted!r}. Choose from: {choices}.")
 
 
-def path_column(
-    file: str, names: list[str], sample: list[Row], label: int | None, paths: ImagePaths
-) -> int:
-    """The column that betters every other, by its cells or its heading, and loses by neither."""
-    columns = itertools.zip_longest(*(cells[: len(names)] for _, cells in sample))
-    cells = {n: column for n, column in enumerate(columns) if n != label}
-    evidence = {n: list(map(paths.evidence, column)) for n, column in cells.items()}
-    rank = {n: max(statistics.median_high(e), Evidence.HINT) for n, e in evidence.items() if any(e)}
-    if not rank:
-        raise no_images(file, paths)
-    files = {n: list(map(paths.file_of, cells[n])) for n in rank}
-    counters = {n for n in rank if any(names) and is_row_number(names[n])}
-    varied = {n for n in rank if len(set(map(str, cells[n]))) > 0.75 * len(sample)}
+def _path_column(table: Table, label: int | None) -> int:
+    """The column that names images. Of several, the one with image suffixes or a path's heading."""
+    names, file_of = table.names, table.paths.file_of
+    sample = [cells for _, cells in islice(table.rows(), SAMPLE_ROWS)]
+    columns = dict(enumerate(zip(*sample, strict=True)))
+    others = {n for n in columns if n != label and column_key(names[n]) not in LABELS}
+    found = {n for n in others if any(map(file_of, columns[n]))}
+    suffixed = {n for n in others if 2 * sum(map(is_image_name, columns[n])) >= len(sample)}
+    if not (candidates := found or suffixed):
+        raise no_images(table.file, table.paths)
 
-    def merits(n: int) -> tuple[int, bool]:
-        is_id = column_key(names[n]) in ID_NAMES if any(names) else n == min(rank)
-        if rank[n] == Evidence.HINT:  # The numbers of any column may name images.
-            is_id = (is_id or len(names) == 2) and varied - counters == {n}
-        return rank[n], is_id or is_path_name(names[n])
+    # Any column of numbers may name images by chance, and one called `id` may only count rows.
+    numbers = {n for n in found if all(str(c).isdigit() for c in filter(file_of, columns[n]))}
+    counters = numbers & columns_called(ROW_NUMBER, names) if table.header else set()
+    ids = columns_called(ID, names)
+    if not table.header or column_key(names[0]).endswith("id"):
+        ids.add(0)
+    headed = columns_called(PATH, names) | (ids - numbers)
+    best = candidates & suffixed & headed or candidates & (suffixed | headed) or candidates
+    varied = {n for n in best - counters if len(set(map(str, columns[n]))) > 0.75 * len(sample)}
+    if varied and varied <= ids:  # The others mostly repeat, as a fold or an age does.
+        best = varied
 
-    def betters(a: int, b: int) -> bool:
-        # Numbers that agree at first may part at a gap further down.
-        if files[a] == files[b] and (rank[a] > Evidence.HINT or len(sample) < SAMPLE_ROWS):
-            return (merits(a), -a) > (merits(b), -b)
-        return merits(a) != merits(b) and all(map(int.__ge__, merits(a), merits(b)))
-
-    best = max(rank, key=merits)
-    if any(files[best]):
-        is_doubtful = best in counters and rank[best] == Evidence.HINT and len(cells) > 1
-    else:
-        is_doubtful = any(map(any, files.values()))
-    if is_doubtful or not all(betters(best, n) for n in rank if n != best):
+    # Columns that name the same image in every row count as one.
+    path = min(best - counters or best)
+    twins = {n for n in candidates if n == path or _name_same_images(table, n, path)}
+    is_chance = (path in counters and len(others) > 1) or (path in numbers and suffixed - twins)
+    if best - twins or is_chance:
         raise RecordError(
-            f"{file}: it is not clear which column names the images. Choose one of "
-            f"{listed(names, rank if len(rank) > 1 else cells)} with --path-column."
+            f"{table.file}: it is not clear which column names the images. Choose one of "
+            f"{table.listed(sorted(found if len(found) > 1 else others))} with --path-column."
         )
-    return best
+    return min(twins & (headed | columns_called(ID, names)), default=path)
 
 
-def label_column(file: str, names: list[str], path: int) -> int | None:
-    others = [n for n in range(len(names)) if n != path]
-    if (named := named_label(names)) in others:
-        return named
-    keys = list(map(column_key, names))
+def _name_same_images(table: Table, a: int, b: int) -> bool:
+    file_of = table.paths.file_of
+    return all(file_of(cells[a]) == file_of(cells[b]) for _, cells in table.rows())
+
+
+def _label_column(table: Table, path: int) -> int | None:
+    """The column with a label's heading, else the only other, else the second with no header."""
+    names = table.names
+    others = {n: column_key(name) for n, name in enumerate(names) if n != path}
+    if named := [n for key in LABELS for n in others if others[n] == key]:
+        return named[0]
     if any(names):
+        unfit = columns_called(ROW_NUMBER, names) | columns_called(PROSE, names)
         # After the paths, a column called index holds the index of a class.
-        others = [
-            n for n in others if not is_row_number(names[n]) or (n > path and keys[n] == "index")
-        ]
-        others = [n for n in others if keys[n] not in _PROSE_NAMES]
+        others = {n: k for n, k in others.items() if n not in unfit or (n > path and k == "index")}
     elif others and path == 0:
         return 1
     if len(others) > 1:
         raise RecordError(
-            f"{file}: it is not clear which column holds the labels. Choose one of "
-            f"{listed(names, others)} with --label-column, or keep them all as fields with "
+            f"{table.file}: it is not clear which column holds the labels. Choose one of "
+            f"{table.listed(others)} with --label-column, or keep them all as fields with "
             f"--label-column {NO_LABEL}."
         )
-    return others[0] if others else None
-
-
-def no_images(file: str, paths: ImagePaths) -> RecordError:
-    return RecordError(
-        f"{file}: none of its first rows names an image in {paths.root}. Give each row a path "
-        "that starts from that folder, or name the column with --path-column."
-    )
+    return next(iter(others), None)

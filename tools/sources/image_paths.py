@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import enum
 import os
 import posixpath
 import stat
@@ -14,15 +13,6 @@ from .files import Stamp, stamp_of
 from .text_file import composed
 
 _MAX_PATH = 4096
-
-
-class Evidence(enum.IntEnum):
-    """How plainly a cell names an image."""
-
-    NONE = 0
-    HINT = 1  # A number that is an image's name, perhaps by chance, or a missing image's name.
-    STEM = 2
-    NAME = 3
 
 
 class ImagePaths:
@@ -60,13 +50,9 @@ class ImagePaths:
         except RecordError:
             return None
 
-    def evidence(self, cell: object) -> Evidence:
-        text = str(cell).strip()
-        if self.file_of(cell) is None:
-            return Evidence(has_image_suffix(text) and "://" not in text)
-        if has_image_suffix(text):
-            return Evidence.NAME
-        return Evidence.HINT if text.isdigit() else Evidence.STEM
+    def is_named_by(self, cell: object) -> bool:
+        """Whether the cell names an image, be it one that is missing."""
+        return is_image_name(cell) or self.file_of(cell) is not None
 
     def _inside_root(self, path: str) -> list[str]:
         if os.sep == "\\" and "\\" in path:
@@ -107,6 +93,10 @@ class ImagePaths:
                 if has_image_suffix(name) and not is_system_name(name):
                     names.setdefault(_key(name.rpartition(".")[0]), []).append(name)
         return self._folders[folder]
+
+
+def is_image_name(cell: object) -> bool:
+    return isinstance(cell, str) and has_image_suffix(cell.strip()) and "://" not in cell
 
 
 def _key(name: str) -> str:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import bisect
-import os
 import re
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -18,16 +18,17 @@ from recordio import RecordError
 
 from ..terminal import counted
 from .class_list import MAX_NUMBERED_CLASSES
-from .column_choice import NO_LABEL
-from .doubts import count_doubts, name_doubts
+from .column_choice import choose_columns
+from .doubts import table_doubts
 from .images import IMAGE_FIELD, LABEL_FIELD, NAME_FIELD, ImageSource
 from .labels import Labeller, LabelMap
 from .listing import Listing
-from .multi_label import NO_SEPARATOR, gather_labels
+from .multi_label import distinct_labels, gather_labels
 from .passed_over import passed_over
 from .table_column import Column
-from .table_formats import INDEX, Row, Unquoted
-from .table_layout import Table, TableFile
+from .table_formats import Row
+from .table_json import INDEX
+from .table_layout import NO_LABEL, Table
 from .text_file import ERROR_CELLS, whole_number
 
 _NUMBER = re.compile(r"[+-]?[0-9]*[.,]?[0-9]+([eE][+-][0-9]+)?%?")
@@ -37,77 +38,71 @@ _NO_VALUE = ("n/a", "<na>", "nan", "null", "\\n", *ERROR_CELLS)
 
 @dataclass
 class TableReader:
-    source: TableFile
+    table: Table
     separator: str | None
     labeller: Labeller
     numeric: bool
     keep_going: bool
 
     def read(self, output: str) -> ImageSource:
-        table, paths = self.source.open(), self.source.paths
-        label, separator = table.label_column, NO_SEPARATOR
-        extra = [n for n in range(len(table.names)) if n not in (table.path_column, label)]
-        columns = [Column(name, table.delimiter) for name in _fields(table, extra)]
-        rows: Iterable[Row] = _padded_rows(table)
-        if self.source.multi_label:
-            rows, separator = gather_labels(table, rows, paths, self.separator)
-        listing, hashes = Listing(self.keep_going), array("q")
+        table, root = self.table, self.table.paths.root
+        path_column, label = choose_columns(table)
+        columns = _further_columns(table, {path_column, label})
+        rows: Iterable[Row] = table.rows()
+        parted = ""
+        if table.flags.multi_label:
+            rows, parted = gather_labels(table, path_column, label, self.separator)
+        listing, unlabelled = Listing(self.keep_going), Tally()
+        hashes = array("q")  # Of the paths, in a fraction of the memory that they would take.
         uses: Counter[str] = Counter()
-        places: dict[str, str] = {}
-        unlabelled = Tally()
+        first_rows: dict[str, int] = {}
         for number, cells in rows:
             try:
-                path, stamp = paths.find(_text_of(cells[table.path_column], "path"))
+                path, stamp = table.paths.find(_text_of(cells[path_column], "path"))
                 names = [] if label is None else self._classes_in(cells[label])
             except RecordError as error:
                 listing.refuse(table.place(number), error)
                 continue
+            hashes.append(hash(path))
             for name in names:
                 uses[name] += 1
-                places.setdefault(name, table.place(number))
+                first_rows.setdefault(name, number)
             if not names:
                 unlabelled.add(path)
-            for at, column in zip(extra, columns, strict=True):
+            for at, column in columns.items():
                 column.see(cells[at])
-            classes = names if self.source.multi_label else next(iter(names), None)
-            listing.add([path, classes, *(cells[at] for at in extra)], stamp)
-            hashes.append(hash(path))
+            classes = names if table.flags.multi_label else next(iter(names), None)
+            listing.add([path, classes, *(cells[at] for at in columns)], stamp)
         np.frombuffer(hashes, np.int64).sort()
-        self._check_no_repeats(table, listing, hashes)
+        _check_no_repeats(table, path_column, listing, hashes)
 
-        notes = [note for column in columns for note in column.notes]
-        notes.append(f"Paths come from column {table.heading(table.path_column)}.")
+        notes = [note for column in columns.values() for note in column.notes]
+        notes.append(f"Paths come from column {table.listed([path_column])}.")
         if label is None:
             label_map = LabelMap()
             notes.append("No label column, so no labels.")
         else:
-            label_map = self._label_map(uses, places)
-            parted = "" if separator == NO_SEPARATOR else f", parted at {separator!r}"
-            notes.append(f"Labels come from column {table.heading(label)}{parted}.")
-            notes += self._doubts(table, uses, len(hashes), unlabelled)
+            label_map = self._label_map(uses, first_rows)
+            notes.append(f"Labels come from column {table.listed([label])}{parted}.")
+            new_classes = () if self.labeller.known else uses
+            notes += table_doubts(table, new_classes, len(hashes), unlabelled)
         if table.titles:
-            notes.append(f"Passed over {counted(table.titles, table.unit)} above the table.")
-        notes += passed_over(
-            _unlisted(Walk(paths.root, output), hashes), "image", "not in the table"
-        )
+            notes.append(f"Passed over {counted(table.titles, table.sheet.unit)} above the table.")
+        notes += passed_over(_unlisted(Walk(root, output), hashes), "image", "not in the table")
         kept = [
             None if column.name == INDEX or (column.is_empty and not table.names[at]) else column
-            for at, column in zip(extra, columns, strict=True)
+            for at, column in columns.items()
         ]
-        return ImageSource(paths.root, listing, label_map, notes, kept)
+        return ImageSource(root, listing, label_map, notes, kept)
 
     def _classes_in(self, cell: Any) -> list[str]:
-        if not self.source.multi_label:
-            return [self._class_of(cell)]
-        names = list(map(self._class_of, cell))
-        marks = {"0", "1", "0.0", "1.0", "True", "False"}
-        if marks >= {*names} and (len(names) > len({*names}) or {"True", "False"} & {*names}):
-            raise RecordError("its labels are a yes or no for each class; list the classes instead")
-        return list(dict.fromkeys(names))
+        if self.table.flags.multi_label:
+            return distinct_labels(list(map(self._class_of, cell)))
+        return [self._class_of(cell)]
 
     def _class_of(self, cell: Any) -> str:
         name = _text_of(cell, "label")
-        is_missing = isinstance(cell, Unquoted) or name.lower() in _NO_VALUE
+        is_missing = name == "NA" or name.lower() in _NO_VALUE
         if is_missing and name not in (self.labeller.known or ()):
             raise RecordError(
                 f"it has no label, only {name!r} (if that is a class, list it for --classes-from)"
@@ -119,75 +114,38 @@ class TableReader:
             )
         return name.replace("\xa0", " ")
 
-    def _check_no_repeats(self, table: Table, listing: Listing, sorted_hashes: array[int]) -> None:
-        values = np.frombuffer(sorted_hashes, np.int64)
-        suspects = set(values[1:][values[1:] == values[:-1]].tolist())
-        seen = set()
-        for path, *_ in listing.rows() if suspects else ():
-            if path in seen:
-                raise RecordError(
-                    f"{table.file} lists {os.path.join(self.source.paths.root, path)} more than "
-                    f"once in column {table.heading(table.path_column)}, which would repeat the "
-                    "sample. Keep one row for each image, or join its labels with --multi-label."
-                )
-            if hash(path) in suspects:
-                seen.add(path)
-
-    def _label_map(self, uses: Counter[str], places: dict[str, str]) -> LabelMap:
+    def _label_map(self, uses: Counter[str], first_rows: dict[str, int]) -> LabelMap:
         words = [name for name in uses if whole_number(name) is None]
         if self.numeric or not (words or self.labeller.numbers_are_names):
             label_map = self.labeller.by_number(uses)
-            for name, label in label_map.labels.items() if self.source.multi_label else ():
-                if not 0 <= label < len(label_map.classes):
+            for name, label in label_map.labels.items():
+                if self.table.flags.multi_label and not 0 <= label < len(label_map.classes):
                     raise RecordError(
-                        f"{places[name]}: --multi-label needs labels from 0 to "
-                        f"{MAX_NUMBERED_CLASSES - 1:,} throughout. Renumber them, or use names."
+                        f"{self.table.place(first_rows[name])}: --multi-label needs labels from 0 "
+                        f"to {MAX_NUMBERED_CLASSES - 1:,} throughout. Renumber them, or use names."
                     )
             return label_map
-        if words and not self.labeller.closed_by:
-            numbers = (n for n in uses if whole_number(n) is not None or _NUMBER.fullmatch(n))
-            if 2 * sum(uses[name] for name in numbers) >= uses.total():
-                raise RecordError(
-                    f"{places[words[0]]}: the label {words[0]!r} is not a whole number, in a "
-                    "column of numbers. Mend it, or give --multi-label for several labels, "
-                    f"--classes-from for names, or --label-column {NO_LABEL} to keep the values."
-                )
+        numbers = (n for n in uses if whole_number(n) is not None or _NUMBER.fullmatch(n))
+        is_numeric = 2 * sum(uses[name] for name in numbers) >= uses.total()
+        if words and is_numeric and not self.labeller.closed_by:
+            raise RecordError(
+                f"{self.table.place(first_rows[words[0]])}: the label {words[0]!r} is not a whole "
+                "number, in a column of numbers. Mend it, or give --multi-label for several "
+                f"labels, --classes-from for names, or --label-column {NO_LABEL} for values."
+            )
         return self.labeller.by_name(uses, any_case=True)
 
-    def _doubts(
-        self, table: Table, names: Counter[str], images: int, unlabelled: Tally
-    ) -> Iterator[str]:
-        remedy = "If the labels are elsewhere, give --label-column."
-        if unlabelled.count:
-            count = counted(unlabelled.count, "image")
-            yield f"Warning: {count} got no class, starting with {unlabelled.first}."
-        if len(table.names) > 2 and not any(table.names) and self.source.label_column is None:
-            yield f"Warning: no header says what the {len(table.names)} columns are. {remedy}"
-        if not self.labeller.known:
-            yield from name_doubts(names, self.source.multi_label)
-            if not self.source.multi_label:
-                yield from count_doubts(len(names), images, remedy)
 
-
-def _padded_rows(table: Table) -> Iterator[Row]:
-    width = len(table.names)
-    for number, cells in table.rows:
-        if len(cells) > width:
-            raise RecordError(
-                f"{table.place(number)}: it has {len(cells)} cells, but the table has "
-                f"{counted(width, 'column')}. Put a cell that holds {table.delimiter or ','!r} in "
-                "quotes, or name every column in a header."
-            )
-        yield number, cells + ["" if table.delimiter else None] * (width - len(cells))
-
-
-def _fields(table: Table, extra: list[int]) -> list[str]:
+def _further_columns(table: Table, chosen: set[int | None]) -> dict[int, Column]:
     for name, count in Counter(filter(None, map(str.casefold, table.names))).items():
         if count > 1:
             raise RecordError(f"{table.file} has two columns called {name!r}. Rename one.")
-    names = [table.names[number] or f"column_{number + 1}" for number in extra]
-    taken = (IMAGE_FIELD, LABEL_FIELD, NAME_FIELD)
-    return [f"table/{name}" if name in taken else name for name in names]
+    columns = {}
+    for n, name in enumerate(table.names):
+        if n not in chosen:
+            prefix = "table/" if name in (IMAGE_FIELD, LABEL_FIELD, NAME_FIELD) else ""
+            columns[n] = Column(prefix + (name or f"column_{n + 1}"), table.sheet.delimiter)
+    return columns
 
 
 def _text_of(cell: Any, what: str) -> str:
@@ -202,11 +160,22 @@ def _text_of(cell: Any, what: str) -> str:
     return text
 
 
-def _unlisted(walk: Walk, sorted_hashes: array[int]) -> Tally:
+def _check_no_repeats(table: Table, column: int, listing: Listing, hashes: array[int]) -> None:
+    suspects, seen = {a for a, b in pairwise(hashes) if a == b}, set()
+    for path, *_ in listing.rows() if suspects else ():
+        if path in seen:
+            raise RecordError(
+                f"{table.file} lists {path} more than once in column {table.listed([column])}. "
+                "Keep one row for each image, or join its labels with --multi-label."
+            )
+        if hash(path) in suspects:
+            seen.add(path)
+
+
+def _unlisted(walk: Walk, hashes: array[int]) -> Tally:
     tally = Tally()
     for found in walk:
-        key = hash(found.path)
-        position = bisect.bisect_left(sorted_hashes, key)
-        if key not in sorted_hashes[position : position + 1]:
+        position = bisect.bisect_left(hashes, hash(found.path))
+        if hash(found.path) not in hashes[position : position + 1]:
             tally.add(found.path)
     return tally

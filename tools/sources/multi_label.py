@@ -5,14 +5,12 @@ from __future__ import annotations
 import contextlib
 import json
 import re
-from collections.abc import Iterable
 from typing import Any
 
 from recordio import RecordError
 
-from .column_choice import is_row_number
-from .image_paths import ImagePaths
-from .table_formats import Row, Unquoted
+from .headings import ROW_NUMBER, columns_called
+from .table_formats import Row
 from .table_layout import Table
 
 NO_SEPARATOR = "none"
@@ -21,33 +19,39 @@ _ITEM = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s,]+)""")
 
 
 def gather_labels(
-    table: Table, rows: Iterable[Row], paths: ImagePaths, separator: str | None
+    table: Table, path: int, label: int | None, separator: str | None
 ) -> tuple[list[Row], str]:
-    """One row for each image, with a list in its label cell, and the separator that was used."""
-    label = table.label_column
+    """One row for each image, with a list in its label cell, and how the summary says so."""
     if label is None:
         raise RecordError(f"{table.file} has no labels. Name their column with --label-column.")
-    fields = [n for n, name in enumerate(table.names) if not is_row_number(name)]
-    fields = [n for n in fields if n not in (label, table.path_column)]
+    varying = {path, label, *columns_called(ROW_NUMBER, table.names)}
+    fields = [n for n in range(len(table.names)) if n not in varying]
     images: dict[object, Row] = {}
-    for number, cells in rows:
+    for number, cells in table.rows():
         cells = [*cells[:label], [_as_list(cells[label])], *cells[label + 1 :]]
-        key = paths.file_of(cells[table.path_column]) or number
-        first_number, first = images.setdefault(key, (number, cells))
+        key = table.paths.file_of(cells[path]) or number
+        earlier, first = images.setdefault(key, (number, cells))
         if first is not cells:
             first[label] += cells[label]
             if other := [n for n in fields if repr(cells[n]) != repr(first[n])]:
                 raise RecordError(
-                    f"{table.place(number)}: it has the image of {table.unit} {first_number}, but "
-                    f"another {table.heading(other[0])}. Remove that column, or join the rows."
+                    f"{table.place(number)}: it has the image of {table.sheet.unit} {earlier}, "
+                    f"but another {table.listed(other[:1])}. Remove that column, or join the rows."
                 )
     groups = [cells[label] for _, cells in images.values()]
     separator = separator or _separator(table.file, groups)
     for group in groups:
         group[:] = [name for cell in group for name in _split(cell, separator)]
     if not any(groups):
-        raise RecordError(f"{table.file} has no labels in column {table.heading(label)}. Add them.")
-    return list(images.values()), separator
+        raise RecordError(f"{table.file}: column {table.listed([label])} is empty. Add the labels.")
+    return list(images.values()), "" if separator == NO_SEPARATOR else f", parted at {separator!r}"
+
+
+def distinct_labels(names: list[str]) -> list[str]:
+    marks = {"0", "1", "0.0", "1.0", "True", "False"}
+    if marks >= {*names} and (len(names) > len({*names}) or {"True", "False"} & {*names}):
+        raise RecordError("its labels are a yes or no for each class; list the classes instead")
+    return list(dict.fromkeys(names))
 
 
 def _as_list(cell: Any) -> Any:
@@ -75,7 +79,7 @@ def _separator(file: str, groups: list[list[Any]]) -> str:
 
 
 def _split(cell: Any, separator: str) -> list[Any]:
-    if not isinstance(cell, str) or isinstance(cell, Unquoted):
+    if not isinstance(cell, str):
         return cell if isinstance(cell, list) else [cell]
     parts = [cell] if separator == NO_SEPARATOR else cell.split(separator.strip(" ") or None)
     return list(filter(str.strip, parts))

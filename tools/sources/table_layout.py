@@ -1,246 +1,163 @@
-"""Finds a label table's delimiter, its header and its rows."""
+"""Finds the table in a file: its sheet or delimiter, its header and its rows."""
 
 from __future__ import annotations
 
-import functools
-import itertools
 import re
 import statistics
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice, takewhile
 from typing import Any
 
-from loader.dataset._walk import has_image_suffix
 from recordio import RecordError
 
-from . import column_choice as choice
-from . import table_formats as formats
-from .column_choice import SAMPLE_ROWS, is_heading, is_path_name, named_label
-from .files import InputFile, decompressor_of
-from .image_paths import Evidence, ImagePaths
-from .table_formats import SPACES, Row
-from .text_file import ERROR_CELLS, column_key, folded, read_lines, read_start
+from ..terminal import counted
+from .headings import PATH, column_key, columns_called, is_heading
+from .image_paths import ImagePaths, is_image_name
+from .table_formats import DELIMITERS, PAIR, WORDS, Row, Sheet, TableFile, only_sheet
+from .text_file import ERROR_CELLS
+
+NO_LABEL = "none"
 
 _FURTHER_CELLS = re.compile(r"[-+.0-9]+ .+|.+ -?[0-9]*\.[0-9]+")
+_NAMELESS_HEADER = re.compile(r",?0,1(,2.*)?")  # As pandas calls columns that have no names.
 
 
 @dataclass
-class TableFile:
-    """A table, and what the command line says of it."""
+class Flags:
+    """What the command line says of a table."""
 
-    file: str
-    paths: ImagePaths
-    path_column: str | None = None
-    label_column: str | None = None
-    encoding: str | None = None
-    multi_label: bool = False
-
-    def open(self) -> Table:
-        source = InputFile(self.file)
-        source.decompressor = decompressor_of(self.file)
-
-        def read(parse: Callable[..., Any], *options: Any) -> Iterator[Any]:
-            with source.open() as stream:
-                yield from parse(stream, self.file, *options)
-
-        with source.open() as stream:
-            start = read_start(stream, self.file)
-        if start in formats.SPREADSHEET:
-            with source.open() as stream:
-                sheet = formats.sheet_rows(stream, self.file, self._has_images)
-            return self._from_lists(iter(sheet), "row", "\t")
-        if start == formats.PARQUET:
-            return self._from_values(lambda: read(formats.parquet_rows), "row")
-        lines = functools.partial(read, read_lines, self.encoding)
-        sample = list(itertools.islice(lines(), SAMPLE_ROWS))
-        text = "".join(line[:99] for line in sample if not line.startswith(("#", "//")))
-        if not re.match(r'\s*(\[\s*)*(\{\s*["\'}]|\[\s*("|[0-9]+\s*,))', text):
-            return self._from_text(sample, lines())
-        values, _ = _peek(formats.json_values(self.file, lines()), 2)
-        if len(values) == 1:
-            rows = formats.json_rows(values[0][1], is_heading)
-            return self._from_values(lambda: enumerate(rows, 1), "row")
-        return self._from_values(
-            lambda: (
-                (number, row)
-                for number, value in formats.json_values(self.file, lines())
-                for row in formats.json_rows(value, is_heading)
-            ),
-            "line",
-        )
-
-    def _from_text(self, sample: list[str], lines: Iterator[str]) -> Table:
-        def split(delimiter: str) -> list[Row]:
-            if delimiter != SPACES:
-                return list(formats.split_lines(self.file, sample, delimiter, strict=False))
-            return [row for row in enumerate(map(formats.split_words, sample), 1) if row[1]]
-
-        def fit(delimiter: str) -> tuple[Any, ...]:
-            rows = split(delimiter)
-            names, hints = max(self._scores(rows), default=(0, 0))
-            wide = [cells for _, cells in rows if len(cells) > 1]
-            # Where every label is missing, only the header shows that there is a column for them.
-            is_headed = any(named_label(cells) is not None for cells in wide)
-            details = (is_headed, hints) if delimiter != SPACES else ()
-            return names, hints > 0, 2 * len(wide) > len(rows), details
-
-        delimiter = max((",", "\t", ";", "|", SPACES), key=fit)
-        rows = split(delimiter)
-        names, titles, start, column = self._header(rows, "line", delimiter == SPACES)
-        body = itertools.islice(lines, start - 1, None)
-        if delimiter == SPACES:
-            # The label is all that follows the path, but not in `a.jpg 3 7` or `a.jpg cat 0.5`.
-            numbers = sum(bool(_FURTHER_CELLS.fullmatch(" ".join(c[1:]))) for _, c in rows)
-            pair = len(names) == 2 if names else self.multi_label or 2 * numbers <= len(rows)
-            words = (formats.split_words(line, pair=pair and not column) for line in body)
-            data: Iterator[Row] = (row for row in enumerate(words, start) if row[1])
-        else:
-            data = formats.split_lines(self.file, body, delimiter, start)
-        return self._table(
-            names, self._without_notes(data, names, column), "line", delimiter, titles
-        )
-
-    def _from_lists(self, rows: Iterator[Row], unit: str, delimiter: str | None) -> Table:
-        sample, rows = _peek(rows)
-        texts = [(number, list(map(str, cells))) for number, cells in sample]
-        names, titles, start, column = self._header(texts, unit)
-        body = self._without_notes((row for row in rows if row[0] >= start), names, column)
-        return self._table(names, body, unit, delimiter, titles)
-
-    def _from_values(self, rows: Callable[[], Iterator[Row]], unit: str) -> Table:
-        names: dict[str, str] = {}  # By their folded form, as first spelled.
-        kind: type = list if isinstance(next(rows(), (0, None))[1], list) else dict
-        for number, item in rows():
-            if not isinstance(item, kind):
-                raise RecordError(
-                    f"{self.file}, {unit} {number}: the rows must all be objects, such as "
-                    '{"path": "a.jpg", "label": "cat"}, or all be lists.'
-                )
-            for name in item if isinstance(item, dict) else ():
-                names.setdefault(folded(name), name.strip())
-            if len(names) > 1000:
-                raise RecordError(f"{self.file} has over 1,000 keys. Give its rows the same ones.")
-
-        def cells(number: int, item: dict[str, Any]) -> Row:
-            values = {folded(name): value for name, value in item.items()}
-            if len(values) < len(item):
-                raise RecordError(
-                    f"{self.file}, {unit} {number}: two keys differ only in letter case."
-                )
-            return number, [values.get(name) for name in names]
-
-        if kind is list:
-            return self._from_lists(rows(), unit, None)
-        return self._table(list(names.values()), itertools.starmap(cells, rows()), unit)
-
-    def _scores(self, rows: list[Row]) -> list[tuple[int, int]]:
-        """For each column, how plainly its cells name images, and how many may."""
-        columns = itertools.zip_longest(*(cells[:1000] for _, cells in rows))
-        found = ([self.paths.evidence(cell) for cell in column] for column in columns)
-        return [(sum(e for e in each if e > Evidence.HINT), sum(map(bool, each))) for each in found]
-
-    def _has_images(self, rows: list[Row]) -> bool:
-        return any(map(any, self._scores(rows[:SAMPLE_ROWS])))
-
-    def _header(
-        self, rows: list[Row], unit: str, is_list: bool = False
-    ) -> tuple[list[str], int, int, int]:
-        """The columns' names if any, the count of titles, the first row, and a column of images."""
-        scores = self._scores(rows)
-        column = scores.index(max(scores)) if scores else 0
-        at = next((n for n, row in enumerate(rows) if self._is_data(row[1], column)), len(rows))
-        # pandas calls nameless columns 0 and 1, which may be the names of images too.
-        if at + 1 < len(rows) and re.fullmatch(",?0,1(,2.*)?", ",".join(rows[at][1])):
-            at += any(map(has_image_suffix, rows[at + 1][1]))
-        wanted = {column_key(name) for name in (self.path_column, self.label_column) if name}
-        wanted = {key for key in wanted if key and key != choice.NO_LABEL and not key.isdigit()}
-        first = rows[at][1] if at < len(rows) else []
-        width = min(len(first), 2) if is_list and not column else len(first)
-        for number, cells in rows[:at] if first else ():
-            if any(map(has_image_suffix, cells)):
-                raise RecordError(
-                    f"{self.file}, {unit} {number}: it names an image, but is not laid out like "
-                    f"{unit} {rows[at][0]}. Give every row the same columns."
-                )
-        wide = [n for n in range(at) if len(rows[n][1]) >= max(min(len(first), 2), column)]
-        for n in reversed(wide):
-            names = [rows[n][1][0].lstrip("# "), *rows[n][1][1:]]
-            keys = list(map(column_key, names))
-            own = keys[column] if column < len(keys) else ""
-            has_path = own in choice.ID_NAMES or any(
-                map(is_path_name, keys if first[2:] else [own])
-            )
-            signs = has_path + (named_label(names) is not None)
-            if wanted & {*keys} or signs == 2 or (signs and len(names) >= width):
-                # R gives its row names no heading.
-                if column and len(names) + 1 == len(first) and is_path_name(names[column - 1]):
-                    names.insert(0, "")
-                return names, n, rows[n][0] + 1, column
-        if not first:
-            raise choice.no_images(self.file, self.paths)
-        number, names = rows[wide[-1]] if wide else (0, [])
-        if len(names) < width or names[0].startswith("#"):
-            return [], at, rows[at][0], column
-        if not has_image_suffix(first[column]):
-            raise RecordError(
-                f"{self.file}, {unit} {number}: it may be the header, or a row whose image is "
-                "missing. Name a column of the header with --path-column, or add a header."
-            )
-        return names, wide[-1], number + 1, column
-
-    def _is_data(self, cells: list[Any], column: int) -> bool:
-        return column < len(cells) and bool(self.paths.evidence(cells[column]))
-
-    def _without_notes(self, rows: Iterator[Row], names: list[str], column: int) -> Iterator[Row]:
-        """Drops comments, and the header where joined files repeat it."""
-        for number, cells in rows:
-            first = str(cells[0]).lower() if cells else ""
-            is_comment = first[:1] == "#" and first not in ERROR_CELLS
-            if cells != names and (not is_comment or self._is_data(cells, column)):
-                yield number, cells
-
-    def _table(
-        self,
-        names: list[str],
-        rows: Iterator[Row],
-        unit: str,
-        delimiter: str | None = None,
-        titles: int = 0,
-    ) -> Table:
-        sample, rows = _peek(rows)
-        if not sample:
-            raise choice.no_images(self.file, self.paths)
-        names = names or [""] * statistics.median_high(len(cells) for _, cells in sample)
-        label = choice.chosen_column(self.file, names, self.label_column, is_label=True)
-        path = choice.chosen_column(self.file, names, self.path_column, is_label=False)
-        if path is None:
-            taken = named_label(names) if label is None else label
-            path = choice.path_column(self.file, names, sample, taken, self.paths)
-        if label == path:
-            raise RecordError("--path-column and --label-column name one column. Choose two.")
-        if self.label_column is None:
-            label = choice.label_column(self.file, names, path)
-        return Table(self.file, names, path, label, rows, unit, delimiter, titles)
+    path_column: str | None
+    label_column: str | None
+    multi_label: bool
 
 
 @dataclass
 class Table:
+    """The rows under a header, which can be read more than once."""
+
     file: str
+    flags: Flags
+    sheet: Sheet
+    paths: ImagePaths
+    header: list[str]  # As the file has it, or empty.
     names: list[str]  # Of the columns; "" for one that has none.
-    path_column: int
-    label_column: int | None
-    rows: Iterator[Row]
-    unit: str  # What a row's number counts.
-    delimiter: str | None  # None where the values have types.
-    titles: int
+    start: int  # The number of the first row.
+
+    def rows(self) -> Iterator[Row]:
+        """Each has a cell for every column. Joined files repeat the header, which is left out."""
+        width, delimiter = len(self.names), self.sheet.delimiter
+        for number, cells in self.sheet.rows_from(self.start):
+            if (cells and cells == self.header) or _is_comment(cells, self.paths):
+                continue
+            if len(cells) > width:
+                raise RecordError(
+                    f"{self.place(number)}: it has {len(cells)} cells, but the table has "
+                    f"{counted(width, 'column')}. Put a cell that holds a delimiter in quotes, or "
+                    "name every column in a header."
+                )
+            yield number, cells + ["" if delimiter else None] * (width - len(cells))
+
+    @property
+    def titles(self) -> int:
+        return sum(number < self.start for number, _ in self.sheet.sample) - bool(self.header)
 
     def place(self, number: int) -> str:
-        return f"{self.file}, {self.unit} {number}"
+        return f"{self.file}, {self.sheet.unit} {number}"
 
-    def heading(self, column: int) -> str:
-        return choice.listed(self.names, [column])
+    def listed(self, columns: Iterable[int]) -> str:
+        return ", ".join(self.names[n][:40] or str(n + 1) for n in islice(columns, 30))
 
 
-def _peek(rows: Iterator[Row], count: int = SAMPLE_ROWS) -> tuple[list[Row], Iterator[Row]]:
-    first = list(itertools.islice(rows, count))
-    return first, itertools.chain(first, rows)
+def find_table(file: TableFile, paths: ImagePaths, flags: Flags) -> Table:
+    sheet = _sheet_of_images(file, paths)
+    if sheet.delimiter == PAIR and _has_more_columns(words := file.parted_at(WORDS), paths, flags):
+        sheet = words
+    header, start = _header(file.name, sheet, paths, flags)
+    body = [cells for n, cells in sheet.sample if n >= start and not _is_comment(cells, paths)]
+    if not body:
+        raise no_images(file.name, paths)
+    if header:
+        names = [header[0].lstrip("# "), *header[1:]]
+    else:
+        names = [""] * statistics.median_high(map(len, body))
+    # R gives its row names no heading, so that the paths lie a column after theirs.
+    has_row_name = len(body[0]) == len(names) + 1 and not is_image_name(body[0][0])
+    if has_row_name and any(is_image_name(body[0][n + 1]) for n in columns_called(PATH, names)):
+        names.insert(0, "")
+    return Table(file.name, flags, sheet, paths, header, names, start)
+
+
+def no_images(file: str, paths: ImagePaths) -> RecordError:
+    return RecordError(
+        f"{file}: none of its first rows names an image in {paths.root}. Give each row a path "
+        "that starts from that folder, or name the column with --path-column."
+    )
+
+
+def _sheet_of_images(file: TableFile, paths: ImagePaths) -> Sheet:
+    """A workbook's one sheet of images, or text parted so that the most rows name an image."""
+
+    def image_rows(sheet: Sheet) -> tuple[int, int, int]:
+        rows = [cells[:1000] for _, cells in sheet.sample]
+        # A number may be an image's name by chance, so other names count first.
+        named = sum(any(paths.file_of(c) for c in row if not str(c).isdigit()) for row in rows)
+        parted = sum(len(row) > 1 for row in rows) if sheet.delimiter in DELIMITERS else 0
+        return named, sum(any(map(paths.is_named_by, row)) for row in rows), parted
+
+    sheets = file.sheets()
+    if sheets[0].title:
+        return only_sheet(file, [sheet for sheet in sheets if image_rows(sheet)[1]] or sheets)
+    return max(sheets, key=image_rows)
+
+
+def _header(file: str, sheet: Sheet, paths: ImagePaths, flags: Flags) -> tuple[list[str], int]:
+    """The header, if any, and the number of the row after it.
+
+    Above the first row that names an image, it is the row with the most known headings, or else
+    the last that is as wide as that row.
+    """
+    rows = sheet.sample
+    if rows and rows[0][0] == 0:
+        return rows[0][1], 1
+    has_suffixes = any(is_image_name(cell) for _, cells in rows for cell in cells)
+    is_path = is_image_name if has_suffixes else paths.file_of
+    above = list(takewhile(lambda row: not any(map(is_path, row[1])), rows))
+    start, first = rows[len(above)] if len(above) < len(rows) else (1, [])
+    given = (column_key(name or "") for name in (flags.path_column, flags.label_column))
+    wanted = {key for key in given if key not in ("", NO_LABEL) and not key.isdigit()}
+
+    def headings(row: Row) -> int:
+        cells = row[1]
+        fits = len(cells) == len(first) or (len(cells) > 1 and not _is_comment(cells, paths))
+        return sum(is_heading(cell) or column_key(cell) in wanted for cell in cells) if fits else 0
+
+    if any(map(headings, above)):
+        number, cells = max(above, key=headings)
+        return list(map(str, cells)), number + 1
+    for number, cells in reversed(above):
+        if first and len(cells) >= len(first) and not _is_comment(cells, paths):
+            names = list(map(str, cells))
+            has_image = any(map(paths.file_of, names))
+            if has_suffixes and (not has_image or _NAMELESS_HEADER.fullmatch(",".join(names))):
+                return names, number + 1
+            raise RecordError(
+                f"{file}, {sheet.unit} {number}: it may be the header, or the row of an image. "
+                "Name a column of the header with --path-column, or add a header."
+            )
+    return [], start
+
+
+def _has_more_columns(words: Sheet, paths: ImagePaths, flags: Flags) -> bool:
+    """A list's label is all that follows the path, but not in `a.jpg 3 7` or `a.jpg cat 0.5`."""
+    rows = [cells for _, cells in words.sample if not _is_comment(cells, paths)]
+    above = list(takewhile(lambda cells: not any(map(paths.is_named_by, cells)), rows))
+    if above and len(above[-1]) > 1:  # A header settles it.
+        return len(above[-1]) > 2
+    further = sum(bool(_FURTHER_CELLS.fullmatch(" ".join(cells[1:]))) for cells in rows)
+    return not flags.multi_label and 2 * further > len(rows)
+
+
+def _is_comment(cells: list[Any], paths: ImagePaths) -> bool:
+    first = str(cells[0]).lower() if cells else ""
+    return first[:1] == "#" and first not in ERROR_CELLS and not any(map(paths.is_named_by, cells))

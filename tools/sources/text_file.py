@@ -11,8 +11,6 @@ from typing import BinaryIO
 
 from recordio import RecordError, limits
 
-from .files import STREAM_ERRORS
-
 _UNDECODED = re.compile("[\0\udc80-\udcff]")
 # "1.000" may be a thousand.
 _WHOLE_NUMBER = re.compile(r"([+-]?[0-9]{1,30})(?:[.,](?:0|00|0{4,}))?")
@@ -26,7 +24,8 @@ ERROR_CELLS = ("#n/a", "#ref!", "#value!", "#name?", "#div/0!", "#num!", "#null!
 
 def read_lines(file: BinaryIO, name: str, encoding: str | None) -> Iterator[str]:
     """The lines of a seekable file, with any line ending as "\\n"."""
-    encoding = encoding or json.detect_encoding(read_start(file, name))
+    encoding = encoding or json.detect_encoding(file.read(4))
+    file.seek(0)
     advice = f"is not {encoding} text. If it is other text, give --encoding, such as cp1252 or gbk."
     number, is_fenced = 0, False
     with io.TextIOWrapper(file, encoding, "surrogateescape") as text:
@@ -47,21 +46,6 @@ def read_lines(file: BinaryIO, name: str, encoding: str | None) -> Iterator[str]
                 yield line
         except UnicodeError:
             raise RecordError(f"{name} {advice}") from None
-        except STREAM_ERRORS as error:
-            raise _unreadable(name, error) from None
-
-
-def read_start(file: BinaryIO, name: str) -> bytes:
-    try:
-        start = file.read(4)
-        file.seek(0)
-    except STREAM_ERRORS as error:
-        raise _unreadable(name, error) from None
-    return start
-
-
-def _unreadable(name: str, error: Exception) -> RecordError:
-    return RecordError(f"{name} is cut short or damaged ({error}). Fetch or save it again.")
 
 
 def composed(text: str) -> str:
@@ -77,10 +61,6 @@ def narrowed(text: str) -> str:
 def folded(text: str) -> str:
     """The same for all spellings that differ only in letter case, width or kinds of space."""
     return " ".join(narrowed(composed(text)).casefold().split())
-
-
-def column_key(name: str) -> str:
-    return re.sub(r"[\W_]", "", folded(name))
 
 
 def whole_number(text: str) -> int | None:
