@@ -110,11 +110,10 @@ def test_two_columns_of_numbers_need_a_choice(table, out, first):
 
 
 def test_columns_that_agree_in_every_row_count_as_one(table, out):
-    content = pets("id,filename,label", "{id},{id}.jpg,{pet}")
-    assert "Paths come from column id." in pack(*table(content))
-    assert (named(out), records(out)[0]["table/filename"]) == (PETS, "5.jpg")
-    pack(*table(content + "77,1.jpg,cat\n"))
-    assert named(out) == {**PETS, "1.jpg": "cat"}
+    content = pets("image_id,Bild,label", "{id},{id}.jpg,{pet}")
+    assert "Paths come from column Bild." in pack(*table(content))
+    assert (named(out), records(out)[0]["image_id"]) == (PETS, 5)
+    assert "--path-column" in refusal(*table(content + "77,1.jpg,cat\n"))
 
 
 def test_a_heading_and_suffixes_that_disagree_need_a_choice(table):

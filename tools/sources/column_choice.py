@@ -61,19 +61,18 @@ def _path_column(table: Table, label: int | None) -> int:
     if varied and varied <= ids:  # The others mostly repeat, as a fold or an age does.
         best = varied
 
-    # Columns that name the same image in every row count as one.
-    path = min(best - counters or best)
-    twins = {n for n in candidates if n == path or _name_same_images(table, n, path)}
-    is_chance = (path in counters and len(others) > 1) or (path in numbers and suffixed - twins)
-    if best - twins or is_chance:
+    path = min(best & suffixed or best - counters or best)
+    is_chance = (path in counters and len(others) > 1) or (path in numbers and suffixed)
+    if is_chance or not all(_name_same_images(table, n, path) for n in best - {path}):
         raise RecordError(
             f"{table.file}: it is not clear which column names the images. Choose one of "
             f"{table.listed(sorted(found if len(found) > 1 else others))} with --path-column."
         )
-    return min(twins & (headed | columns_called(ID, names)), default=path)
+    return path
 
 
 def _name_same_images(table: Table, a: int, b: int) -> bool:
+    """Between two such columns there is nothing to choose."""
     file_of = table.paths.file_of
     return all(file_of(cells[a]) == file_of(cells[b]) for _, cells in table.rows())
 
