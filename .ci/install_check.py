@@ -1,14 +1,18 @@
 """Installs the package as a user would, outside the checkout, and runs the README's main job.
 
     python .ci/install_check.py {wheel,sdist,git} [--python PYTHON] [--oldest] [--no-compiler]
+                                [--extras NAME,...] [--pytest ARGUMENTS]
 
-It checks what is committed. An epoch's batches must be those of the frozen sample in the tests,
-however the package was installed.
+It checks what is committed. It runs the demo, then packs with workers and loads on threads and on
+processes. An epoch's batches must be those of the frozen sample in the tests, however the package
+was installed. The environment sees the packages of PYTHON itself only with the extra `torch`,
+whose old releases are small only as conda packages.
 """
 
 import argparse
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -16,7 +20,12 @@ import tempfile
 import zipfile
 from pathlib import Path
 
+import tomllib
+
 ROOT = Path(__file__).resolve().parents[1]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+MAIN_JOB = ["tests/test_release.py", "tests/test_platforms.py"]
+TEST_RUNNER = ["hypothesis", "pytest", "pytest-timeout"]
 
 
 def run(*command, **options):
@@ -34,7 +43,7 @@ def require(condition, problem):
 def built(kind, python, work):
     """What to give pip."""
     if kind == "git":
-        return f"git+{ROOT.as_uri()}"
+        return f"git+file://localhost{ROOT}"  # An older pip wants a host after a name and "@".
     run("git", "clone", ROOT, work / "clone")
     run(python, "-m", "venv", work / "builder")
     run(work / "builder/bin/pip", "install", "build")
@@ -45,15 +54,20 @@ def built(kind, python, work):
         packages = {name.split("/")[0] for name in names if ".dist-info/" not in name}
         require(packages == {"loader", "recordio", "recordio_tools"}, f"it holds {packages}")
         require(all(f"{name}/py.typed" in names for name in packages), "py.typed is missing")
-        require("abi3" in file.name or "cp310" in file.name, f"{file.name} is not abi3")
-    return file
+        require(re.search(r"abi3|cp310|cp3\d+t", file.name), f"{file.name} is not abi3")
+    return file.as_uri()
 
 
-def oldest_dependencies():
-    block = re.search(
-        r"^dependencies = \[(.*?)\]", (ROOT / "pyproject.toml").read_text(), re.M | re.S
-    )
-    return [f"{name}=={least}.0.*" for name, least in re.findall(r'"(.*)>=(.*)"', block[1])]
+def oldest_dependencies(extras):
+    """A pin for each bound: numpy>=2.0 gives numpy==2.0.0.*"""
+    for group in PROJECT["dependencies"], *(PROJECT["optional-dependencies"][x] for x in extras):
+        for requirement in group:
+            name, least = requirement.split(">=")
+            yield f"{name}=={least}{'.0' * (2 - least.count('.'))}.*"
+
+
+def is_free_threaded(python):
+    return "free-threading" in run(python, "-VV").stdout
 
 
 def main():
@@ -62,14 +76,23 @@ def main():
     parser.add_argument("--python", default=sys.executable)
     parser.add_argument("--oldest", action="store_true", help="the least declared dependencies")
     parser.add_argument("--no-compiler", action="store_true")
+    parser.add_argument("--extras", type=lambda names: names.split(","), default=[])
+    parser.add_argument("--pytest", type=shlex.split, default=[], help="more tests to run")
     options = parser.parse_args()
+    pins = list(oldest_dependencies(options.extras)) if options.oldest else []
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
-        python, pins = work / "env/bin/python", oldest_dependencies() if options.oldest else []
+        python = work / "env/bin/python"
+        install = python, "-m", "pip", "install", "--no-cache-dir", "--no-compile"
         package = built(options.kind, options.python, work)
-        run(options.python, "-m", "venv", work / "env")
+        shared = ["--system-site-packages"] if "torch" in options.extras else []
+        run(options.python, "-m", "venv", *shared, work / "env")
         environment = os.environ | ({"CC": "/no/compiler"} if options.no_compiler else {})
-        run(python, "-m", "pip", "install", "--no-cache-dir", package, *pins, env=environment)
+        if is_free_threaded(python):
+            settings = f"-DCMAKE_PROJECT_OpenCV_INCLUDE={ROOT}/.ci/opencv.cmake -DFOR_TESTS=ON"
+            environment["CMAKE_ARGS"] = settings
+        named = f"{PROJECT['name']}[{','.join(options.extras)}] @ {package}"
+        run(*install, named, *pins, env=environment)
 
         version = run(work / "env/bin/recordio", "--version", cwd=work)
         status = "not built" if options.no_compiler else "in use"
@@ -78,10 +101,17 @@ def main():
         accuracy = float(re.search(r"held-out images: ([\d.]+)%", demo.stdout)[1])
         require(accuracy >= 90, demo.stdout)
         require(("not built" in demo.stderr) == options.no_compiler, demo.stderr)
-        run(python, "-m", "pip", "install", "pytest", "pytest-timeout", "hypothesis")
+
+        tools = PROJECT["optional-dependencies"]["test"] if options.pytest else TEST_RUNNER
+        run(*install, *tools, *pins)
         shutil.copytree(ROOT / "tests", work / "tests")
-        run(python, "-m", "pytest", "tests/test_release.py", cwd=work)
-        print(*sys.argv[1:], f"-> extension {status}, demo {accuracy}%, release tests pass")
+        os.environ.setdefault("RECORDIO_TEST_DATA", str(ROOT.parent / "shared/data"))
+        if is_free_threaded(python):
+            os.environ["PYTHON_GIL"] = "0"  # The demo ran with it, since OpenCV turns it on.
+        tests = run(python, "-m", "pytest", "--timeout=300", *MAIN_JOB, *options.pytest, cwd=work)
+        outcome = tests.stdout.splitlines()[-1].strip("= ")
+        print(run(python, "-V").stdout.strip(), *pins)
+        print(f"  from {options.kind}: extension {status}, demo {accuracy}%, {outcome}")
 
 
 if __name__ == "__main__":
