@@ -1,6 +1,7 @@
 """Datasets, samplers, a collator and a DataLoader, in the manner of MegEngine and PyTorch."""
 
 from loader._random import rng
+from loader._trainers.transformers import TrainerMixin
 from loader._worker_info import WorkerInfo, get_worker_info
 from loader.collator import Collator
 from loader.dataloader import DataLoader
@@ -53,6 +54,7 @@ __all__ = [
     "StreamSampler",
     "Subset",
     "SubsetRandomSampler",
+    "TrainerMixin",
     "WeightedRandomSampler",
     "WeightedSampler",
     "WorkerInfo",

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loader._arguments import runs_only_our_code
-from loader._epochs import set_epoch_within
+from loader._epochs import OldEpoch, set_epoch_within
 from loader._random import Draws, globals_restored, scope, seed_globals
 from loader._ranks import World
 from loader._schedule import Task, WorkerTurn
@@ -22,7 +22,7 @@ from loader.collator import Collator
 from loader.dataset._base import fetch, fetch_columns
 from loader.dataset._transformed import spatial_order
 from loader.transform._base import as_callable, with_order
-from loader.transform._compose import Pipeline, acts_on_batches
+from loader.transform._compose import Pipeline, acts_on_batches, with_masks_marked
 from recordio import RecordError, StorageError
 from recordio._shuffle import derive_key, keys_at
 
@@ -81,6 +81,8 @@ class Batcher:
         # Threads share the global generators, so those cannot be seeded for them.
         seeds = not self.is_all_ours and self.runs_in != "thread"
         restores = seeds and self.runs_in == "caller"
+        if self.runs_in != "caller":
+            self._seed_worker(task.seed, task.epoch)
         previous, watch = scope.draws, _Stopwatch()
         try:
             with globals_restored() if restores else contextlib.nullcontext():
@@ -141,7 +143,7 @@ class Batcher:
 
     def _transformed(self, samples: list[Any], draws: Sequence[Draws]) -> list[Any]:
         if self._transform is None or acts_on_batches(self._transform):
-            return samples
+            return with_masks_marked(self._transform, samples)
         # Made for each batch, so that changes to a Compose between epochs take effect.
         pipeline, results = Pipeline([self._transform]), []
         for sample, scope.draws in zip(samples, draws, strict=True):
@@ -220,17 +222,28 @@ class Batcher:
         positions = places * self._world.size * info.num_workers + worker
         return Task(turn.seed, turn.epoch, positions, np.ones(len(samples), bool), samples=samples)
 
-    def start_worker(self, count: int, seed: int, user_setup: Any, number: int) -> None:
-        key = derive_key("worker", seed, self._world.rank, number)
-        # As in torch, workers share seed - id: streams shuffle by it before they split.
-        base = min(derive_key("worker", seed, self._world.rank, 0) >> 32, 2**32 - count)
-        become_worker(
-            WorkerInfo(number, count, base + number, self._source), self.runs_in == "process"
-        )
-        if self.runs_in == "process":
-            seed_globals(key)
-        if user_setup is not None:
-            user_setup(number)
+    def start_worker(self, count: int, user_setup: Any, number: int) -> None:
+        info = WorkerInfo(number, count, 0, self._source)
+        info._setup = user_setup
+        become_worker(info, self.runs_in == "process")
+
+    def _seed_worker(self, seed: int, epoch: int) -> None:
+        """A worker learns its epoch from its tasks, so the user's setup waits for the first."""
+        info: Any = get_worker_info()
+        rank, number = self._world.rank, info._number
+
+        def worker_seed(*epoch: int) -> int:
+            # As in torch, workers share seed - id: streams shuffle by it before they split.
+            shared = derive_key("worker", seed, rank, 0, *epoch) >> 32
+            return int(min(shared, 2**32 - info.num_workers) + number)
+
+        later = (epoch,) if epoch and not isinstance(epoch, OldEpoch) else ()
+        info._first_seed, info._seed = worker_seed(), worker_seed(*later)
+        setup, info._setup = info._setup, None
+        if setup is not None:
+            if self.runs_in == "process":
+                seed_globals(derive_key("worker", seed, rank, number, *later))
+            setup(number)
 
 
 def _name(task: Task, row: int) -> str:

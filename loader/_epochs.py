@@ -8,6 +8,13 @@ from typing import Any
 from loader._arguments import whole_number
 
 
+class OldEpoch(int):
+    """An epoch that release 0.1.0 began, and that therefore ends in that release's order.
+
+    The next one, being a sum, is a plain int.
+    """
+
+
 class EpochCounter:
     """Counts direct passes. A DataLoader keeps its own count, but follows `set_epoch`."""
 

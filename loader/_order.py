@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from loader._ranks import Share
 from recordio._cached import CachedShards
 from recordio._prefetch import Need, Prefetcher, worth_fetching
-from recordio._shuffle import Indices
+from recordio._shuffle import Indices, derive_key, permute
 
 Lookup = Callable[[Indices], Indices]  # From an epoch's positions to the dataset's indices.
 
@@ -41,6 +41,18 @@ class Cut(NamedTuple):
 
 def batch_count(samples: int, batch_size: int, drop_last: bool) -> int:
     return samples // batch_size if drop_last else -(-samples // batch_size)
+
+
+def permute_windows(positions: Indices, window: int, span: range, *key: object) -> Indices:
+    """A permutation of `span` that leaves each position within its window."""
+    numbers, permuted = positions // window, positions.copy()
+    for number in np.unique(numbers).tolist():
+        first, end = max(number * window, span.start), min((number + 1) * window, span.stop)
+        own = numbers == number
+        permuted[own] = first + permute(
+            positions[own] - first, end - first, derive_key(*key, number)
+        )
+    return permuted
 
 
 def cut_batches(

@@ -1,9 +1,11 @@
-"""Turns a batch's arrays into torch tensors."""
+"""Turns a batch's arrays into torch tensors, pinned or on a device where that is asked for."""
 
 from __future__ import annotations
 
+import contextlib
+import copy
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, MutableMapping
 from typing import Any
 
 import numpy as np
@@ -13,36 +15,94 @@ from recordio._extras import require
 
 
 class TorchOutput:
-    """Tensors share the arrays' memory, unless they are to be pinned."""
+    """Tensors share the arrays' memory, unless they are to be pinned or moved."""
 
-    def __init__(self, pin_memory: bool) -> None:
-        self._torch = require("torch", "torch")
-        self._device: int | None = None
-        if pin_memory and self._torch.cuda.is_available():
-            self._device = 0
-        elif pin_memory:
-            warnings.warn("pin_memory does nothing without a CUDA device", stacklevel=3)
+    def __init__(self, pin_memory: bool, device: Any) -> None:
+        self._torch = torch = require("torch", "torch")
+        self._device = None if device is None else torch.device(device)
+        kind = _accelerator(torch) if self._device is None else self._device.type
+        # Such as torch.cuda. Only a device with streams has pinned memory.
+        module = getattr(torch, kind, None)
+        has_streams = kind != "cpu" and hasattr(module, "Stream")
+        self._accelerator: Any = module if has_streams and (pin_memory or self._device) else None
+        self._stream: Any = None
+        if self._device is not None:
+            try:
+                torch.empty(0, device=self._device)
+            except (AssertionError, ImportError, RuntimeError) as error:
+                raise ValueError(f"cannot use device={device!r}: {error}") from None
+        elif pin_memory and self._accelerator is None:
+            warnings.warn("pin_memory does nothing without a CUDA or similar device", stacklevel=4)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TorchOutput, (self._accelerator is not None, self._device)
+
+    @property
+    def copies(self) -> bool:
+        return self._device is not None or self._accelerator is not None
 
     def follow_current_device(self) -> None:
-        """Pin for the caller's device. On device 0, each rank would open a context there."""
-        if self._device is not None:
-            self._device = self._torch.cuda.current_device()
+        """Work on the caller's device. On device 0, each rank would open a context there."""
+        if self._accelerator is not None:
+            self._stream = self._accelerator.Stream(self._device)
 
     def __call__(self, batch: Any) -> Any:
-        if self._device is None:
-            return self._converted(batch)
-        with self._torch.cuda.device(self._device):
-            return self._converted(batch)
+        """Blocks until the copies are made, on a stream of their own beside the model's."""
+        if self._stream is None:
+            return _mapped(batch, self._converted)
+        with self._accelerator.device(self._stream.device), self._accelerator.stream(self._stream):
+            batch = _mapped(batch, self._converted)
+        self._stream.synchronize()
+        return batch
+
+    def hand_over(self, batch: Any) -> None:
+        """Keep the batch's device memory from being reused while the caller's stream needs it."""
+        if self._stream is not None and self._device is not None:
+            stream = self._accelerator.current_stream(self._stream.device)
+            _mapped(batch, lambda value: _used_on(stream, value))
 
     def _converted(self, value: Any) -> Any:
         if isinstance(value, np.ndarray) and value.dtype.kind in "biufc":
             if not value.flags.writeable or min(value.strides, default=0) < 0:
                 value = value.copy()
             value = self._torch.from_numpy(value)
-        if hasattr(value, "pin_memory"):
-            return value if self._device is None else value.pin_memory()
-        if isinstance(value, Mapping):
-            return {key: self._converted(item) for key, item in value.items()}
-        if isinstance(value, tuple):
-            return rebuilt(value, map(self._converted, value))
-        return list(map(self._converted, value)) if isinstance(value, list) else value
+        if self._accelerator is not None and hasattr(value, "pin_memory"):
+            value = value.pin_memory()
+        if self._device is not None and hasattr(value, "to"):
+            value = value.to(self._device)
+        return value
+
+
+def _accelerator(torch: Any) -> str:
+    """The type of this machine's accelerator, or "cpu"."""
+    if not hasattr(torch, "accelerator"):  # New in torch 2.6.
+        return "cuda" if torch.cuda.is_available() else "cpu"
+    return (
+        torch.accelerator.current_accelerator().type if torch.accelerator.is_available() else "cpu"
+    )
+
+
+def _used_on(stream: Any, value: Any) -> Any:
+    if hasattr(value, "record_stream"):
+        value.record_stream(stream)
+    return value
+
+
+def _mapped(value: Any, change: Callable[[Any], Any]) -> Any:
+    """`value` with each leaf changed. Containers keep their types where they can."""
+    if hasattr(value, "pin_memory"):  # A tensor, or a batch that knows its own parts.
+        return change(value)
+    if isinstance(value, Mapping):
+        items = {key: _mapped(item, change) for key, item in value.items()}
+        with contextlib.suppress(TypeError):
+            if not isinstance(value, MutableMapping):
+                return type(value)(items)  # type: ignore[call-arg]
+            changed = copy.copy(value)
+            for key, item in items.items():
+                changed[key] = item
+            return changed
+        return items
+    if isinstance(value, tuple | list):
+        parts = [_mapped(item, change) for item in value]
+        return parts if isinstance(value, list) else rebuilt(value, parts)
+    return change(value)

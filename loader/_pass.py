@@ -3,28 +3,22 @@
 from __future__ import annotations
 
 import logging
+import os
 import weakref
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 from loader._batcher import STAGES, Made
+from loader._bookmark import Bookmark, Progress
 from loader._schedule import Cursor, Steps
 from loader._workers import Workers
 from recordio import RecordError
 from recordio._workers import Pool
 
 _log = logging.getLogger("loader")
-
-
-@dataclass
-class Progress:
-    """How far a loader has come. Only delivered batches count."""
-
-    cursor: Cursor = field(default_factory=Cursor)
-    at_end: bool = False  # The cursor is after its epoch's last batch.
-    is_claimed: bool = False  # A pass has started from here, so another starts a new epoch.
 
 
 @dataclass
@@ -36,36 +30,39 @@ class Stats:
     seconds: list[float] = field(default_factory=lambda: [0.0] * len(STAGES))
 
 
-@dataclass(frozen=True)
-class Rules:
-    timeout: float | None
-    max_skipped: int
-    validity_mask: bool
+class Start(NamedTuple):
+    steps: Steps
+    progress: Progress
 
 
 class Pass:
-    """Dropping it, as a `break` does, stops its workers."""
+    """It takes its epoch from `begin` at the first `next`, so an unused one costs none.
+
+    Dropping it, as a `break` does, stops its workers.
+    """
 
     def __init__(
         self,
-        steps: Steps,
+        begin: Callable[[], Start],
         workers: Workers,
-        seed: int,
-        progress: Progress,
+        bookmark: Bookmark,
         stats: Stats,
-        rules: Rules,
+        max_skipped: int,
     ) -> None:
-        self._steps: Steps | None = steps
+        self._begin: Callable[[], Start] | None = begin
+        self._steps: Steps | None = None
         self._workers = workers
-        self._progress = progress
+        self._bookmark = bookmark
         self._stats = stats
-        self._rules = rules
+        self._max_skipped = max_skipped
         self._pending: deque[Cursor] = deque()  # The point after each batch in the making.
         self._failure: Exception | None = None  # The schedule's, kept until its turn.
-        self._skipped = self._ended_streams = 0
+        self._skipped: set[str] = set()  # In this epoch. A sample that comes again counts once.
+        self._ended_streams = 0
         self._is_finished = False
-        self._pool = workers.borrow(seed)
-        self._stop = weakref.finalize(self, _stop, self._pool, steps, workers)
+        self._owner = os.getpid()
+        self._pool = workers.borrow()
+        self._stop: Any = weakref.finalize(self, workers.give_back, self._pool)
 
     def __iter__(self) -> Pass:
         return self
@@ -75,9 +72,19 @@ class Pass:
             raise StopIteration
         if not self._stop.alive:
             raise RuntimeError("this pass was closed or has failed; iterate the loader again")
+        if os.getpid() != self._owner:
+            raise RuntimeError(
+                "this pass began before a fork, and its workers stayed with the parent process; "
+                "iterate the loader again"
+            )
         start = perf_counter()
         try:
             made = self._next_batch()
+            if made is not None:
+                batch = self._workers.handed_over(made)
+                self._stats.batches += 1
+                self._stats.samples += len(made.valid)
+            self._stats.waited += perf_counter() - start
         except BaseException as error:
             self.close()
             if isinstance(error, StopIteration):  # It would pass for the end of the epoch.
@@ -85,26 +92,31 @@ class Pass:
                     "a dataset, transform or collator raised StopIteration"
                 ) from error
             raise
-        finally:
-            self._stats.waited += perf_counter() - start
         if made is None:
             self._finish()
             raise StopIteration
-        self._stats.batches += 1
-        self._stats.samples += len(made.valid)
-        if self._rules.validity_mask:
-            return made.batch, self._workers.converted(made.valid.copy())
-        return made.batch
+        # Python runs signal handlers only at calls and loops. With none from here on, Ctrl-C
+        # cannot come between counting the batch and returning it.
+        progress = self._bookmark.latest = self._progress
+        progress.before, progress.cursor = progress.cursor, self._reached
+        progress.at_end = not self._pending and self._failure is None
+        return batch
 
     def _next_batch(self) -> Made | None:
+        self._bookmark.catch_up()
+        if self._begin is not None:
+            (self._steps, self._progress), self._begin = self._begin(), None
+            self._reached = self._progress.cursor
+            self._stop.detach()
+            self._stop = weakref.finalize(self, _abandon, self._workers, self._pool, self._steps)
         self._submit()
         while self._pending:
-            made = self._workers.receive(self._pool, self._rules.timeout)
-            after = self._pending.popleft()
+            made: Made = self._pool.result(self._workers.timeout)
+            if self._pending[0].epoch != self._reached.epoch:
+                self._skipped.clear()
+            self._reached = self._pending.popleft()
             self._count(made)
             self._submit()
-            self._progress.cursor = after
-            self._progress.at_end = not self._pending and self._failure is None
             if len(made.valid):
                 return made
         if self._failure is not None:
@@ -130,10 +142,10 @@ class Pass:
         if made.stream_ended and self._ended_streams >= self._workers.count:
             self._steps = None
         for reason in made.skipped:
-            self._skipped += 1
-            if self._skipped > self._rules.max_skipped:
+            self._skipped.add(reason)
+            if len(self._skipped) > self._max_skipped:
                 raise RecordError(
-                    f"more than {self._rules.max_skipped} samples failed in this epoch, the last "
+                    f"more than {self._max_skipped} samples failed in this epoch, the last "
                     f"being {reason.rstrip('.')}. Mend the data, or raise max_skipped."
                 )
             self._stats.skipped += 1
@@ -141,22 +153,15 @@ class Pass:
 
     def _finish(self) -> None:
         self._is_finished = True
-        self._progress.cursor, self._progress.at_end = (
-            Cursor(self._progress.cursor.epoch + 1),
-            False,
-        )
-        self._progress.is_claimed = False
+        self._bookmark.finish(self._progress)
         self._stop.detach()
         self._workers.give_back(self._pool)
-
-    def holds(self, progress: Progress) -> bool:
-        return self._progress is progress
 
     def close(self) -> None:
         self._stop()
 
 
-def _stop(pool: Pool, steps: Steps, workers: Workers) -> None:
+def _abandon(workers: Workers, pool: Pool, steps: Steps) -> None:
     pool.close()
     steps.close()
     workers.close()

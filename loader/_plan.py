@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from loader._arguments import flag, is_ours, whole_number
+from loader._order import Order
 from loader._ranks import World, job_world
 from loader._schedule import (
     Batching,
@@ -18,6 +20,7 @@ from loader._schedule import (
     StreamSchedule,
 )
 from loader.dataset._base import is_stream
+from loader.dataset._mixed import MixedDataset
 from loader.dataset._record_stream import RecordStream
 from loader.sampler import (
     BatchSampler,
@@ -53,6 +56,10 @@ class Plan:
     follows_job: bool = False  # The loader splits the epoch, and no argument named the world.
     length: int | None = None  # The dataset's, where the order was made for that.
 
+    @property
+    def predates_job(self) -> bool:
+        return self.follows_job and self.schedule.world.size == 1 and job_world().size > 1
+
     def check_unchanged(self) -> None:
         """An order that no longer fits would leave samples out, or give them to every rank."""
         if self.length is not None and len(self.source) != self.length:
@@ -60,7 +67,7 @@ class Plan:
                 f"the dataset had {self.length} samples when the loader was made, and has "
                 f"{len(self.source)} now; make a new DataLoader"
             )
-        if self.follows_job and self.schedule.world.size == 1 and job_world().size > 1:
+        if self.predates_job:
             raise RuntimeError(
                 "this loader was made before the job's ranks were known, so each would take every "
                 "sample; make it after init_process_group, or pass world_size and rank"
@@ -133,7 +140,7 @@ def _indexed_plan(dataset: Any, how: Sampling) -> Plan:
     inner, batching = _unwrapped(sampler.sampler if endless else sampler)
     if batching is not None:
         world = _agreed_world(how.world, inner._given_world)
-        schedule = OrderSchedule(inner, world, inner._order(), batching, endless)
+        schedule = OrderSchedule(inner, world, _order_of(inner, dataset), batching, endless)
         follows_job = not how.world and (how.sampler is None or not inner._given_world)
         length = len(dataset) if inner.dataset is dataset else None
         return Plan(schedule, dataset, shown, batching.size, inner.seed, follows_job, length)
@@ -149,7 +156,27 @@ def _indexed_plan(dataset: Any, how: Sampling) -> Plan:
     world = how.world or getattr(innermost, "_given_world", None) or job_world()
     replayed = SamplerSchedule(sampler, type(innermost).__name__, world, splits, how.drop_last)
     size, seed = getattr(sampler, "batch_size", None), getattr(innermost, "seed", None)
-    return Plan(replayed, dataset, shown, size, seed if isinstance(seed, int) else None)
+    seed = seed if isinstance(seed, int) else None
+    # Such a sampler splits itself, by the world that it found when it was made.
+    is_unsplit = not how.world and all(_own_world(layer)[0] <= 1 for layer in _layers(sampler))
+    if is_unsplit and isinstance(innermost, MapSampler) and not innermost._given_world:
+        if world.size > 1:
+            raise RuntimeError(
+                f"this {type(innermost).__name__} was made before the job's ranks were known, so "
+                "each would take every sample; make it after init_process_group"
+            )
+        return Plan(replayed, dataset, shown, size, seed, follows_job=True)
+    return Plan(replayed, dataset, shown, size, seed)
+
+
+def _order_of(sampler: MapSampler, dataset: Any) -> Order:
+    order = sampler._order()
+    is_shuffle = (
+        type(sampler) is RandomSampler and sampler.indices is None and not sampler.replacement
+    )
+    if is_shuffle and isinstance(dataset, MixedDataset) and order.size == len(dataset):
+        return replace(order, lookup=partial(dataset._shuffled, order.lookup))
+    return order
 
 
 def _unwrapped(sampler: Any) -> tuple[Any, Batching | None]:

@@ -35,11 +35,18 @@ def given_world(world_size: int | None, rank: int | None) -> World | None:
     return World(size, own)
 
 
-def job_world() -> World:
-    """From torch.distributed, else from torchrun's variables, else a world of one."""
+def group_world() -> World | None:
+    """That of torch.distributed's default group, once there is one."""
     distributed = sys.modules.get("torch.distributed")
     if distributed and distributed.is_available() and distributed.is_initialized():
         return World(distributed.get_world_size(), distributed.get_rank())
+    return None
+
+
+def job_world() -> World:
+    """From torch.distributed, else from torchrun's variables, else a world of one."""
+    if world := group_world():
+        return world
     size, rank = os.environ.get("WORLD_SIZE"), os.environ.get("RANK")
     if not size or not rank:
         return World(1, 0)

@@ -24,6 +24,7 @@ from loader._stream_reader import StreamReader, copied
 from loader.sampler import BatchSampler
 from loader.sampler._base import as_batch
 from recordio._shuffle import Indices, derive_key
+from recordio._workers import ThreadPool
 
 _TRACED_SAMPLES = 16
 
@@ -59,6 +60,8 @@ Steps = Generator[tuple[Any, Cursor], None, None]  # Each task, and the point af
 
 
 class Schedule(ABC):
+    is_used_up_by_a_pass = False
+
     def __init__(self, source: Any, world: World) -> None:
         self.world = world
         self.watch = EpochWatch(source)
@@ -73,6 +76,10 @@ class Schedule(ABC):
     @abstractmethod
     def describe(self) -> str:
         """Differs between schedules whose cursors mean different things."""
+
+    def after(self, epoch: int, steps: int) -> Cursor | None:
+        """The point after an epoch's first steps, if it is known without taking them."""
+        return None
 
 
 @dataclass(frozen=True)
@@ -103,6 +110,12 @@ class OrderSchedule(Schedule):
 
     def describe(self) -> str:
         return self._order.describe()
+
+    def after(self, epoch: int, steps: int) -> Cursor:
+        length = self._share(()).length
+        if self._endless and (count := self._batching.count(length)):
+            epoch, steps = epoch + steps // count, steps % count
+        return Cursor(epoch, ((self.world.size, min(steps * self._batching.size, length)),))
 
     def steps(self, cursor: Cursor, seed: int, order_seed: int) -> Steps:
         yield from self._epoch(cursor, seed, order_seed)
@@ -137,6 +150,8 @@ class _IteratedSchedule(Schedule):
         self._sharers = world.size if splits else 1
         self._view = 0 if splits else world.rank  # Ranks with the same view see the same items.
         self._was_started = False
+        inner = source.sampler if type(source) is BatchSampler else source
+        self.is_used_up_by_a_pass = isinstance(inner, Iterator)
 
     def describe(self) -> str:
         if self._sharers == self.world.size:
@@ -168,8 +183,7 @@ class _IteratedSchedule(Schedule):
             )
 
     def _start(self, has_items: bool) -> None:
-        source = self._source.sampler if type(self._source) is BatchSampler else self._source
-        if self._was_started and not has_items and isinstance(source, Iterator):
+        if self._was_started and not has_items and self.is_used_up_by_a_pass:
             raise ValueError(
                 f"this {self._name} was used up by an earlier pass. For several epochs, give the "
                 "loader an object whose __iter__ starts again."
@@ -281,6 +295,15 @@ class StreamSchedule(_IteratedSchedule):
                 "Draw from loader.rng(), and pass set_epoch on to any stream that it wraps.",
                 stacklevel=2,
             )
+
+
+def within_timeout(steps: Steps, timeout: float) -> Steps:
+    """Takes each step on a thread, since a stalled read can be left behind but not stopped."""
+    with contextlib.closing(ThreadPool(lambda _: next(steps, None), 1)) as reader:
+        reader.submit(None)
+        while step := reader.result(timeout):
+            yield step
+            reader.submit(None)
 
 
 class WorkerTurn(NamedTuple):

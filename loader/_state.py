@@ -6,9 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from loader._epochs import OldEpoch
 from loader._schedule import Cursor
 
 _VERSION = 1
+_ORDERS = 2  # A state without this key was saved by 0.1.0, whose mixes had another order.
 _LARGEST = 2**62
 _MOST_RANKS = 1 << 20
 
@@ -29,10 +31,11 @@ class State:
             "order": self.order,
             "seed": self.seed,
             "order_seed": self.order_seed,
-            "epoch": self.cursor.epoch,
+            "epoch": int(self.cursor.epoch),
             "taken": [list(pair) for pair in self.cursor.taken],
             "trace": self.cursor.trace and list(self.cursor.trace),
             "at_end": self.at_end,
+            **({} if isinstance(self.cursor.epoch, OldEpoch) else {"orders": _ORDERS}),
         }
 
 
@@ -51,7 +54,10 @@ def parse_state(saved: Any) -> State:
         for name, kind in types.items():
             if type(saved[name]) is not kind:
                 raise TypeError(f"its {name} is not a {kind.__name__}")
-        cursor = Cursor(_count(saved["epoch"], 0, 2**40), taken, trace)
+        if _count(saved.get("orders", 1), 1) > _ORDERS:
+            raise ValueError("a later release saved it, so upgrade recordio-loader")
+        epoch = _count(saved["epoch"], 0, 2**40)
+        cursor = Cursor(OldEpoch(epoch) if taken and "orders" not in saved else epoch, taken, trace)
         return State(cursor=cursor, **{name: saved[name] for name in types})
     except (KeyError, TypeError, ValueError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 import threading
+from collections.abc import Callable
 from typing import Any
 
 
@@ -13,6 +14,8 @@ class WorkerInfo:
     def __init__(self, number: int, count: int, seed: int, dataset: Any) -> None:
         self._number, self._count, self._seed, self._dataset = number, count, seed, dataset
         self._was_asked = False  # Whether a stream can have split itself by worker.
+        self._first_seed: int | None = None  # For our workers: the seed that they have in epoch 0.
+        self._setup: Callable[[int], None] | None = None  # The user's, until it has run.
 
     @property
     def id(self) -> int:

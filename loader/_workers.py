@@ -3,16 +3,41 @@
 from __future__ import annotations
 
 import functools
+import os
 import weakref
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
+from loader._arguments import one_of
 from loader._batcher import Batcher, Made
 from loader._output import TorchOutput
 from recordio._workers import BlockCache, InlinePool, Pool, ProcessPool, ThreadPool
 
 _BATCHES_HELD = 3  # By a caller, typically: one in use, one being dropped, one on its way to a GPU.
 _ARRAYS_A_BATCH = 2
+
+
+@dataclass(frozen=True)
+class Staffing:
+    """The DataLoader's arguments that bear on its workers."""
+
+    count: int
+    worker_type: str
+    prefetch: int
+    timeout: float | None
+    context: Any
+    user_setup: Callable[[int], None] | None
+    persistent: bool
+
+    def worker_type_for(self, batcher: Batcher, is_parallel_stream: bool) -> str:
+        if is_parallel_stream:
+            one_of("with parallel_stream, worker_type", self.worker_type, "auto", "process")
+            return "process"
+        if self.worker_type != "auto":
+            return self.worker_type
+        is_for_processes = self.context or self.user_setup
+        return "thread" if batcher.is_all_ours and not is_for_processes else "process"
 
 
 def _make_here(
@@ -22,64 +47,82 @@ def _make_here(
         return finish(batcher(task))
 
 
-def _finished(output: TorchOutput | None, made: Made) -> Made:
-    return made if output is None else made._replace(batch=output(made.batch))
+def _finished(output: TorchOutput | None, validity_mask: bool, made: Made) -> Made:
+    batch = (made.batch, made.valid.copy()) if validity_mask else made.batch
+    if output is not None:
+        batch = output(batch)
+    return made if batch is made.batch else made._replace(batch=batch)
 
 
-def _close_all(pools: list[Pool]) -> None:
+class _FinishedHere(Pool):
+    """Finishes the batches of processes in this one: on a thread, where that means a copy."""
+
+    def __init__(
+        self, processes: Pool, finish: Callable[[Made], Made], timeout: float | None, ahead: bool
+    ) -> None:
+        def receive(_: None) -> Made:
+            return finish(processes.result(timeout))
+
+        self._processes = processes
+        self._receiver = ThreadPool(receive, 1) if ahead else InlinePool(receive)
+
+    def submit(self, task: Any) -> None:
+        self._processes.submit(task)
+        self._receiver.submit(None)
+
+    def result(self, timeout: float | None = None) -> Any:
+        return self._receiver.result(timeout)
+
+    def close(self) -> None:
+        self._receiver.close()
+        self._processes.close()
+
+
+def _close_all(pools: dict[int, Pool]) -> None:
     while pools:
-        pools.pop().close()
+        pools.popitem()[1].close()
 
 
 class Workers:
     """Lends a pool to each pass. Processes are kept between epochs; threads are cheap to start."""
 
     def __init__(
-        self,
-        batcher: Batcher,
-        count: int,
-        prefetch: int,
-        output: TorchOutput | None,
-        *,
-        context: Any,
-        user_setup: Any,
-        persistent: bool,
+        self, batcher: Batcher, staffing: Staffing, output: TorchOutput | None, validity_mask: bool
     ) -> None:
-        self.count = count
-        self.depth = max(count * prefetch, 1)  # How many batches may be in the making.
+        self.count = staffing.count
+        self.timeout = staffing.timeout
+        self.depth = max(self.count * staffing.prefetch, 1)  # Batches that may be in the making.
         self._batcher = batcher
+        self._staffing = staffing
         self._output = output
-        self._context = context
-        self._user_setup = user_setup
-        self._keeps = persistent and batcher.runs_in == "process"
+        self._finish = functools.partial(_finished, output, validity_mask)
+        self._keeps = staffing.persistent and batcher.runs_in == "process"
         self._cache = BlockCache(_ARRAYS_A_BATCH * (self.depth + _BATCHES_HELD))
-        self._idle: list[Pool] = []
+        self._idle: dict[int, Pool] = {}  # By process id: a forked child cannot use its parent's.
         weakref.finalize(self, _close_all, self._idle)
 
-    def borrow(self, seed: int) -> Pool:
+    def borrow(self) -> Pool:
         if self._output is not None:
             self._output.follow_current_device()
-        if self._idle:
-            return self._idle.pop()
-        setup = functools.partial(self._batcher.start_worker, self.count, seed, self._user_setup)
+        if os.getpid() in self._idle:
+            return self._idle.pop(os.getpid())
+        setup = functools.partial(self._batcher.start_worker, self.count, self._staffing.user_setup)
         if self._batcher.runs_in == "process":
-            return ProcessPool(self._batcher, self.count, setup, self._context)
-        finish = functools.partial(_finished, self._output)
-        work = functools.partial(_make_here, self._batcher, self._cache, finish)
+            processes = ProcessPool(self._batcher, self.count, setup, self._staffing.context)
+            ahead = self._output is not None and self._output.copies
+            # A thread waits from when a task is given, so only the caller's own wait is timed.
+            return _FinishedHere(processes, self._finish, None if ahead else self.timeout, ahead)
+        work = functools.partial(_make_here, self._batcher, self._cache, self._finish)
         return ThreadPool(work, self.count, setup) if self.count else InlinePool(work)
 
-    def receive(self, pool: Pool, timeout: float | None) -> Made:
-        made: Made = pool.result(timeout)
-        return _finished(self._output, made) if isinstance(pool, ProcessPool) else made
-
-    def converted(self, value: Any) -> Any:
-        return value if self._output is None else self._output(value)
+    def handed_over(self, made: Made) -> Any:
+        if self._output is not None:
+            self._output.hand_over(made.batch)
+        return made.batch
 
     def give_back(self, pool: Pool) -> None:
         """Take back a pool that has no task in hand."""
-        if self._keeps and not self._idle:
-            self._idle.append(pool)
-        else:
+        if not self._keeps or self._idle.setdefault(os.getpid(), pool) is not pool:
             pool.close()
 
     def close(self) -> None:

@@ -2,24 +2,41 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import inspect
+import itertools
 import numbers
+import warnings
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from loader._arguments import flag, one_of, optional_seed, whole_number
 from loader._batcher import STAGES, Batcher
+from loader._bookmark import Bookmark
 from loader._fingerprint import fingerprint_of
 from loader._output import TorchOutput
-from loader._pass import Pass, Progress, Rules, Stats
+from loader._pass import Pass, Start, Stats
 from loader._plan import Sampling, make_plan
-from loader._ranks import given_world
-from loader._schedule import Cursor, ParallelStreamSchedule, StreamSchedule
+from loader._random import globals_restored
+from loader._ranks import given_world, group_world
+from loader._schedule import (
+    Cursor,
+    OrderSchedule,
+    ParallelStreamSchedule,
+    SamplerSchedule,
+    Steps,
+    StreamSchedule,
+    within_timeout,
+)
 from loader._state import State, parse_state
+from loader._trainers import callers
+from loader._trainers.views import SKIPPERS_NAMES, BatchSamplerView, as_skip_first_batches_sees
 from loader._worker_info import get_worker_info
-from loader._workers import Workers
+from loader._workers import Staffing, Workers
 from loader.collator import Collator
+from loader.sampler._base import as_batch
 from loader.transform._base import as_callable
 
 if TYPE_CHECKING:
@@ -30,7 +47,7 @@ __all__ = ["DataLoader", "get_worker_info"]
 # Built into the schedule and the workers, which would not see a new value.
 _SETTINGS = frozenset({
     "dataset", "sampler", "batch_sampler", "transform", "collator", "collate_fn", "batch_size",
-    "shuffle", "drop_last", "num_workers", "worker_type", "world_size", "rank",
+    "shuffle", "drop_last", "num_workers", "worker_type", "world_size", "rank", "device",
 })  # fmt: skip
 
 
@@ -59,7 +76,8 @@ class DataLoader:
     false for such a repeat.
 
     `on_error="skip"` drops samples that fail, up to `max_skipped` an epoch, and logs each.
-    `output="torch"` gives tensors without a copy; `pin_memory` implies it.
+    `output="torch"` gives tensors without a copy; `pin_memory` implies it, and so does `device`,
+    to which the workers copy each batch ahead of the training step.
 
     PyTorch's `generator`, `worker_init_fn`, `multiprocessing_context`, `persistent_workers` and
     `prefetch_factor`, and MegEngine's `parallel_stream` and `preload`, are accepted too.
@@ -89,6 +107,7 @@ class DataLoader:
         validity_mask: bool = False,
         output: str = "numpy",
         pin_memory: bool = False,
+        device: Any = None,
         **others: Unpack[_OtherLoadersKeywords],
     ) -> None:
         for name in others.keys() - _OtherLoadersKeywords.__optional_keys__:
@@ -98,6 +117,8 @@ class DataLoader:
             batch_size, sampler = int(sampler), None
             if isinstance(transform, bool):
                 shuffle, transform = transform, None
+        if batch_sampler is not None and batch_size == 1:
+            batch_size = None  # PyTorch's default, which callers pass along.
         if batch_sampler is not None and (sampler is not None or batch_size or drop_last):
             raise ValueError("batch_sampler goes without sampler, batch_size and drop_last")
         if collator is not None and collate_fn is not None:
@@ -108,10 +129,13 @@ class DataLoader:
             as_callable(transform)
         self.dataset = dataset
         self.transform = transform
-        self.collator = collator or collate_fn or Collator()
+        self.collator = self.collate_fn = collator or collate_fn or Collator()
         self.num_workers = whole_number("num_workers", num_workers)
-
-        sampling = Sampling(
+        self.drop_last = drop_last or any(
+            getattr(chooser, "drop_last", False) for chooser in (sampler, batch_sampler)
+        )
+        seed = optional_seed(seed, others.get("generator"))
+        self._sampling = Sampling(
             sampler if batch_sampler is None else batch_sampler,
             batch_size,
             shuffle,
@@ -121,98 +145,192 @@ class DataLoader:
             seed is not None,
             flag("validity_mask", validity_mask),
         )
-        self._plan = plan = make_plan(dataset, sampling)
-        self.sampler, self.batch_size, self._schedule = plan.sampler, plan.batch_size, plan.schedule
-        self.world_size, self.rank = plan.schedule.world
-        seed = optional_seed(seed, others.get("generator"))
-        self._seed = (plan.seed or 0) if seed is None else seed
-        self._order_seed = self._seed if plan.seed is None else plan.seed
-
-        skips = one_of("on_error", on_error, "raise", "skip") == "skip"
-        reads_source = not isinstance(plan.schedule, StreamSchedule)
-        batcher = Batcher(
-            plan.source, transform, self.collator, plan.schedule.world, skips, reads_source
-        )
-        self.worker_type = self._choose_worker_type(worker_type, batcher, others)
-        batcher.runs_in = self.worker_type if self.num_workers else "caller"
-        gives_tensors = one_of("output", output, "numpy", "torch") == "torch" or pin_memory
-        self._workers = Workers(
-            batcher,
+        user_setup = others.get("worker_init_fn")
+        self._staffing = Staffing(
             self.num_workers,
+            one_of("worker_type", worker_type, "auto", "thread", "process"),
             whole_number("prefetch", others.get("prefetch_factor") or prefetch, 1),
-            TorchOutput(pin_memory) if gives_tensors else None,
-            context=others.get("multiprocessing_context"),
-            user_setup=others.get("worker_init_fn"),
-            persistent=others.get("persistent_workers", True),
+            timeout or None,
+            others.get("multiprocessing_context"),
+            user_setup,
+            # A setup is written to run on a fresh copy of the dataset, each epoch.
+            others.get("persistent_workers", user_setup is None),
         )
-        cap = whole_number("max_skipped", max_skipped)
-        self._rules = Rules(timeout or None, cap, validity_mask)
-        self._progress = Progress()
+        self._skips = one_of("on_error", on_error, "raise", "skip") == "skip"
+        self._max_skipped = whole_number("max_skipped", max_skipped)
+        is_torch = one_of("output", output, "numpy", "torch") == "torch"
+        is_torch = is_torch or pin_memory or device is not None
+        self._output = TorchOutput(pin_memory, device) if is_torch else None
+        self._bookmark = Bookmark()
         self._stats = Stats()
+        self._assemble()
+        self._seed = (self._plan.seed or 0) if seed is None else seed
+        self._order_seed = self._seed if self._plan.seed is None else self._plan.seed
+
+    def _assemble(self) -> None:
+        """Make the parts that belong to one process and one world."""
+        plan = make_plan(self.dataset, self._sampling)
+        world, reads_source = plan.schedule.world, not isinstance(plan.schedule, StreamSchedule)
+        batcher = Batcher(
+            plan.source, self.transform, self.collator, world, self._skips, reads_source
+        )
+        worker_type = self._staffing.worker_type_for(
+            batcher, isinstance(plan.schedule, ParallelStreamSchedule)
+        )
+        batcher.runs_in = worker_type if self.num_workers else "caller"
+        self._workers = Workers(batcher, self._staffing, self._output, self._sampling.marks_padding)
         self._passes: weakref.WeakSet[Pass] = weakref.WeakSet()
-        self._loaded: Cursor | None = None
+        self._plan, self._bookmark.watch = plan, plan.schedule.watch
+        self.sampler: Any
+        self.batch_size: int | None
+        self.world_size: int
+        self.rank: int
+        self.worker_type: str
+        vars(self).update(
+            sampler=plan.sampler,
+            batch_size=plan.batch_size,
+            worker_type=worker_type,
+            world_size=world.size,
+            rank=world.rank,
+        )
+
+    def _catch_up(self) -> None:
+        """Follow a `set_epoch` on the sampler, and a process group that began since."""
+        self._bookmark.catch_up()
+        if self._plan.predates_job and group_world():
+            self._assemble()
+            self._bookmark.watch.requested()
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._catch_up()
+        return {k: v for k, v in vars(self).items() if k not in ("_plan", "_workers", "_passes")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._assemble()
+        self._bookmark.watch.requested()
 
     def __setattr__(self, name: str, value: Any) -> None:
-        is_fixed = name in _SETTINGS and "_loaded" in vars(self)
+        is_fixed = name in _SETTINGS and "_plan" in vars(self)
         # A subclass may keep settings of its own under these names.
         if is_fixed and type(self) is DataLoader:
             raise AttributeError(f"{name} cannot be changed; make a new DataLoader")
         super().__setattr__(name, value)
 
-    def _choose_worker_type(self, wanted: str, batcher: Batcher, others: Mapping[str, Any]) -> str:
-        one_of("worker_type", wanted, "auto", "thread", "process")
-        if isinstance(self._schedule, ParallelStreamSchedule):
-            one_of("with parallel_stream, worker_type", wanted, "auto", "process")
-            return "process"
-        if wanted != "auto":
-            return wanted
-        is_for_processes = others.get("multiprocessing_context") or others.get("worker_init_fn")
-        return "thread" if batcher.is_all_ours and not is_for_processes else "process"
+    if not TYPE_CHECKING:  # A type checker would take any attribute for valid.
+
+        def __getattribute__(self, name: str) -> Any:
+            if name in SKIPPERS_NAMES and callers.is_skip_first_batches(
+                inspect.currentframe().f_back
+            ):
+                return as_skip_first_batches_sees(self, name)
+            return super().__getattribute__(name)
+
+        def __getattr__(self, name: str) -> Any:
+            if name == "batch_sampler":  # No property, since a subclass may set its own.
+                return BatchSamplerView(self)
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     def __len__(self) -> int:
         """The batches that this rank takes in a whole epoch."""
-        return self._schedule.length()
+        self._catch_up()
+        return self._plan.schedule.length()
 
     def __bool__(self) -> bool:
         return True
 
     def __iter__(self) -> Iterator[Any]:
-        """Continue from a loaded state; otherwise start an epoch, after any that was left early."""
-        self._follow_set_epoch()
+        """Continue from a loaded state; otherwise start an epoch, after any that was left early.
+
+        The epoch is chosen at the first `next`, so an iterator that is never used takes none.
+        """
+        return self._new_pass(self._begin, self._bookmark, self._stats)
+
+    def _new_pass(self, begin: Callable[[], Start], bookmark: Bookmark, stats: Stats) -> Pass:
+        self._catch_up()
         self._plan.check_unchanged()
-        vars(self).pop("_fingerprint", None)  # A dataset may change between epochs.
-        cursor = self._progress.cursor
-        if cursor is self._loaded and cursor.taken and not self._progress.at_end:
-            # No batch has come since the state was loaded, so this pass takes over from any other.
+        if bookmark.is_resuming:  # Only one pass can go on from there.
             for other in list(self._passes):
-                if other.holds(self._progress):
-                    other.close()
-        elif self._progress.is_claimed or self._progress.at_end:
-            cursor = Cursor(cursor.epoch + 1)
-        progress = Progress(cursor, is_claimed=True)
-        steps = self._schedule.steps(cursor, self._seed, self._order_seed)
-        new_pass = Pass(steps, self._workers, self._seed, progress, self._stats, self._rules)
-        self._progress = progress
+                other.close()
+        new_pass = Pass(begin, self._workers, bookmark, stats, self._max_skipped)
         self._passes.add(new_pass)
         return new_pass
+
+    def _begin(self, cursor: Cursor | None = None) -> Start:
+        self._catch_up()
+        is_read_ahead = callers.lightning_reads_ahead()
+        if is_read_ahead and (epoch := callers.lightning_epoch()) is not None:
+            self._follow_trainer(epoch)  # It would tell us a batch too late.
+        vars(self).pop("_fingerprint", None)  # A dataset may change between epochs.
+        if self._bookmark.was_left_early and self.world_size > 1:
+            warnings.warn(
+                "the last pass was left early, so this one is the next epoch. Unless every rank "
+                "did the same, they now lose and repeat samples. To look at a batch, call "
+                "loader.peek(); to choose the epoch, call loader.set_epoch() before each pass.",
+                stacklevel=4,
+            )
+        cursor = cursor or self._bookmark.start()
+        return Start(self._steps(cursor), self._bookmark.claim(cursor, is_read_ahead))
+
+    def _steps(self, cursor: Cursor) -> Steps:
+        schedule, timeout = self._plan.schedule, self._staffing.timeout
+        steps = schedule.steps(cursor, self._seed, self._order_seed)
+        may_stall = isinstance(schedule, StreamSchedule) and self.num_workers
+        return within_timeout(steps, timeout) if timeout and may_stall else steps
+
+    def peek(self) -> Any:
+        """The batch that a new pass would give first. The loader stays where it is."""
+        if self._plan.schedule.is_used_up_by_a_pass:
+            raise TypeError(
+                "an iterator cannot be read twice; give an object whose __iter__ starts again"
+            )
+        self._catch_up()
+        scratch, cursor = Bookmark(), self._bookmark.start()
+        batches = self._new_pass(
+            lambda: Start(self._steps(cursor), scratch.claim(cursor)), scratch, Stats()
+        )
+        with globals_restored(), contextlib.closing(batches):
+            for batch in batches:
+                return batch
+        raise ValueError("the loader has no batch to give")
+
+    def _coming_indices(self) -> Iterator[list[Any]]:
+        self._catch_up()
+        if not isinstance(self._plan.schedule, OrderSchedule | SamplerSchedule):
+            raise TypeError("a stream of your own has no indices")
+        return (as_batch(task.indices) for task, _ in self._steps(self._bookmark.start()))
+
+    def _pass_without_first(self, count: int) -> Iterator[Any]:
+        """The coming epoch from its batch `count` on, whatever state was loaded."""
+        self._catch_up()
+        epoch = self._bookmark.start().epoch
+        # A step whose samples were all skipped gave no batch, so such steps must be taken again.
+        cursor = None if self._skips else self._plan.schedule.after(epoch, count)
+        begin = functools.partial(self._begin, cursor or Cursor(epoch))
+        batches = self._new_pass(begin, self._bookmark, self._stats)
+        return batches if cursor else itertools.islice(batches, count, None)
 
     @property
     def epoch(self) -> int:
         """The epoch in progress, or the next one once an epoch's last batch is delivered."""
-        self._follow_set_epoch()
-        return self._progress.cursor.epoch + self._progress.at_end
+        self._catch_up()
+        progress = self._bookmark.upcoming
+        return int(progress.cursor.epoch + progress.at_end)
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass that epoch. A state just loaded in that epoch keeps its place."""
-        self._schedule.watch.requested()  # This call outdates any made on the sampler.
-        cursor = self._progress.cursor
-        is_unused = cursor is self._loaded or not self._progress.is_claimed
-        keeps_place = cursor.epoch == whole_number("epoch", epoch) and is_unused
-        self._progress = Progress(cursor if keeps_place else Cursor(int(epoch)))
+        self._bookmark.set_epoch(whole_number("epoch", epoch))
 
-    def _follow_set_epoch(self) -> None:
-        if (epoch := self._schedule.watch.requested()) is not None:
-            self.set_epoch(epoch)
+    def _follow_trainer(self, epoch: int) -> None:
+        if not self._bookmark.keeps_count and callers.lightning_drops_an_epochs_rest():
+            warnings.warn(
+                "this checkpoint seems to have been saved within an epoch that Lightning counts "
+                "as done, so the rest of that epoch is left out. Give the Trainer max_steps, or "
+                "resume from a checkpoint of ModelCheckpoint(every_n_train_steps=...).",
+                stacklevel=2,
+            )
+        callers.mark_lightnings_epoch_begun()
+        self._bookmark.follow_trainer(whole_number("epoch", epoch))
 
     @functools.cached_property
     def _fingerprint(self) -> str:
@@ -225,31 +343,29 @@ class DataLoader:
         With built-in samplers and streams it is the same on every rank, and loads at once at any
         worker count, batch size and world size. A user's own are replayed up to that point.
         """
-        self._follow_set_epoch()
-        names = self._fingerprint, self._schedule.describe()
-        place = self._progress.cursor, self._progress.at_end
-        return State(*names, self._seed, self._order_seed, *place).to_dict()
+        self._catch_up()
+        names = self._fingerprint, self._plan.schedule.describe()
+        return State(*names, self._seed, self._order_seed, *self._bookmark.place()).to_dict()
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Make the next pass go on from a saved point, with the saved seed."""
-        state = parse_state(state_dict)
+        self._catch_up()
+        state, order = parse_state(state_dict), self._plan.schedule.describe()
         vars(self).pop("_fingerprint", None)
         if state.dataset != self._fingerprint:
             raise ValueError(
                 "this state was saved from another dataset, or the dataset has changed since. "
                 "Open the same data, or start afresh, with set_epoch to keep the epoch."
             )
-        if state.order != self._schedule.describe():
+        if state.order != order:
             raise ValueError(
-                f"this state was saved with {state.order}, but the loader has "
-                f"{self._schedule.describe()}. Sample in the same way, or start afresh."
+                f"this state was saved with {state.order}, but the loader has {order}. "
+                "Sample in the same way, or start afresh."
             )
-        self._schedule.watch.requested()
         if state.seed != self._seed:
-            self._workers.close()  # Kept processes were told the old one.
+            self._workers.close()  # Kept processes were set up with the old one.
         self._seed, self._order_seed = state.seed, state.order_seed
-        self._progress = Progress(state.cursor, state.at_end)
-        self._loaded = state.cursor
+        self._bookmark.load(state.cursor, state.at_end, callers.lightning_takes_whole_epochs())
 
     def stats(self) -> dict[str, Any]:
         """Totals since the loader was made, to show what is slow.

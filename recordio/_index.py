@@ -24,6 +24,7 @@ _MAX_INDEX_BYTES = 256 << 20
 # Parts lie in the work folder for a moment while one dataset replaces another.
 _SAFE_NAME = re.compile(rf"({re.escape(WORK_FOLDER)}/)?[^/\\:\x00-\x1f.][^/\\:\x00-\x1f]*")
 _DIGEST = re.compile(r"[0-9a-f]{64}")
+_LEAST_WINDOW, _MOST_WINDOW, _WINDOW_BYTES = 256, 1 << 18, 512 << 20
 
 
 class DamagedIndexError(RecordError):
@@ -70,6 +71,13 @@ class Index:
     @property
     def bytes(self) -> int:
         return sum(shard.bytes for shard in self.shards)
+
+    @property
+    def window(self) -> int:
+        """How many records a shuffled stream mixes by default: about two shards' worth."""
+        two_shards = 2 * self.records // max(len(self.shards), 1)
+        in_budget = _WINDOW_BYTES * self.records // max(self.bytes, 1)
+        return max(min(two_shards, in_budget, _MOST_WINDOW), _LEAST_WINDOW)
 
     @functools.cached_property
     def fingerprint(self) -> str:

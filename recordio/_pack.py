@@ -15,6 +15,7 @@ from recordio._packing.cutting import DEFAULT_SHARD_SIZE, Cutter, parse_size
 from recordio._packing.output import Output
 from recordio._packing.ray_driver import RayDriver
 from recordio._packing.source import Source, failure, length_of
+from recordio._packing.wrappers import classes_of
 from recordio._records import Encoder
 from recordio._storage import Location, Options, open_folder
 
@@ -137,7 +138,7 @@ def _cutter(shard_size: int | str | None, shards: int | None, length: int | None
 
 def _classes_of(dataset: Any) -> list[str]:
     try:
-        return checked_classes(getattr(dataset, "classes", None))
+        return checked_classes(classes_of(dataset))
     except TypeError:  # Someone else's attribute, with another meaning.
         return []
 

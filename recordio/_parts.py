@@ -100,6 +100,7 @@ class FieldSurvey:
                 if len(_values.stored_values(feature)) != 1:
                     self._multiple.add(name)
         except _records.MALFORMED as error:
+            _records.refuse_later_release(message, f"the record at offset {offset} of {location}")
             raise CorruptRecordError(location, record, offset, str(error)) from None
 
     @property
@@ -155,12 +156,14 @@ def survey_part(
 ) -> tuple[Shard, bytes, list[str] | None]:
     """Read a whole part, for its index entry, its .idx file and any class names it carries."""
     offsets, checksums = array("Q"), array("I")
-    digest = hashlib.sha256()
+    digest, location = hashlib.sha256(), folder.locate(name)
     for record, (offset, message) in enumerate(read_part(folder, name, first_record), first_record):
         if not offset:
             checksummed = is_checksummed(message)
+        if checksummed:
+            _records.refuse_later_release(message, f"the record at offset {offset} of {location}")
         if not offset or not checksummed:
-            survey.add(message, folder.locate(name), record, offset)
+            survey.add(message, location, record, offset)
         if not offset:
             classes = _records.classes_in(message)
         offsets.append(offset)

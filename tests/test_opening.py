@@ -12,6 +12,7 @@ from shard_files import (
     message,
     numbered,
     read_all,
+    remove_sidecars,
     sealed,
     write,
     write_by_hand,
@@ -61,9 +62,17 @@ def test_verify_and_repair_advise_an_upgrade(tmp_path, is_also_damaged):
     folder = from_later_release(tmp_path / "d")
     if is_also_damaged:
         flip(folder / "part-00000", 12)
-    for output in (fail("verify", "--decode", folder), fail("repair", folder, tmp_path / "out")):
+    for output in (fail("verify", folder), fail("repair", folder, tmp_path / "out")):
         assert "Upgrade" in output and "recordio repair" not in output
     assert not (tmp_path / "out/index.json").exists()
+
+
+@pytest.mark.parametrize("form", LATER)
+def test_parts_without_an_index_get_the_same_advice(tmp_path, form):
+    folder = from_later_release(tmp_path / "d", form, at=0)
+    remove_sidecars(folder)
+    for command in ("index", "verify", "info", "show"):
+        assert "Upgrade" in fail(command, folder)
 
 
 def test_a_kind_that_damage_made_is_damage(tmp_path):

@@ -21,6 +21,7 @@ def packed(tmp_path_factory):
     "wrap",
     [
         lambda d: data.Subset(d, [3, -1]),
+        lambda d: loader.Subset(data.Subset(d, [3, 1]), [1]),
         lambda d: data.random_split(d, [3, 2])[0],
         lambda d: data.ConcatDataset([d, data.Subset(d, []), d]),
         lambda d: data.Subset(data.Subset(d, np.array([4, 2])) + loader.Subset(d, [1, 0]), [-1, 1]),
@@ -30,6 +31,7 @@ def test_the_original_bytes_are_packed(packed, tmp_path, wrap):
     dataset, originals = wrap(loader.RecordDataset(packed, IMAGE_FIELDS)), read_all(packed)
     recordio.pack(dataset, tmp_path / "out")
     assert read_all(tmp_path / "out") == [originals[dataset[n][1]] for n in range(len(dataset))]
+    assert recordio.Reader(tmp_path / "out").classes == CLASSES
 
 
 def test_samples_that_are_not_all_records_are_packed_as_they_come(packed, tmp_path):

@@ -54,6 +54,11 @@ def assert_flipped(fields, sample):
         np.testing.assert_array_equal(value, FLIPPED[name], err_msg=name)
 
 
+class OwnStream(RecordStream):
+    def __iter__(self):
+        yield from super().__iter__()
+
+
 def torch_wrapped(dataset):
     data = pytest.importorskip("torch.utils.data")
     return data.Subset(data.ConcatDataset([Subset(dataset, [0])]), [0])
@@ -68,6 +73,7 @@ def torch_wrapped(dataset):
     [
         RecordDataset,
         RecordStream,
+        OwnStream,
         lambda *a, **k: Subset(RecordDataset(*a, **k), [0]),
         lambda *a, **k: ConcatDataset([[], Subset(RecordDataset(*a, **k), [0])]),
         lambda *a, **k: MixedDataset([RecordDataset(*a, **k)], [1]),
@@ -126,6 +132,13 @@ def test_any_field_with_the_role_of_a_mask_gives_class_numbers(packed, before, c
             np.testing.assert_array_equal(sample[place], FLIPPED["mask"])
         chosen = RecordDataset(packed, fields, color={"seg.png": "RGB"})
         assert first(chosen, transform)[place].shape == (4, 6, 3)
+
+
+def test_a_mask_gives_class_numbers_to_a_transform_of_batches(packed):
+    transform = T.Compose([FLIP], batch_compose=True, order=("image", "mask"))
+    assert_flipped(
+        ("encoded", "mask"), first(RecordDataset(packed, ("encoded", "seg.png")), transform)
+    )
 
 
 sides = st.integers(1, 600)

@@ -15,8 +15,6 @@ from recordio._store import Store
 from .values import BOX_LABELS
 
 _LABEL_NAME = re.compile(r"(?<![a-z])(labels?|class(es)?|cls|category|targets?|y)(?![a-z])", re.I)
-# The bounds of a RecordStream's default window.
-_LEAST_WINDOW, _MOST_WINDOW, _WINDOW_BYTES = 256, 1 << 18, 512 << 20
 _BATCHES, _BATCH_SIZE, _LEAST_BATCH_SIZE, _MOST_BYTES = 16, 32, 8, 128 << 20
 _LEAST_VARIETY = 0.75  # Of a mixed batch's number of labels. Chance stays well above it.
 
@@ -45,11 +43,7 @@ def field_in_class_order(store: Store) -> str | None:
 
 def _close_batches(index: Index, rng: np.random.Generator) -> list[Indices]:
     """Each is drawn from one run of half a window, since a window holds two shards."""
-    records = index.records
-    if records <= _LEAST_WINDOW:
-        return []
-    window = min(2 * records // len(index.shards), _WINDOW_BYTES * records // index.bytes)
-    window = max(min(window, _MOST_WINDOW), _LEAST_WINDOW)
+    records, window = index.records, index.window
     if window >= records:
         return []
     runs = round(2 * records / window)

@@ -4,9 +4,10 @@ from loader.dataset._arrays import ArrayDataset
 from loader.dataset._base import Dataset, StreamDataset
 from loader.dataset._cifar import CIFAR10, CIFAR100
 from loader.dataset._coco import COCO
-from loader.dataset._combine import ConcatDataset, MixedDataset, Subset, random_split
+from loader.dataset._combine import ConcatDataset, Subset, random_split
 from loader.dataset._image_folder import ImageFolder
 from loader.dataset._imagenet import ImageNet
+from loader.dataset._mixed import MixedDataset
 from loader.dataset._mnist import MNIST
 from loader.dataset._record_stream import RecordStream
 from loader.dataset._records import RecordDataset

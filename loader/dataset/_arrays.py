@@ -36,6 +36,10 @@ class ArrayDataset(BuiltinDataset):
     def _sample(self, index: int) -> tuple[Any, ...]:
         return tuple([array[index] for array in self.arrays])
 
+    def _several(self, indices: Indices) -> tuple[Any, ...]:
+        rows = indices.tolist()
+        return tuple([a[n] for n in rows] if isinstance(a, list) else a[rows] for a in self.arrays)
+
     def _columns(self, indices: Indices) -> Columns | None:
         for array in self.arrays:
             is_plain = type(array) in (np.ndarray, np.memmap) and array.flags.c_contiguous

@@ -98,7 +98,14 @@ class BuiltinDataset(Dataset):
     def _record(self, index: int) -> Any:
         return self[index]
 
-    def __getitem__(self, index: SupportsIndex) -> Any:
+    def _several(self, indices: Indices) -> Any:
+        """What `[]` gives for a slice or a list."""
+        raise TypeError(f"{type(self).__name__} takes one index at a time; for several, use Subset")
+
+    def __getitem__(self, index: SupportsIndex | slice | list[int]) -> Any:
+        if isinstance(index, slice | list):
+            indices = range(len(self))[index] if isinstance(index, slice) else index
+            return self._several(in_range(indices, len(self)))
         return rendered(self._sample(record_number(index, len(self))))
 
     def __iter__(self) -> Iterator[Any]:
@@ -161,10 +168,6 @@ def fetch_columns(dataset: Any, indices: Any) -> Columns | None:
         return None
     columns: Columns | None = dataset._columns(in_range(indices, len(dataset)))
     return columns
-
-
-def record_of(dataset: Any, index: int) -> Any:
-    return dataset.as_record(index) if hasattr(dataset, "as_record") else dataset[index]
 
 
 def column_list(columns: Columns) -> list[NDArray[Any]]:

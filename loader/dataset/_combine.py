@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from loader._arguments import optional_seed, whole_number
-from loader._epochs import EpochCounter
+from loader._arguments import optional_seed
 from loader._fingerprint import digest, fingerprint_of
 from loader._random import Draws, scope
 from loader.dataset._base import (
@@ -23,14 +22,13 @@ from loader.dataset._base import (
     fetch_columns,
     in_range,
     is_stream,
-    record_of,
 )
-from loader.sampler._orders import checked_weights
-from recordio._shuffle import Indices, derive_key, permute, permute_rounds
+from recordio._packing.wrappers import record_of, shared_classes
+from recordio._shuffle import Indices, derive_key, permute
 from recordio._workers import empty
 
 
-class _Combined(BuiltinDataset):
+class Combined(BuiltinDataset):
     def __init__(self, datasets: Iterable[Any]) -> None:
         self.datasets = list(datasets)
         if not self.datasets:
@@ -40,15 +38,7 @@ class _Combined(BuiltinDataset):
                 f"{type(self).__name__} takes datasets with len and [], not streams; "
                 "open packed records as a RecordDataset"
             )
-        names = [list(getattr(dataset, "classes", None) or ()) for dataset in self.datasets]
-        self.classes = max(names, key=len)
-        if any(own != self.classes[: len(own)] for own in names):
-            self.classes = []
-            warnings.warn(
-                "these datasets have different class names, so one label may mean two classes; "
-                "`recordio merge` and `--classes-from` reconcile them",
-                stacklevel=3,
-            )
+        self.classes = shared_classes(self.datasets)
 
     @abstractmethod
     def _route(self, indices: Indices, epoch: int | None) -> tuple[Indices, Indices]:
@@ -103,7 +93,7 @@ def _layout(columns: Columns) -> object:
     return names, [(column.dtype, column.shape[1:]) for column in column_list(columns)]
 
 
-class Subset(_Combined):
+class Subset(Combined):
     """The samples of `dataset` at `indices`."""
 
     def __init__(self, dataset: Any, indices: Sequence[int]) -> None:
@@ -121,8 +111,11 @@ class Subset(_Combined):
     def _route(self, indices: Indices, epoch: int | None) -> tuple[Indices, Indices]:
         return np.zeros_like(indices), self.indices[indices]
 
+    def _several(self, indices: Indices) -> Any:
+        return self.dataset[self.indices[indices].tolist()]
 
-class ConcatDataset(_Combined):
+
+class ConcatDataset(Combined):
     """The samples of each dataset in turn."""
 
     def __init__(self, datasets: Iterable[Any]) -> None:
@@ -141,51 +134,6 @@ class ConcatDataset(_Combined):
         return members, indices - self._starts[members]
 
 
-class MixedDataset(EpochCounter, _Combined):
-    """Interleaves datasets so that each fills its weight's share of an epoch of `length` samples.
-
-    `length` defaults to their total. Each member is drawn without replacement, and goes on in the
-    next epoch where it stopped, so no sample recurs before all of its dataset has been used.
-    A DataLoader supplies the epoch; elsewhere call `set_epoch`.
-    """
-
-    def __init__(
-        self,
-        datasets: Iterable[Any],
-        weights: Sequence[float],
-        *,
-        length: int | None = None,
-        seed: int = 0,
-    ) -> None:
-        super().__init__(datasets)
-        shares = checked_weights(weights, len(self.datasets))
-        self._lengths = [len(dataset) for dataset in self.datasets]
-        for number, (share, size) in enumerate(zip(shares, self._lengths, strict=True)):
-            if share and not size:
-                raise ValueError(f"dataset {number} is empty, so its weight must be 0")
-        total = sum(self._lengths) if length is None else whole_number("length", length, 1)
-        totals = shares.cumsum()
-        self._starts = np.rint(np.append(0, totals / totals[-1] * total)).astype(np.int64)
-        self.seed = optional_seed(seed) or 0
-
-    def __len__(self) -> int:
-        return int(self._starts[-1])
-
-    @property
-    def fingerprint(self) -> str:
-        return digest(*map(fingerprint_of, self.datasets), self._starts, self.seed)
-
-    def _route(self, indices: Indices, epoch: int | None) -> tuple[Indices, Indices]:
-        epoch = self.epoch if epoch is None else epoch
-        slots = permute(indices, len(self), derive_key("mix", self.seed))
-        members = np.searchsorted(self._starts, slots, "right") - 1
-        drawn = epoch * np.diff(self._starts)[members] + slots - self._starts[members]
-        for member in np.unique(members).tolist():
-            own = members == member
-            drawn[own] = permute_rounds(drawn[own], self._lengths[member], "mix", self.seed, member)
-        return members, drawn
-
-
 def random_split(
     dataset: Any, lengths: Sequence[float], generator: Any = None, *, seed: int | None = None
 ) -> list[Subset]:
@@ -202,6 +150,13 @@ def random_split(
         raise ValueError(
             f"lengths must add up to the dataset's {total} samples, or be fractions that add up "
             f"to 1; got {list(lengths)}"
+        )
+    if generator is not None and seed is None:
+        warnings.warn(
+            "this is not the split that torch makes from that generator, so a model trained on "
+            "torch's may have seen this validation set. For that one, call "
+            "torch.utils.data.random_split; to keep this one, pass seed=generator.initial_seed().",
+            stacklevel=2,
         )
     key = derive_key("split", optional_seed(seed, generator) or 0)
     parts = np.split(permute(np.arange(total), total, key), np.cumsum(sizes)[:-1])

@@ -9,10 +9,12 @@ import numpy as np
 
 from loader._arguments import flag, optional_seed, whole_number
 from loader._epochs import EpochCounter
-from loader._order import Lookup, Order, cut_batches
+from loader._order import Lookup, Order, cut_batches, permute_windows
+from loader._random import Draws, scope
 from loader._ranks import Share, World, given_world, job_world
+from loader._trainers.callers import Dealer, accelerates_dealer
 from loader._view import rendered
-from loader._worker_info import get_worker_info
+from loader._worker_info import WorkerInfo, get_worker_info
 from loader.dataset._base import StreamDataset
 from loader.dataset._records import Records
 from recordio import RecordError
@@ -22,8 +24,6 @@ from recordio._shuffle import Indices, derive_key, permute
 from recordio._storage import Location, Options
 from recordio._storage.cache import cache_at
 from recordio._store import Store
-
-_LEAST_WINDOW, _MOST_WINDOW, _WINDOW_BYTES = 256, 1 << 18, 512 << 20
 
 
 class RecordStream(EpochCounter, StreamDataset):
@@ -39,7 +39,10 @@ class RecordStream(EpochCounter, StreamDataset):
     arguments are RecordDataset's.
     """
 
-    _senders_world = World(1, 0)  # That of the process which pickled this copy.
+    # Those of the process which pickled this copy.
+    _senders_job = World(1, 0)
+    _senders_dealer: Dealer | None = None
+    _reading: Draws | None = None  # Stands for the pass of the loader that last read this stream.
 
     def __init__(
         self,
@@ -67,32 +70,32 @@ class RecordStream(EpochCounter, StreamDataset):
             self._store, fields, color, decode, reduced_decode, transform, target_transform
         )
         self.fields = self._records.fields
+        self.order = self._records.order
         self.classes = self._records.classes
         self.shuffle = flag("shuffle", shuffle)
         self.seed = optional_seed(seed)
         self._window = None if window is None else whole_number("window", window, 1)
         self._given_world = given_world(world_size, rank)
+        self._firsts: dict[int, int] = {}  # For each of a loader's epochs, the first of ours in it.
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_senders_world": job_world()}
+        return {**vars(self), "_senders_job": job_world(), "_senders_dealer": accelerates_dealer()}
+
+    def _job(self) -> World:
+        job = job_world()
+        # A spawned worker has not joined its rank's process group.
+        return self._senders_job if job.size == 1 and get_worker_info() else job
 
     def _world(self) -> World:
-        world = self._given_world or job_world()
-        if self._given_world is None and world.size == 1 and get_worker_info():
-            return self._senders_world  # A spawned worker has not joined its rank's process group.
-        return world
+        return self._given_world or self._job()
 
     @property
     def fingerprint(self) -> str:
         return self._records.fingerprint
 
     def _order(self, shuffle: bool) -> Order:
-        size, index = len(self._records), self._store.index
-        window = self._window
-        if window is None:
-            two_shards = 2 * size // max(len(index.shards), 1)
-            in_budget = _WINDOW_BYTES * size // max(index.bytes, 1)
-            window = max(min(two_shards, in_budget, _MOST_WINDOW), _LEAST_WINDOW)
+        size = len(self._records)
+        window = self._window or self._store.index.window
         # Windows of nearly one size, so that the last is not a poorly mixed sliver.
         window = max(-(-size // max(-(-size // window), 1)), 1)
         mixed = window if shuffle else None
@@ -115,13 +118,7 @@ class RecordStream(EpochCounter, StreamDataset):
         new_starts = np.append(0, np.diff(starts)[shards].cumsum())
 
         def lookup(positions: Indices) -> Indices:
-            numbers, places = np.divmod(positions, window)
-            for number in np.unique(numbers).tolist():
-                own, length = numbers == number, min(window, size - number * window)
-                places[own] = permute(
-                    places[own], length, derive_key("window", seed, epoch, number)
-                )
-            places += numbers * window
+            places = permute_windows(positions, window, range(size), "window", seed, epoch)
             turns = np.searchsorted(new_starts, places, "right") - 1
             records: Indices = starts[shards[turns]] + places - new_starts[turns]
             return records
@@ -130,17 +127,54 @@ class RecordStream(EpochCounter, StreamDataset):
 
     def __iter__(self) -> Iterator[Any]:
         """This rank's samples. In a worker of torch's DataLoader, that worker's part of them."""
-        order, world = self._order(self.shuffle), self._world()
+        order, world, worker = self._order(self.shuffle), self._world(), get_worker_info()
+        dealer = accelerates_dealer() or (worker and self._senders_dealer)
+        portion, ranks_must_agree = None, world.size > 1
+        if dealer:
+            self._check_dealing(dealer, order.size, worker.num_workers if worker else 1)
+        if dealer and self._job().size > 1:
+            world, portion, ranks_must_agree = (
+                World(1, 0),
+                dealer.portion,
+                dealer.reads_on_every_rank,
+            )
         share = Share(order.size, (), world, contiguous=True)
-        seed, start, stop = self.seed or 0, 0, share.length
-        if worker := get_worker_info():
-            start, stop = (n * stop // worker.num_workers for n in (worker.id, worker.id + 1))
-            if world.size == 1 and self._request is None:
-                # torch's workers get a fresh copy each epoch, whose count would stay at 0.
-                seed = derive_key(seed, worker.seed - worker.id)
-        lookup = order.lookup(seed, self._take_epoch())
-        cuts = cut_batches(order, lookup, share, start, stop, self._store.records_per_read)
+        part = _workers_part(share.length, worker, portion)
+        seed, epoch = self.seed or 0, self._take_epoch()
+        # torch's workers get a fresh copy each epoch, whose count would stay at 0.
+        is_uncounted = worker is not None and self._request is None
+        if worker and is_uncounted and not ranks_must_agree:
+            seed = derive_key(seed, (worker._first_seed or worker.seed) - worker.id)
+        lookup = order.lookup(seed, epoch)
+        if worker and is_uncounted and world.size > 1 and self.shuffle and not worker._first_seed:
+            lookup = _remixed(lookup, order, share, part, worker.seed)
+        per_read = self._store.records_per_read
+        cuts = cut_batches(order, lookup, share, part.start, part.stop, per_read)
         return (rendered(sample) for cut in cuts for sample in self._samples(cut.indices))
+
+    def _take_epoch(self) -> int:
+        """Within a user's stream that does not pass `set_epoch` on, keep up with the loader."""
+        reading = scope.draws
+        if reading and reading.epoch is not None and reading is not self._reading:
+            self._reading = reading
+            if self._request is None:
+                self.epoch = self._firsts.setdefault(reading.epoch, max(self.epoch, reading.epoch))
+        return super()._take_epoch()
+
+    def _check_dealing(self, dealer: Dealer, size: int, workers: int) -> None:
+        if self._given_world and self._given_world.size > 1 and self._job().size > 1:
+            raise ValueError(
+                "Accelerate splits this stream among the ranks, and so do its own world_size and "
+                "rank, which would lose samples. Leave those two out."
+            )
+        # On one rank, each worker may end with a short batch.
+        batches = -(-size // dealer.portion) + (workers - 1) * (self._job().size == 1)
+        if dealer.portions_skipped > batches + -batches % self._job().size:
+            raise ValueError(
+                "more batches are to be skipped than an epoch of this stream has, as when the "
+                "Trainer resumes a stream after its first epoch; it would repeat samples. "
+                "Add loader.TrainerMixin to the Trainer."
+            )
 
     def _samples(self, indices: Indices) -> Iterator[Any]:
         try:
@@ -148,3 +182,24 @@ class RecordStream(EpochCounter, StreamDataset):
         except RecordError:  # Those before the damaged one are still delivered.
             return map(self._records._sample, indices.tolist())
         return map(self._records._finished, indices.tolist(), rows)
+
+
+def _workers_part(length: int, worker: WorkerInfo | None, portion: int | None) -> range:
+    """With `portion`, each part is whole portions, but for the one that is taken last."""
+    if worker is None:
+        return range(length)
+    count, number = worker.num_workers, worker.id
+    if portion is None:
+        return range(number * length // count, (number + 1) * length // count)
+    portions = -(-length // portion)
+    sizes = [len(range(n, portions, count)) * portion for n in range(count)]
+    sizes[(portions - 1) % count] -= portions * portion - length
+    return range(sum(sizes[:number]), sum(sizes[: number + 1]))
+
+
+def _remixed(lookup: Lookup, order: Order, share: Share, part: range, key: int) -> Lookup:
+    """A new order for a worker's own records, for which ranks need not agree on the epoch."""
+    positions, _ = share.positions(part.start, part.start + 1)
+    last, _ = share.positions(max(part.stop - 1, 0), part.stop or 1)
+    span = range(int(positions[0]), int(last[0]) + 1)
+    return lambda positions: lookup(permute_windows(positions, order.window or 1, span, key))

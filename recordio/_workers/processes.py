@@ -35,16 +35,28 @@ _MAIN_REMEDY = (
 )
 
 _parent_ends: weakref.WeakSet[Connection] = weakref.WeakSet()
+_children: weakref.WeakSet[BaseProcess] = weakref.WeakSet()
 
 
-def _close_parent_ends() -> None:
+class _Sibling(BaseProcess):
+    """A worker as a forked child sees it, whose exit would otherwise kill it and wait for it."""
+
+    daemon = False
+
+    def join(self, timeout: float | None = None) -> None:
+        pass
+
+
+def _disown_workers() -> None:
     # A forked child's copy of these would keep workers from seeing their parent die.
     for connection in list(_parent_ends):
         connection.close()
+    for process in list(_children):
+        process.__class__ = _Sibling
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_close_parent_ends)
+    os.register_at_fork(after_in_child=_disown_workers)
 
 
 class _WorkerTraceback(Exception):
@@ -222,6 +234,7 @@ class ProcessPool(Pool):
                 process.start()
             except (EOFError, ConnectionError) as error:  # A fork server runs the script too.
                 raise WorkerError(f"a worker died as it started. {_MAIN_REMEDY}.") from error
+        _children.add(process)
         self._workers.append(_Worker(number, process, ours, transport.Receiver(ours)))
 
     def _send(self, worker: _Worker, message: bytes) -> None:

@@ -1,0 +1,109 @@
+"""Our DataLoader in the Trainer of Hugging Face Transformers."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from loader.dataloader import DataLoader
+from loader.dataset import RecordStream
+from loader.dataset._base import is_stream
+
+if TYPE_CHECKING:
+    _Trainer = Any
+else:
+    _Trainer = object
+
+
+class TrainerMixin(_Trainer):  # type: ignore[misc]
+    """Makes a Trainer load with our DataLoader: `class MyTrainer(TrainerMixin, Trainer)`.
+
+    Its arguments and `data_collator` decide the batches, as before. A resumed run goes on with
+    the very next batch, and evaluation sees each sample once, in the dataset's order.
+    """
+
+    def __init__(self, *args: Any, **keywords: Any) -> None:
+        # The Trainer refuses a stream without max_steps, but its loader will have a length.
+        is_sized_stream = isinstance(keywords.get("train_dataset"), RecordStream)
+        stream = keywords.pop("train_dataset") if is_sized_stream else None
+        super().__init__(*args, **keywords)
+        if stream is not None:
+            self.train_dataset = stream
+
+    def get_train_dataloader(self) -> DataLoader:
+        order = getattr(self.args, "train_sampling_strategy", "random")
+        if order not in ("random", "sequential") or getattr(self.args, "group_by_length", False):
+            raise ValueError("TrainerMixin samples at random or in order, not by length")
+        dataset, options = self._parts_of(super().get_train_dataloader())
+        return DataLoader(dataset, shuffle=order == "random" and not is_stream(dataset), **options)
+
+    def evaluation_loop(self, dataloader: Any, *args: Any, **keywords: Any) -> Any:
+        # These two options need a loader that Accelerate has prepared, which is exact too.
+        needs_stock = self.args.batch_eval_metrics or self.args.eval_use_gather_object
+        if needs_stock or not hasattr(dataloader, "base_dataloader"):
+            return super().evaluation_loop(dataloader, *args, **keywords)
+        dataset, options = self._parts_of(dataloader)
+        # A stream would give each rank one run of the records, and the results in another order.
+        is_plain = type(dataset).__iter__ is RecordStream.__iter__ if is_stream(dataset) else False
+        dataset = dataset._records if is_plain else dataset
+        with DataLoader(dataset, validity_mask=True, **options) as loader:
+            batches = _Evaluation(loader, self.accelerator)
+            self.gather_function: Any = functools.partial(batches.gather, self.gather_function)
+            try:
+                return super().evaluation_loop(batches, *args, **keywords)
+            finally:
+                self.gather_function = self.accelerator.gather_for_metrics
+
+    def _parts_of(self, stock: Any) -> tuple[Any, dict[str, Any]]:
+        """The dataset of the Trainer's own loader, and the options for one of ours like it."""
+        args, dataset = self.args, stock.dataset
+        batch_size = stock.batch_size or stock.batch_sampler.batch_size
+        ranks = self.get_total_train_batch_size(args) // args.gradient_accumulation_steps
+        if self.accelerator.split_batches or ranks // args.train_batch_size < args.world_size:
+            raise ValueError(
+                "TrainerMixin gives each rank batches of its own, so it goes with neither "
+                "split_batches nor tensor, context or sequence parallelism"
+            )
+        if isinstance(dataset, import_module("accelerate.data_loader").IterableDatasetShard):
+            dataset = dataset.dataset
+        return dataset, {
+            "batch_size": batch_size,
+            "collate_fn": stock.collate_fn,
+            "drop_last": args.dataloader_drop_last,
+            "num_workers": stock.num_workers,
+            "prefetch_factor": stock.prefetch_factor,
+            "multiprocessing_context": stock.multiprocessing_context,
+            "seed": args.seed if args.data_seed is None else args.data_seed,
+            "world_size": args.world_size,
+            "rank": args.process_index,
+            "device": args.device,
+        }
+
+
+class _Evaluation:
+    """A loader's batches, and the gathering of their results without the ranks' repeats."""
+
+    def __init__(self, loader: DataLoader, accelerator: Any) -> None:
+        self._loader = loader
+        self._accelerator = accelerator
+        self.dataset = loader.dataset
+
+    def __len__(self) -> int:
+        return len(self._loader)
+
+    def __iter__(self) -> Iterator[Any]:
+        for batch, valid in self._loader:
+            self._valid = self._accelerator.gather(valid).reshape(-1, len(valid))  # A row a rank.
+            yield batch
+
+    def gather(self, gather: Callable[[Any], Any], results: Any) -> Any:
+        def in_order(gathered: Any) -> Any:
+            ranks, size = self._valid.shape
+            by_rank = gathered.unflatten(0, (ranks, -1))
+            if by_rank.shape[1] < size:  # It has no row for each sample.
+                return gathered
+            return by_rank[:, :size].transpose(0, 1)[self._valid.T]
+
+        return import_module("accelerate.utils").recursively_apply(in_order, gather(results))
