@@ -1,15 +1,20 @@
-"""The C extension. Everything else about the package is in pyproject.toml."""
+"""The packages and the C extension. Everything else is in pyproject.toml."""
 
+import re
 import sys
 import sysconfig
 from glob import glob
 
-from setuptools import Extension, setup
+from setuptools import Extension, find_packages, setup
 
 # The stable ABI has had the buffer protocol only since Python 3.11, and needs the GIL.
 stable_abi = sys.version_info >= (3, 11) and not sysconfig.get_config_var("Py_GIL_DISABLED")
 
+packages = find_packages(include=["loader*", "recordio*", "tools*"])
+
 setup(
+    # A top-level `tools` would shadow the folder of that name in most training repositories.
+    packages=[re.sub("^tools", "recordio_tools", name) for name in packages],
     ext_modules=[
         Extension(
             "recordio._kernels",

@@ -108,7 +108,17 @@ def main():
         os.environ.setdefault("RECORDIO_TEST_DATA", str(ROOT.parent / "shared/data"))
         if is_free_threaded(python):
             os.environ["PYTHON_GIL"] = "0"  # The demo ran with it, since OpenCV turns it on.
-        tests = run(python, "-m", "pytest", "--timeout=300", *MAIN_JOB, *options.pytest, cwd=work)
+        tests = run(
+            python,
+            "-m",
+            "pytest",
+            "--timeout=300",
+            "-o",
+            "pythonpath=tests/support",
+            *MAIN_JOB,
+            *options.pytest,
+            cwd=work,
+        )
         outcome = tests.stdout.splitlines()[-1].strip("= ")
         print(run(python, "-V").stdout.strip(), *pins)
         print(f"  from {options.kind}: extension {status}, demo {accuracy}%, {outcome}")

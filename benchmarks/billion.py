@@ -20,16 +20,15 @@ from pathlib import Path
 
 import numpy as np
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests" / "support"))
 
 from remote_proxy import QuietHandler, QuietServer
 
 from loader import DataLoader, RecordStream
 from loader._order import download_plan
 from loader._ranks import Share, World
-from recordio import _offsets
-from recordio._index import Index, Shard, part_name
-from recordio._packing.cutting import parse_size
+from recordio._format import Index, Shard, idx, part_name
+from recordio._writing import parse_size
 
 RECORDS, RANKS = 10**9, 1024
 CASES = ["1kB/32MB", "10kB/256MB", "110kB/256MB", "110kB/1GB"]
@@ -87,7 +86,7 @@ def main() -> None:
     arguments = parser.parse_args()
     for case in arguments.cases:
         index = index_of(*map(parse_size, case.split("/")))
-        tables = sum(_offsets.file_size(shard.records) for shard in index.shards)
+        tables = sum(idx.file_size(shard.records) for shard in index.shards)
         with (
             QuietServer(IndexHandler) as server,
             ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool,

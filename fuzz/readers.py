@@ -25,8 +25,8 @@ with atheris.instrument_imports(include=["recordio", "loader", "recordio_tools"]
     import recordio
     from loader import DataLoader, RecordDataset, RecordStream
     from loader.dataset import CIFAR10, MNIST, ImageNet, PascalVOC
-    from recordio import _records
-    from recordio._native import kernels
+    from recordio._common import kernels
+    from recordio._format import records as messages
     from recordio_tools.cli import main
 
 import json_mutator
@@ -76,9 +76,9 @@ def values(data):
     """A message, with no file around it. Where both parsers read it, they must agree."""
     message, found = data + b"\x7d\0\0\0\0", []
     for parser in (kernels, None):
-        _records.kernels = parser
-        with contextlib.suppress(*_records.MALFORMED, KeyError):
-            found.append(exact(_records.Decoder(["x", "y"], {}).values(message)))
+        messages.kernels = parser
+        with contextlib.suppress(*messages.MALFORMED, KeyError):
+            found.append(exact(messages.Decoder(["x", "y"], {}).values(message)))
     assert found[:1] == found[-1:]
     return bool(found)
 

@@ -13,13 +13,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests" / "support"))
 
 import vision_files
 
 import recordio
 from loader import DataLoader
-from recordio._native import kernels
+from recordio._common import kernels
 from recordio.ofrecord_pb2 import Feature
 
 RECORDS = [{"x": np.full(4, n, np.uint8), "y": n} for n in range(3)]

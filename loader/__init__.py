@@ -1,7 +1,7 @@
 """Datasets, samplers, a collator and a DataLoader, in the manner of MegEngine and PyTorch."""
 
 from loader._random import rng
-from loader._trainers.transformers import TrainerMixin
+from loader._trainer_mixin import TrainerMixin
 from loader._worker_info import WorkerInfo, get_worker_info
 from loader.collator import Collator
 from loader.dataloader import DataLoader

@@ -24,7 +24,7 @@ from loader.dataset._transformed import spatial_order
 from loader.transform._base import as_callable, with_order
 from loader.transform._compose import Pipeline, acts_on_batches, with_masks_marked
 from recordio import RecordError, StorageError
-from recordio._shuffle import derive_key, keys_at
+from recordio._common import derive_key, keys_at
 
 STAGES = ("read", "decode", "transform", "collate")
 

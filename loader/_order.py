@@ -12,9 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loader._ranks import Share
-from recordio._cached import CachedShards
-from recordio._prefetch import Need, Prefetcher, worth_fetching
-from recordio._shuffle import Indices, derive_key, permute
+from recordio._common import Indices, derive_key, permute
+from recordio._reading import CachedShards, Need, Prefetcher, worth_fetching
 
 Lookup = Callable[[Indices], Indices]  # From an epoch's positions to the dataset's indices.
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from loader._view import rebuilt
-from recordio._extras import require
+from recordio._common import require
 
 
 class TorchOutput:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from loader._fingerprint import digest
-from recordio._shuffle import GOLDEN_GAMMA
+from recordio._common import GOLDEN_GAMMA
 
 _MASK = (1 << 64) - 1
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loader._arguments import whole_number
-from recordio._shuffle import Indices
+from recordio._common import Indices
 
 # For each world size that has worked on an epoch, in turn: the samples that each rank took.
 Taken = tuple[tuple[int, int], ...]

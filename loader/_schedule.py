@@ -23,7 +23,7 @@ from loader._ranks import Share, Taken, World
 from loader._stream_reader import StreamReader, copied
 from loader.sampler import BatchSampler
 from loader.sampler._base import as_batch
-from recordio._shuffle import Indices, derive_key
+from recordio._common import Indices, derive_key
 from recordio._workers import ThreadPool
 
 _TRACED_SAMPLES = 16

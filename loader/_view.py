@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from recordio import Image, ImageError, _resample
-from recordio._image import decode_region
-from recordio._native import kernels
-from recordio._resample import Normalisation, Pixels
+from recordio import Image, ImageError
+from recordio._common import kernels
+from recordio._image import Normalisation, Pixels, decode_region, resampling
 
 UNIT_RANGE = Normalisation(255, 0, 1)
 
@@ -145,10 +144,10 @@ class View:
             self._decode_reduced(min(self.width // width, self.height // height))
         if self._box or self._flip_x or self._flip_y or self._normalisation:
             self.replace(self.pixels())
-        kind = _resample.native_filter(interpolation, antialias) if self._suits_kernel else None
+        kind = resampling.native_filter(interpolation, antialias) if self._suits_kernel else None
         if kind is None:
             pixels = self._region(self._x, self._y, self.width, self.height)
-            self.replace(_resample.resize(pixels, width, height, interpolation, antialias))
+            self.replace(resampling.resize(pixels, width, height, interpolation, antialias))
             return
         self._box = self._x, self._y, self.width, self.height
         self._resize = width, height, kind
@@ -198,7 +197,7 @@ class View:
         if self._box is None:
             pixels = self._region(self._x, self._y, width, height)
             across, down = (width, width, 0, 0, self._flip_x), (height, height, 0, 0, self._flip_y)
-            kind = _resample.BILINEAR
+            kind = resampling.BILINEAR
             is_copy = not (planar or self._flip_x or self._normalisation)
             uses_kernel = not is_copy and self._suits_kernel and out.size > 0
         else:
@@ -206,8 +205,10 @@ class View:
             scaled_width, scaled_height, kind = self._resize
             left, top, columns, rows = 0, 0, box_width, box_height
             if width != scaled_width or height != scaled_height:
-                left, columns = _resample.source_span(box_width, scaled_width, self._x, width, kind)
-                top, rows = _resample.source_span(box_height, scaled_height, self._y, height, kind)
+                left, columns = resampling.source_span(
+                    box_width, scaled_width, self._x, width, kind
+                )
+                top, rows = resampling.source_span(box_height, scaled_height, self._y, height, kind)
             pixels = self._region(x + left, y + top, columns, rows)
             across = box_width, scaled_width, self._x, left, self._flip_x
             down = box_height, scaled_height, self._y, top, self._flip_y

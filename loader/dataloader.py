@@ -31,8 +31,7 @@ from loader._schedule import (
     within_timeout,
 )
 from loader._state import State, parse_state
-from loader._trainers import callers
-from loader._trainers.views import SKIPPERS_NAMES, BatchSamplerView, as_skip_first_batches_sees
+from loader._trainers import SKIPPERS_NAMES, BatchSamplerView, as_skip_first_batches_sees, callers
 from loader._worker_info import get_worker_info
 from loader._workers import Staffing, Workers
 from loader.collator import Collator

@@ -1,13 +1,11 @@
 """Datasets as checksummed OFRecord shards: write them once, then read in order or by number."""
 
-from recordio._errors import CorruptRecordError, ImageError, RecordError, StorageError
+from recordio._common import CorruptRecordError, ImageError, RecordError, StorageError, limits
 from recordio._image import Image
-from recordio._limits import limits
-from recordio._pack import PackResult, pack
-from recordio._read_ray import read_ray
-from recordio._reader import Reader
+from recordio._ray import read_ray
+from recordio._reading import Reader
 from recordio._version import __version__
-from recordio._writer import Writer
+from recordio._writing import PackResult, Writer, pack
 
 __all__ = [
     "CorruptRecordError",

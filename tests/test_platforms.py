@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from archive_files import example, tar, tfrecord
 from pack_inputs import contents, make_tree, pack, picture
 from samples import IMAGE_FIELDS, digests, pack_numbers, training_transform
-from test_pack_archives import example, tar, tfrecord
 from vision_files import coco_files
 
 import recordio
@@ -130,7 +130,7 @@ def test_a_program_that_needs_fork_is_told_so(tmp_path, arguments, remedy):
 @pytest.mark.parametrize("budget", [0, 1000], ids=["opened for each read", "mapped"])
 def test_threads_race_to_open_shards(tmp_path, monkeypatch, budget):
     """Has most force on a free-threaded Python, where CI runs it with the GIL off."""
-    monkeypatch.setattr("recordio._mapped._BUDGET", budget)
+    monkeypatch.setattr("recordio._reading.mapped._BUDGET", budget)
     pack_numbers(tmp_path, 40, shards=20)
     with ThreadPoolExecutor(4) as threads:
         for _ in range(20):

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from recordio._index import Index
-from recordio._shuffle import Indices
-from recordio._store import Store
+from recordio._common import Indices
+from recordio._format import Index
+from recordio._reading import Store
 
 from .values import BOX_LABELS
 

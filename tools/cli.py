@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 import recordio
-from recordio import _native
+from recordio._common import native
 from recordio._workers import WorkerError
 
 from .commands.bench import bench
@@ -52,7 +52,7 @@ class _Group(click.Group):
 
 
 @click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(recordio.__version__, message=f"recordio %(version)s\n{_native.status}")
+@click.version_option(recordio.__version__, message=f"recordio %(version)s\n{native.status}")
 def main() -> None:
     """Pack training data into checksummed shards, then inspect and mend them."""
 

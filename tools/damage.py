@@ -7,10 +7,24 @@ from typing import NamedTuple
 
 from tqdm import tqdm
 
-from recordio import CorruptRecordError, RecordError, StorageError, _offsets, _parts, _records
-from recordio._index import PART_NAME, DamagedIndexError, Index, Shard, load_index
+from recordio import CorruptRecordError, RecordError, StorageError
+from recordio._format import (
+    PART_NAME,
+    DamagedIndexError,
+    Index,
+    Shard,
+    idx,
+    load_index,
+    refuse_later_release,
+)
+from recordio._reading import (
+    FieldSurvey,
+    dataset_folder,
+    has_unfinished_pack,
+    survey_part,
+    unindexed_parts,
+)
 from recordio._storage import Options
-from recordio._store import dataset_folder, has_unfinished_pack, unindexed_parts
 
 from .frame_search import FrameSearch, holds_checksums
 from .part_damage import Damage, PartReport, check_by_table, check_by_walking, sound_part
@@ -36,7 +50,7 @@ class Scanner:
         numbered = {
             (int(match[1]), match[0])
             for name in self._files
-            if (match := PART_NAME.fullmatch(name.removesuffix(_offsets.SUFFIX)))
+            if (match := PART_NAME.fullmatch(name.removesuffix(idx.SUFFIX)))
         }
         self._names = [name for _, name in sorted(numbered)]
         self._expects_sidecars = True
@@ -70,7 +84,7 @@ class Scanner:
         if has_unfinished_pack(self.folder):
             problem = "it is missing, as the pack is unfinished; run it again to get the rest"
             self.damage.append(Damage(index_name, problem))
-        elif any(name + _offsets.SUFFIX in self._files for name in self._names) or (
+        elif any(name + idx.SUFFIX in self._files for name in self._names) or (
             self._holds_checksums(self._names[0])
         ):
             self.damage.append(Damage(index_name, "it is missing"))
@@ -101,17 +115,17 @@ class Scanner:
                 shard: Shard | None = listed[number]
                 first = self.index.starts[number]
             else:
-                shard = _offsets.described_shard(offsets_file or b"", name, True)
+                shard = idx.described_shard(offsets_file or b"", name, True)
             report = self._check(name, shard, offsets_file, first)
             if offsets_file is None and self._expects_sidecars:
-                report.damage.append(Damage(name + _offsets.SUFFIX, "it is missing"))
+                report.damage.append(Damage(name + idx.SUFFIX, "it is missing"))
             yield report
             is_counted = first is not None and not any(damage.lost for damage in report.damage)
             first = (first or 0) + len(report.places) if is_counted else None
 
     def _read_offsets(self, name: str) -> bytes | None:
         try:
-            return self.folder.read(name + _offsets.SUFFIX)
+            return self.folder.read(name + idx.SUFFIX)
         except FileNotFoundError:
             return None
 
@@ -131,7 +145,7 @@ class Scanner:
             self._surveys[name] = None
             if self._exists(name):
                 try:
-                    shard, table, _ = _parts.survey_part(self.folder, name, 0, _parts.FieldSurvey())
+                    shard, table, _ = survey_part(self.folder, name, 0, FieldSurvey())
                 except CorruptRecordError:
                     return None
                 self._surveys[name] = _Survey(shard, table)
@@ -156,7 +170,7 @@ class Scanner:
         elif self._exists(name):
             report = self._check_damaged(name, shard, offsets_file, first)
             for record, _, message in report.messages(self.folder):
-                _records.refuse_later_release(message, f"{record} of {self.folder.locate(name)}")
+                refuse_later_release(message, f"{record} of {self.folder.locate(name)}")
         else:
             report = PartReport(name)
             held = f", with its {counted(shard.records, 'record')}" if shard else ""
@@ -167,8 +181,8 @@ class Scanner:
         self, name: str, shard: Shard | None, offsets_file: bytes | None, first: int | None
     ) -> PartReport:
         checksummed = shard.checksummed if shard and self.index else self._holds_checksums(name)
-        table = _offsets.parse(offsets_file or b"", shard) if shard else None
-        described = _offsets.described_shard(offsets_file or b"", name, checksummed)
+        table = idx.parse(offsets_file or b"", shard) if shard else None
+        described = idx.described_shard(offsets_file or b"", name, checksummed)
         has_right_header = bool(shard and described and described.sha256 == shard.sha256)
         with self.folder.open(name) as part:
             search = FrameSearch(part, checksummed)
@@ -212,4 +226,4 @@ class Scanner:
 
 
 def _foreign_offsets(name: str) -> Damage:
-    return Damage(name + _offsets.SUFFIX, "it is damaged, or belongs to another shard")
+    return Damage(name + idx.SUFFIX, "it is damaged, or belongs to another shard")

@@ -7,9 +7,11 @@ import re
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
-from recordio import _frames, _parts, _records, limits
+from recordio import limits
+from recordio._format import MALFORMED, features_in, framing
+from recordio._reading import is_checksummed
 
-HEAD = _frames.LENGTH.size
+HEAD = framing.LENGTH.size
 
 _BLOCK = 1 << 16
 # The high half of any possible length, then the tag that opens a message.
@@ -50,7 +52,7 @@ class FrameSearch:
         return offset + HEAD + int.from_bytes(self.read(offset, HEAD), "little", signed=True)
 
     def _fits(self, offset: int, end: int) -> bool:
-        return not _frames.length_problem(end - offset - HEAD, self.size - offset - HEAD)
+        return not framing.length_problem(end - offset - HEAD, self.size - offset - HEAD)
 
     def message(self, offset: int, end: int) -> bytes | None:
         """The message of a frame with these bounds, if it is intact."""
@@ -58,10 +60,10 @@ class FrameSearch:
             return None
         message = self.read(offset + HEAD, end - offset - HEAD)
         if self.checksummed:
-            return message if _frames.has_valid_checksum(message) else None
+            return message if framing.has_valid_checksum(message) else None
         try:
-            return message if _records.features_in(message) else None
-        except _records.MALFORMED:
+            return message if features_in(message) else None
+        except MALFORMED:
             return None
 
     def candidates(self, start: int, stop: int) -> Iterator[int]:
@@ -110,7 +112,7 @@ class FrameSearch:
             if not self.checksummed and not self._is_entry(end):
                 break
             end += field.end() + _varint(field[1])
-        return end + (_frames.TRAILER_SIZE if self.checksummed else 0)
+        return end + (framing.TRAILER_SIZE if self.checksummed else 0)
 
     def _end_of_damaged(self, offset: int) -> int | None:
         """The end of a damaged frame, where something vouches for it. No search then enters it."""
@@ -153,7 +155,7 @@ class FrameSearch:
 def holds_checksums(part: BinaryIO) -> bool:
     """Whether a part is one of ours, going by its first record that parses."""
     frames = (found for found in FrameSearch(part, False).walk() if isinstance(found, Frame))
-    return next((_parts.is_checksummed(frame.message) for frame in frames), True)
+    return next((is_checksummed(frame.message) for frame in frames), True)
 
 
 def _varint(data: bytes) -> int:

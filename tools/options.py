@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
-from recordio._packing.cutting import parse_size
-from recordio._storage.urls import scheme_of
+from recordio._storage import scheme_of
+from recordio._writing import parse_size
 
 
 def refuse_url(location: str) -> None:

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from recordio import RecordError, _frames, _offsets
-from recordio._index import Shard
+from recordio import RecordError
+from recordio._format import Shard, framing, idx
 from recordio._storage import Folder
 
 from .frame_search import HEAD, FrameSearch, Gap
@@ -61,7 +61,7 @@ class PartReport:
 
 
 def _checksum(message: bytes, checksummed: bool) -> int:
-    return _frames.crc32c(message[: -_frames.TRAILER_SIZE] if checksummed else message)
+    return framing.crc32c(message[: -framing.TRAILER_SIZE] if checksummed else message)
 
 
 def _record_name(record: int, offset: int) -> str:
@@ -79,7 +79,7 @@ def _places(table: Table, first: int | None) -> NDArray[np.void]:
 
 def sound_part(shard: Shard, offsets_file: bytes, first: int | None) -> PartReport:
     """The report on a part that was read whole, given the .idx file built from it."""
-    table = _offsets.parse(offsets_file, shard)
+    table = idx.parse(offsets_file, shard)
     if table is None:
         return PartReport(shard.name)
     return PartReport(shard.name, shard.checksummed, _places(table, first))
@@ -104,7 +104,7 @@ def check_by_table(search: FrameSearch, name: str, table: Table, first: int | No
         elif checksum != listed:
             places["checksum"][number] = checksum
             problem = f"the entry of {_record_name(record, offset)} is damaged"
-            report.damage.append(Damage(name + _offsets.SUFFIX, problem))
+            report.damage.append(Damage(name + idx.SUFFIX, problem))
         elif search.claimed_end(offset) != end:
             report.add(f"{_record_name(record, offset)} has a damaged length, but is intact")
 

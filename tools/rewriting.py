@@ -10,10 +10,9 @@ from typing import Any
 import click
 
 import recordio
-from recordio import _records
-from recordio._packing.cutting import DEFAULT_SHARD_SIZE
-from recordio._packing.source import Deferred
+from recordio._format import MALFORMED, features_in
 from recordio._storage import Folder, LocalFolder, Options, open_folder
+from recordio._writing import DEFAULT_SHARD_SIZE, Deferred
 from recordio.ofrecord_pb2 import Encoding
 
 from .options import to_size
@@ -48,8 +47,8 @@ def rewrite(
     has_lz4 = has_typed_lists = False
     for message in examples:
         try:
-            features = _records.features_in(message).values()
-        except _records.MALFORMED:
+            features = features_in(message).values()
+        except MALFORMED:
             continue  # Packing names it.
         for feature in features:
             has_lz4 |= feature.encoding.HasField("lz4_size")

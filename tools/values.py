@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from recordio import Image, ImageError, _formats
+from recordio import Image, ImageError
+from recordio._image import formats
 
 LABEL = "class/label"
 BOX_LABELS = "boxes_category"  # An array with the class of each object in an image.
@@ -18,7 +19,7 @@ _LONGEST_DECIMAL_BITS = 10_000  # Python refuses to print an int of over 4,300 d
 
 def as_image(value: Any) -> Image | None:
     """An image, or the bytes of an image file, which is how plain OneFlow parts hold one."""
-    if isinstance(value, bytes) and _formats.is_image(value):
+    if isinstance(value, bytes) and formats.is_image(value):
         try:
             return Image(value)
         except ImageError:

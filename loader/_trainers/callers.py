@@ -1,7 +1,7 @@
 """What a trainer is doing with a loader or a stream, where it does not say.
 
 Each of these decides whether samples are lost, and no trainer has a hook for it. So they are read
-from the call stack, once a pass. tests/test_trainers.py holds them to the real frameworks.
+from the call stack, once a pass. The trainers' tests hold them to the real frameworks.
 """
 
 from __future__ import annotations

@@ -9,7 +9,7 @@ import numpy as np
 
 from loader._fingerprint import digest
 from loader.dataset._base import BuiltinDataset, Columns
-from recordio._shuffle import Indices
+from recordio._common import Indices
 from recordio._workers import empty
 
 

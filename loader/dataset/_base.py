@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from loader._random import Draws, scope
 from loader._view import rendered
-from recordio._packing.source import length_of
-from recordio._reader import record_number
-from recordio._shuffle import Indices
+from recordio._common import Indices
+from recordio._reading import record_number
+from recordio._writing import length_of
 
 Columns = list[NDArray[Any]] | dict[str, NDArray[Any]]  # A batch as the default Collator gives it.
 

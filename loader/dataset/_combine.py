@@ -23,9 +23,9 @@ from loader.dataset._base import (
     in_range,
     is_stream,
 )
-from recordio._packing.wrappers import record_of, shared_classes
-from recordio._shuffle import Indices, derive_key, permute
+from recordio._common import Indices, derive_key, permute
 from recordio._workers import empty
+from recordio._writing import record_of, shared_classes
 
 
 class Combined(BuiltinDataset):

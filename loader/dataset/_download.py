@@ -11,7 +11,7 @@ from pathlib import Path, PureWindowsPath
 from typing import IO, Any
 
 from recordio import RecordError, StorageError
-from recordio._storage.file_lock import FileLock
+from recordio._storage import FileLock
 
 Root = str | os.PathLike[str]
 

@@ -10,8 +10,9 @@ from typing import Any
 
 from loader._view import View
 from loader.dataset._transformed import TransformedDataset
-from recordio import Image, RecordError, _formats
-from recordio._packing.files import read_whole
+from recordio import Image, RecordError
+from recordio._image import formats
+from recordio._writing import read_whole
 
 _PACKED_NAMES = {"image": "encoded", "info": "filename"}
 
@@ -19,7 +20,7 @@ _PACKED_NAMES = {"image": "encoded", "info": "filename"}
 def read_image(path: str | Path) -> Image:
     data = read_whole(os.fspath(path))
     try:
-        return Image(_formats.storable(data))
+        return Image(formats.storable(data))
     except RecordError as error:
         raise type(error)(f"{path}: {error}") from None
 
@@ -27,7 +28,7 @@ def read_image(path: str | Path) -> Image:
 class ImageFiles(TransformedDataset):
     def __init__(self, color: str, transform: Any, target_transform: Any) -> None:
         super().__init__(transform, target_transform)
-        _formats.check_color(color)
+        formats.check_color(color)
         self.color = color
 
     def _view(self, image: Image, path: str | Path) -> View:

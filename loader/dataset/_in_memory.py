@@ -12,9 +12,8 @@ from loader._view import View
 from loader.dataset._arrays import ArrayDataset
 from loader.dataset._base import Columns
 from loader.dataset._transformed import TransformedDataset
-from recordio import _formats
-from recordio._formats.pixels import to_color
-from recordio._shuffle import Indices
+from recordio._common import Indices
+from recordio._image import formats
 
 
 class InMemoryImages(TransformedDataset):
@@ -26,7 +25,7 @@ class InMemoryImages(TransformedDataset):
 
     def __init__(self, color: str, transform: Any, target_transform: Any) -> None:
         super().__init__(transform, target_transform)
-        _formats.check_color(color)
+        formats.check_color(color)
         self.color = color
 
     @property
@@ -46,7 +45,7 @@ class InMemoryImages(TransformedDataset):
 
     def _record(self, index: int) -> dict[str, Any]:
         pixels = np.atleast_3d(self.data[index])
-        image = pixels if self.color == "NATIVE" else to_color(pixels, self.color)
+        image = pixels if self.color == "NATIVE" else formats.to_color(pixels, self.color)
         return {"image": image} | {name: int(row[index]) for name, row in self._labels().items()}
 
     def _sample(self, index: int) -> Any:

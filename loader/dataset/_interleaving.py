@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recordio._shuffle import Indices, derive_key, keys_at
+from recordio._common import Indices, derive_key, keys_at
 
 
 def _scaled(values: Indices, times: int, over: int, less: int = 0) -> Indices:

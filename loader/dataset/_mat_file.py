@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from recordio import RecordError
-from recordio._packing.files import read_whole
+from recordio._writing import read_whole
 
 Element = tuple[int, bytes]  # A data type, and the data.
 

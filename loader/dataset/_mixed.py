@@ -14,7 +14,7 @@ from loader._order import Lookup, permute_windows
 from loader.dataset._combine import Combined
 from loader.dataset._interleaving import Interleaving
 from loader.sampler._orders import checked_weights
-from recordio._shuffle import Indices, derive_key, permute, permute_rounds
+from recordio._common import Indices, derive_key, permute, permute_rounds
 
 
 class MixedDataset(EpochCounter, Combined):

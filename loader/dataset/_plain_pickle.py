@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordio import RecordError
-from recordio._packing.files import read_whole
+from recordio._writing import read_whole
 
 
 class _Dtype:

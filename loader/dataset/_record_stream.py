@@ -12,18 +12,16 @@ from loader._epochs import EpochCounter
 from loader._order import Lookup, Order, cut_batches, permute_windows
 from loader._random import Draws, scope
 from loader._ranks import Share, World, given_world, job_world
-from loader._trainers.callers import Dealer, accelerates_dealer
+from loader._trainers import Dealer, accelerates_dealer
 from loader._view import rendered
 from loader._worker_info import WorkerInfo, get_worker_info
 from loader.dataset._base import StreamDataset
 from loader.dataset._records import Records
 from recordio import RecordError
-from recordio._cached import CachedShards
-from recordio._packing.cutting import parse_size
-from recordio._shuffle import Indices, derive_key, permute
-from recordio._storage import Location, Options
-from recordio._storage.cache import cache_at
-from recordio._store import Store
+from recordio._common import Indices, derive_key, permute
+from recordio._reading import CachedShards, Store
+from recordio._storage import Location, Options, cache_at
+from recordio._writing import parse_size
 
 
 class RecordStream(EpochCounter, StreamDataset):

@@ -11,11 +11,11 @@ from loader._view import View
 from loader.dataset._base import Columns
 from loader.dataset._transformed import TransformedDataset
 from loader.transform._roles import IMAGE_NAMES, annotation_role, order_by_names
-from recordio import Image, ImageError, _formats
-from recordio._reader import require_index
-from recordio._shuffle import Indices
+from recordio import Image, ImageError
+from recordio._common import Indices
+from recordio._image import formats
+from recordio._reading import Store, require_index
 from recordio._storage import Location, Options
-from recordio._store import Store
 from recordio._workers import empty
 
 
@@ -43,7 +43,7 @@ class Records(TransformedDataset):
         default = "RGB" if isinstance(color, Mapping) else color
         colors = color if isinstance(color, Mapping) else {}
         for value in (default, *colors.values()):
-            _formats.check_color(value)
+            formats.check_color(value)
         store.decoder(list(colors))  # Refuses a name that is no field.
         # A mask's values are not colours.
         masks = {name: "NATIVE" for name in images if annotation_role(name) == "mask"}
@@ -71,7 +71,7 @@ class Records(TransformedDataset):
         if is_plain and "bytes" in types.values():
             # OneFlow's records do not say which bytes are images, so the first one must show it.
             for name, value in next(iter(self._store)).items():
-                if isinstance(value, bytes) and _formats.is_image(value):
+                if isinstance(value, bytes) and formats.is_image(value):
                     images.append(name)
         return images
 

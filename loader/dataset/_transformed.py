@@ -17,7 +17,7 @@ from loader.transform._base import (
 )
 from loader.transform._compose import Compose, Pipeline, batch_stage, flattened
 from loader.transform._roles import ROLES, NamedOrder, Order, annotation_role, find_fields
-from recordio._packing.wrappers import holders
+from recordio._writing import holders
 
 
 def spatial_order(dataset: Any) -> tuple[str, ...] | None:

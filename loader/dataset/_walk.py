@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from recordio import ImageError, RecordError, _formats, _offsets, limits
-from recordio._formats.signature import identify
-from recordio._index import INDEX_NAME, PART_NAME, SKIPPED_NAME
-from recordio._packing.packed_list import PackedList
+from recordio import ImageError, RecordError, limits
+from recordio._format import INDEX_NAME, PART_NAME, SKIPPED_NAME, idx
+from recordio._image import formats
+from recordio._writing import PackedList
 
 _SYSTEM_NAMES = frozenset(
     {"__macosx", "thumbs.db", "ehthumbs.db", "desktop.ini", "@eadir", "lost+found"}
@@ -29,7 +29,7 @@ def is_system_name(name: str) -> bool:
 
 
 def has_image_suffix(name: str) -> bool:
-    return name[name.rfind(".") :].lower() in _formats.SUFFIXES
+    return name[name.rfind(".") :].lower() in formats.SUFFIXES
 
 
 @dataclass
@@ -117,7 +117,7 @@ class Walk:
 
 
 def _belongs_to_dataset(name: str) -> bool:
-    is_part = PART_NAME.fullmatch(name.removesuffix(_offsets.SUFFIX))
+    is_part = PART_NAME.fullmatch(name.removesuffix(idx.SUFFIX))
     return bool(is_part) or name in (INDEX_NAME, SKIPPED_NAME) or name.startswith(".")
 
 
@@ -127,15 +127,15 @@ def _is_image(path: str, status: os.stat_result) -> bool:
         return False
     with open(path, "rb") as file:
         start = file.read(64)
-        if _formats.heif_kind(start):
+        if formats.heif_kind(start):
             return True
         try:
-            is_tiff = identify(start) == "tiff"
+            is_tiff = formats.identify(start) == "tiff"
         except ImageError:
             return False
         if is_tiff and status.st_size > limits.record_bytes:
             return True  # To be refused by name.
-        return _formats.is_image(start + file.read(-1 if is_tiff else 1 << 17))
+        return formats.is_image(start + file.read(-1 if is_tiff else 1 << 17))
 
 
 def _sorted_names(folder: str) -> Iterator[str]:

@@ -18,7 +18,7 @@ from loader.dataset._coco_file import CocoImage, read_coco
 from loader.oneflow._arguments import order_seed, require_local
 from loader.oneflow._feed import Batch, Reader
 from recordio import RecordError, StorageError
-from recordio._shuffle import derive_key, permute
+from recordio._common import derive_key, permute
 
 Arrays = list[NDArray[Any]]
 Outputs = tuple[Arrays, NDArray[np.int64], NDArray[np.int32], Arrays, Arrays, Arrays, Arrays]

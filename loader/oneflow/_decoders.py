@@ -20,8 +20,8 @@ from loader.oneflow._images import ImageBatch
 from loader.oneflow._records import Column, Records, as_records, require_bytes
 from loader.oneflow._rendering import Recipe, Size
 from recordio import Image, ImageError
+from recordio._common import derive_key, keys_at
 from recordio._image import Box
-from recordio._shuffle import derive_key, keys_at
 
 
 class _Cropper(NamedTuple):

@@ -19,7 +19,7 @@ import numpy as np
 
 from loader._arguments import whole_number
 from loader.oneflow._rendering import Recipe, Rendering, default_workers
-from recordio._shuffle import Indices
+from recordio._common import Indices
 from recordio._workers import BlockCache
 
 if TYPE_CHECKING:

@@ -16,8 +16,8 @@ from loader.oneflow._arguments import color_space_of, dtype_of, operator_key, re
 from loader.oneflow._images import Operand
 from loader.oneflow._rendering import Size
 from loader.transform import Normalize
-from recordio._resample import Normalisation
-from recordio._shuffle import derive_key, keys_at
+from recordio._common import derive_key, keys_at
+from recordio._image import Normalisation
 
 
 class _Toss(NamedTuple):

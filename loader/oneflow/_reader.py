@@ -17,13 +17,12 @@ from loader.dataset._records import Records
 from loader.oneflow._arguments import order_seed, require_local
 from loader.oneflow._feed import Reader, full_batches
 from loader.oneflow._records import RecordBatch
-from recordio import RecordError, _parts
-from recordio._index import Index
-from recordio._packing.cutting import parse_size
-from recordio._shuffle import Indices, derive_key, permute
-from recordio._storage import Location, Options
-from recordio._storage.cache import DiskCache, cache_at
-from recordio._store import Store, require_finished
+from recordio import RecordError
+from recordio._common import Indices, derive_key, permute
+from recordio._format import Index
+from recordio._reading import Store, require_finished, sample_parts
+from recordio._storage import DiskCache, Location, Options, cache_at
+from recordio._writing import parse_size
 
 _log = logging.getLogger("loader")
 
@@ -50,7 +49,7 @@ class _NamedParts(Store):
                     "part_name_suffix_length, which is 5 for part-00000."
                 )
         self.plain_parts = self._names
-        self.index = _parts.sample_parts(self.folder, self._names)
+        self.index = sample_parts(self.folder, self._names)
 
     def _check_files_exist(self) -> None:
         index, count = self.index, len(self._names)

@@ -10,8 +10,8 @@ import numpy as np
 
 from loader.oneflow._feed import Batch
 from recordio import Image, RecordError
-from recordio._shuffle import Indices
-from recordio._store import Store
+from recordio._common import Indices
+from recordio._reading import Store
 
 
 class Records(Batch, ABC):

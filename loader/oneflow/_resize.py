@@ -15,7 +15,7 @@ from loader._view import View
 from loader.oneflow._arguments import color_space_of, dtype_of
 from loader.oneflow._images import ImageBatch, Operand
 from loader.oneflow._rendering import Size
-from recordio._resample import Normalisation
+from recordio._image import Normalisation
 
 _INTERPOLATIONS = {
     "auto": None,

@@ -14,7 +14,7 @@ from loader._epochs import EpochCounter
 from loader._fingerprint import digest
 from loader._order import Lookup, Order, batch_count, cut_batches
 from loader._ranks import Share, World, given_world, job_world
-from recordio._shuffle import derive_key
+from recordio._common import derive_key
 
 
 class Sampler(ABC):

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from loader._arguments import flag, optional_seed, pytorch_keywords
 from loader._order import Lookup
 from loader.sampler._base import MapSampler
-from recordio._shuffle import Indices, derive_key, keys_at, permute_rounds
+from recordio._common import Indices, derive_key, keys_at, permute_rounds
 
 
 def _index_array(indices: Any) -> Indices:

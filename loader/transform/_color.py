@@ -16,7 +16,7 @@ from loader._view import View
 from loader.transform._base import FusedTransform
 from loader.transform._roles import Order
 from loader.transform._scene import Scene
-from recordio._resample import Pixels
+from recordio._image import Pixels
 
 Amount = float | Sequence[float]
 

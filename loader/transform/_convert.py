@@ -14,8 +14,8 @@ from loader._view import UNIT_RANGE, View
 from loader.transform._base import FusedTransform
 from loader.transform._roles import Order
 from loader.transform._scene import Scene, as_view
-from recordio._extras import require
-from recordio._resample import Normalisation
+from recordio._common import require
+from recordio._image import Normalisation
 
 
 class Normalize(FusedTransform):

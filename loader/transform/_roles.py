@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from loader._view import View
-from recordio import Image, _formats
+from recordio import Image
+from recordio._image import formats
 
 Order = Sequence[str] | Mapping[str, str]
 Place = int | str | None  # In a tuple, in a dict, or the sample itself.
@@ -19,7 +20,7 @@ ROLES = ("image", "coords", "boxes", "mask", "keypoints", "polygons")
 IMAGE_NAMES = ("image", "encoded")
 
 # WebDataset's fields are named as their files were, or end in ".image" where formats are mixed.
-_FILE_SUFFIXES = _formats.SUFFIXES | {".image", ".npy"}
+_FILE_SUFFIXES = formats.SUFFIXES | {".image", ".npy"}
 
 
 class NamedOrder(tuple[str, ...]):

@@ -10,7 +10,7 @@ import numpy as np
 
 from loader._view import View
 from recordio import Image
-from recordio._resample import CENTRED_NEAREST
+from recordio._image import CENTRED_NEAREST
 
 
 def as_view(value: Any, planar: bool) -> View:

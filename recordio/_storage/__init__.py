@@ -1,38 +1,26 @@
-"""The folder that holds a dataset, wherever it is."""
+"""The folder that holds a dataset, on disk or at a URL, with its lock and its cache."""
 
-from __future__ import annotations
-
-import os
-from collections.abc import Mapping
-from typing import Any
-
-from recordio._storage.base import Folder, NewFile, Range
+from recordio._storage.base import Folder, Range
+from recordio._storage.cache import DiskCache, Pins, cache_at
+from recordio._storage.file_lock import FileLock
 from recordio._storage.local import LocalFolder
-from recordio._storage.urls import parse_url, path_of_file_url, scheme_of, split_query
+from recordio._storage.opening import Location, Options, open_folder
+from recordio._storage.remote import RemoteFolder
+from recordio._storage.urls import scheme_of, shown, split_query
 
 __all__ = [
+    "DiskCache",
+    "FileLock",
     "Folder",
     "LocalFolder",
     "Location",
-    "NewFile",
     "Options",
+    "Pins",
     "Range",
+    "RemoteFolder",
+    "cache_at",
     "open_folder",
+    "scheme_of",
+    "shown",
     "split_query",
 ]
-
-Location = str | os.PathLike[str]
-Options = Mapping[str, Any] | None
-
-
-def open_folder(location: Location, storage_options: Options = None) -> Folder:
-    """The folder at a path or URL. Nothing is read or created yet."""
-    text = os.fspath(location)
-    scheme = scheme_of(text)
-    if scheme is None:
-        return LocalFolder(text)
-    if scheme == "file":
-        return LocalFolder(path_of_file_url(text))
-    from recordio._storage.remote import RemoteFolder  # Local use never pays for asyncio.
-
-    return RemoteFolder(parse_url(text, scheme), storage_options or {})

@@ -14,7 +14,7 @@ import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from recordio._errors import StorageError
+from recordio._common import StorageError
 from recordio._storage.file_lock import FileLock
 from recordio._storage.urls import scheme_of
 

@@ -10,8 +10,7 @@ import random
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, TypeVar
 
-from recordio._errors import StorageError
-from recordio._extras import require
+from recordio._common import StorageError, require
 from recordio._storage import event_loop
 from recordio._storage.failures import failure_of
 from recordio._storage.gcs import Gcs

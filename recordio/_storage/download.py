@@ -12,7 +12,7 @@ import threading
 from collections.abc import Awaitable, Callable, Generator, Mapping
 from typing import Any
 
-from recordio._errors import StorageError
+from recordio._common import StorageError
 from recordio._storage import event_loop
 from recordio._storage.client import Client
 from recordio._storage.failures import BadReplyError, RefusedReplyError, failure_of

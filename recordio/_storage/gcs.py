@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Mapping
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from recordio._extras import require
+from recordio._common import require
 from recordio._storage.failures import BadReplyError, StatusError
 from recordio._storage.services import (
     FSSPEC_SETTINGS,

@@ -12,7 +12,7 @@ import uuid
 from email.utils import parsedate_to_datetime
 from typing import NamedTuple
 
-from recordio._errors import RecordError, StorageError
+from recordio._common import RecordError, StorageError
 from recordio._storage import event_loop
 from recordio._storage.client import Client
 from recordio._storage.download import Download

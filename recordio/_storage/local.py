@@ -10,7 +10,7 @@ import uuid
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from recordio._errors import RecordError, StorageError
+from recordio._common import RecordError, StorageError
 from recordio._storage.base import Folder, NewFile
 from recordio._storage.file_lock import FileLock
 

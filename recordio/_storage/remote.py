@@ -10,7 +10,7 @@ from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
-from recordio._errors import StorageError
+from recordio._common import StorageError
 from recordio._storage import event_loop
 from recordio._storage.base import Folder, NewFile, Range
 from recordio._storage.client import Client

@@ -8,7 +8,7 @@ import uuid
 from collections.abc import AsyncIterator
 from typing import Any
 
-from recordio._extras import require
+from recordio._common import require
 from recordio._storage.failures import failure_of
 from recordio._storage.services import (
     CONNECT_SECONDS,

@@ -12,7 +12,7 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from typing import Any, ClassVar, NamedTuple
 
-from recordio._extras import require
+from recordio._common import require
 from recordio._storage.failures import StatusError
 from recordio._storage.urls import Url
 

@@ -24,7 +24,7 @@ from typing import Any, NoReturn
 
 import cv2
 
-from recordio._limits import Limits, limits
+from recordio._common import Limits, limits
 from recordio._workers import memory, transport
 from recordio._workers.base import Pool, Setup, Work, WorkerError, WorkerTimeoutError
 

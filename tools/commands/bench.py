@@ -10,9 +10,10 @@ from typing import Any
 import click
 
 from loader import Collator, DataLoader, RecordDataset, RecordStream, transform
-from recordio import RecordError, _native
+from recordio import RecordError
+from recordio._common import native
+from recordio._reading import Store
 from recordio._storage import Options
-from recordio._store import Store
 
 from ..options import storage_option
 from ..terminal import counted, printable
@@ -133,4 +134,4 @@ def _describe(result: dict[str, Any]) -> None:
     click.echo(
         f"The slowest stage is {result['slowest_stage']}. {_ADVICE[result['slowest_stage']]}"
     )
-    click.echo(_native.status)
+    click.echo(native.status)

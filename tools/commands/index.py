@@ -7,10 +7,19 @@ import json
 import click
 from tqdm import tqdm
 
-from recordio import RecordError, _offsets, _parts
-from recordio._index import WORK_FOLDER, DamagedIndexError, Index, Shard, load_index
+from recordio import RecordError
+from recordio._format import WORK_FOLDER, DamagedIndexError, Index, Shard, idx, load_index
+from recordio._reading import (
+    FieldSurvey,
+    dataset_folder,
+    find_parts,
+    later_classes,
+    read_part,
+    require_finished,
+    survey_part,
+    unindexed_parts,
+)
 from recordio._storage import Folder, Options
-from recordio._store import dataset_folder, require_finished, unindexed_parts
 
 from ..options import storage_option
 from ..terminal import counted, printable
@@ -75,21 +84,21 @@ def _rebuild(folder: Folder, index_name: str) -> tuple[Index, dict[str, bytes]]:
     """The index, and the .idx files that differ from those in the folder."""
     known = _sound_index(folder, index_name)
     names = _part_names(folder, known)
-    survey = _parts.FieldSurvey()
+    survey = FieldSurvey()
     shards: list[Shard] = []
     classes: list[str] = []
     files, records = {}, 0
     for number, name in enumerate(tqdm(names, unit=" shards", disable=None, leave=False)):
-        shard, table, carried = _parts.survey_part(folder, name, records, survey)
-        stored = _read(folder, name + _offsets.SUFFIX)
+        shard, table, carried = survey_part(folder, name, records, survey)
+        stored = _read(folder, name + idx.SUFFIX)
         if known:
             _require_same(folder, shard, known.shards[number], index_name)
         else:
-            described = _offsets.described_shard(stored or b"", name, shard.checksummed)
-            _require_same(folder, shard, described or shard, name + _offsets.SUFFIX)
+            described = idx.described_shard(stored or b"", name, shard.checksummed)
+            _require_same(folder, shard, described or shard, name + idx.SUFFIX)
         if stored != table:
-            files[name + _offsets.SUFFIX] = table
-        classes = _parts.later_classes(classes, carried, folder.locate(name))
+            files[name + idx.SUFFIX] = table
+        classes = later_classes(classes, carried, folder.locate(name))
         shards.append(shard)
         records += shard.records
     if known is None and any(shard.checksummed for shard in shards):
@@ -101,10 +110,10 @@ def _part_names(folder: Folder, known: Index | None) -> list[str]:
     files = folder.names()
     if known is None:
         # An .idx file is the only trace of a missing last part.
-        names = {name.removesuffix(_offsets.SUFFIX) for name in files}
-        return _parts.find_parts(folder, names) or unindexed_parts(folder)
+        names = {name.removesuffix(idx.SUFFIX) for name in files}
+        return find_parts(folder, names) or unindexed_parts(folder)
     listed = [shard.name for shard in known.shards]
-    if extra := set(_parts.find_parts(folder, {*files, *listed})) - set(listed):
+    if extra := set(find_parts(folder, {*files, *listed})) - set(listed):
         raise RecordError(
             f"{folder.locate(min(extra))} is not in the index. Move it away or, if it belongs to "
             "the dataset, delete index.json and try again."
@@ -128,8 +137,8 @@ def _require_same(folder: Folder, found: Shard, expected: Shard, witness: str) -
 def _require_same_fields(folder: Folder, shards: list[Shard]) -> None:
     kinds = []
     for shard in shards:
-        survey = _parts.FieldSurvey()
-        _, message = next(_parts.read_part(folder, shard.name, 0))
+        survey = FieldSurvey()
+        _, message = next(read_part(folder, shard.name, 0))
         survey.add(message, folder.locate(shard.name), 0, 0)
         kinds.append((survey.fields, shard.checksummed))
         if kinds[-1] != kinds[0]:

@@ -10,10 +10,10 @@ from typing import Any
 import click
 import numpy as np
 
-from recordio._index import FORMAT_VERSION
-from recordio._shuffle import derive_key, permute
+from recordio._common import derive_key, permute
+from recordio._format import FORMAT_VERSION
+from recordio._reading import Store
 from recordio._storage import Options
-from recordio._store import Store
 
 from ..multi_hot import hot_labels
 from ..options import storage_option

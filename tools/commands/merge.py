@@ -12,11 +12,11 @@ from typing import Any
 import click
 import numpy as np
 
-from recordio import RecordError, _parts
-from recordio._index import SKIPPED_NAME
-from recordio._packing.source import Deferred
+from recordio import RecordError
+from recordio._format import SKIPPED_NAME
+from recordio._reading import Store, read_part
 from recordio._storage import Options
-from recordio._store import Store
+from recordio._writing import Deferred
 
 from .. import rewriting
 from ..multi_hot import hot_labels, multi_hot
@@ -140,7 +140,7 @@ def _label_fields(stores: Sequence[Store], named: Sequence[str], classes: list[s
 
 def _examples(store: Store) -> list[bytes]:
     if store.plain_parts:
-        return [next(_parts.read_part(store.folder, store.plain_parts[0], 0))[1]]
+        return [next(read_part(store.folder, store.plain_parts[0], 0))[1]]
     step = max(1, store.index.records // rewriting.STYLE_SAMPLES)
     return store.shards.messages(np.arange(0, store.index.records, step))
 

@@ -7,7 +7,7 @@ import os
 
 import click
 
-from recordio._storage.urls import shown
+from recordio._storage import shown
 
 from ..options import LocalPath
 from ..sources.archives import ArchiveSource

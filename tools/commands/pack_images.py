@@ -7,7 +7,7 @@ import io
 import click
 
 from recordio import RecordError
-from recordio._storage.urls import shown
+from recordio._storage import shown
 
 from ..options import LocalPath
 from ..sources.class_list import read_classes

@@ -12,10 +12,10 @@ from typing import Any
 import click
 
 import recordio
-from recordio._index import SKIPPED_NAME, Index, load_index
-from recordio._packing.cutting import DEFAULT_SHARD_SIZE
+from recordio._format import SKIPPED_NAME, Index, load_index
+from recordio._reading import Store
 from recordio._storage import open_folder
-from recordio._store import Store
+from recordio._writing import DEFAULT_SHARD_SIZE
 
 from ..class_order import field_in_class_order
 from ..options import refuse_url, storage_option, to_size

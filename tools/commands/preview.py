@@ -17,9 +17,9 @@ from numpy.typing import NDArray
 import loader
 from loader import transform
 from recordio import Image, ImageError, RecordError
-from recordio._shuffle import derive_key, permute
+from recordio._common import derive_key, permute
+from recordio._reading import Store
 from recordio._storage import Options
-from recordio._store import Store
 
 from ..multi_hot import hot_labels
 from ..options import LocalPath, storage_option

@@ -9,11 +9,20 @@ from typing import Any
 
 import click
 
-from recordio import RecordError, _parts, _records, _values
-from recordio._index import SKIPPED_NAME
-from recordio._packing.source import Deferred
-from recordio._records import Decoder, Fields
+from recordio import RecordError
+from recordio._format import (
+    MALFORMED,
+    SKIPPED_NAME,
+    Decoder,
+    Fields,
+    classes_in,
+    features_in,
+    refuse_later_release,
+    type_of,
+)
+from recordio._reading import FieldSurvey, later_classes
 from recordio._storage import Folder, Options
+from recordio._writing import Deferred
 
 from .. import rewriting
 from ..damage import Scanner
@@ -76,27 +85,27 @@ def repair(
 
 def _signature(message: bytes) -> _Signature:
     """A record's field names and, if it is one of ours, their types."""
-    features = _records.features_in(message).items()
-    return frozenset((name, _values.type_of(feature)) for name, feature in features)
+    features = features_in(message).items()
+    return frozenset((name, type_of(feature)) for name, feature in features)
 
 
 def _commonest_fields(folder: Folder, reports: Sequence[PartReport]) -> tuple[Fields, list[str]]:
     """The fields and classes of most records. Any one record, even the first, may be a stray."""
     counts: Counter[_Signature] = Counter()
-    surveys: dict[_Signature, _parts.FieldSurvey] = defaultdict(_parts.FieldSurvey)
+    surveys: dict[_Signature, FieldSurvey] = defaultdict(FieldSurvey)
     classes: dict[_Signature, list[str]] = defaultdict(list)
     for report in reports:
         location = folder.locate(report.name)
         for _, offset, message in report.messages(folder):
             try:
                 signature = _signature(message)
-            except _records.MALFORMED:
+            except MALFORMED:
                 continue  # Packing names it.
             counts[signature] += 1
             surveys[signature].add(message, location, 0, offset)
             if not offset:
-                carried = _records.classes_in(message)
-                classes[signature] = _parts.later_classes(classes[signature], carried, location)
+                carried = classes_in(message)
+                classes[signature] = later_classes(classes[signature], carried, location)
     commonest = max(counts, key=counts.__getitem__, default=frozenset())
     return surveys[commonest].fields, classes[commonest]
 
@@ -118,7 +127,7 @@ def _samples(
 def _record(
     location: str, message: bytes, decoder: Decoder, fields: Fields, is_typed: bool
 ) -> dict[str, Any]:
-    _records.refuse_later_release(message, location)  # Any other failure leaves the record out.
+    refuse_later_release(message, location)  # Any other failure leaves the record out.
     found = {name: kind if is_typed else fields.get(name, "") for name, kind in _signature(message)}
     if found != fields:
         raise RecordError(f"its fields are {sorted(found.items())}, unlike the dataset's")

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from recordio import Image
+from recordio._reading import Store
 from recordio._storage import Options
-from recordio._store import Store
 
 from ..options import LocalPath, storage_option
 from ..output_tree import OutputFile, OutputTree

@@ -6,7 +6,9 @@ from collections.abc import Iterator
 
 import click
 
-from recordio import Image, ImageError, _formats, _records, _values
+from recordio import Image, ImageError
+from recordio._format import MALFORMED, decode_value, features_in, refuse_later_release
+from recordio._image import formats
 from recordio._storage import Options
 
 from ..damage import Scanner
@@ -53,14 +55,14 @@ def verify(dataset: str, decode: bool, storage_options: Options) -> None:
 
 def _undecodable(scanner: Scanner, report: PartReport) -> Iterator[Damage]:
     for record, _, message in report.messages(scanner.folder):
-        for name, feature in _records.features_in(message).items():
+        for name, feature in features_in(message).items():
             try:
-                value = _values.decode_value(feature, "bytes")
+                value = decode_value(feature, "bytes")
                 if isinstance(value, Image):
                     value.decode()
-                elif type(value) is bytes and not report.checksummed and _formats.is_image(value):
-                    _formats.check(value, _formats.read_header(value))
-            except (ImageError, *_records.MALFORMED) as error:
+                elif type(value) is bytes and not report.checksummed and formats.is_image(value):
+                    formats.check(value, formats.read_header(value))
+            except (ImageError, *MALFORMED) as error:
                 location = f"{record} of {scanner.folder.locate(report.name)}"
-                _records.refuse_later_release(message, location)
+                refuse_later_release(message, location)
                 yield Damage(report.name, f"field {name!r} of {record} does not decode: {error}")

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from recordio import RecordError
-from recordio._packing.files import regular_file
+from recordio._writing import regular_file
 
 from .files import InputFile, RangeReader, Scratch, check_distinct, decompressor_of
 from .listing import ListedSource, Listing

@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from recordio import RecordError, StorageError
-from recordio._packing.files import check_size
-from recordio._values import checked_text
+from recordio._format import checked_text
+from recordio._writing import check_size
 
 from .files import COPY_BYTES, STREAM_ERRORS, InputFile, RangeReader, Scratch
 from .listing import source_id

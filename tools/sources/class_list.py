@@ -8,8 +8,8 @@ import re
 from collections import Counter
 
 from recordio import Reader, RecordError
-from recordio._packing.files import read_whole
 from recordio._storage import Options, open_folder
+from recordio._writing import read_whole
 
 from . import table_json
 from .files import decompressor_of

@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from typing import IO, Any, BinaryIO, cast
 
 from recordio import RecordError, StorageError
-from recordio._packing.files import regular_file
+from recordio._writing import regular_file
 
 # What reading a damaged compressed stream raises.
 STREAM_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError)

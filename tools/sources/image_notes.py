@@ -6,8 +6,9 @@ import contextlib
 import random
 from collections.abc import Iterator
 
-from recordio import Image, RecordError, _formats
-from recordio._packing.files import read_whole
+from recordio import Image, RecordError
+from recordio._image import formats
+from recordio._writing import read_whole
 
 from .archives import ArchiveSource
 from .listing import ListedSource
@@ -25,12 +26,12 @@ def image_notes(source: object) -> list[str]:
     for name, data in _images(source):
         work += len(data)
         with contextlib.suppress(RecordError):  # The pack has reported it as skipped.
-            image = Image(_formats.storable(data))
-            is_converted = _formats.heif_kind(data) is not None
+            image = Image(formats.storable(data))
+            is_converted = formats.heif_kind(data) is not None
             if is_converted and recode.keeps_pixels:
                 notes.setdefault("converted", converted_note(name))
             wanted = recode.background is None and "transparent" not in notes
-            alpha = _formats.opacity(image.data) if wanted else None
+            alpha = formats.opacity(image.data) if wanted else None
             if alpha is not None and alpha.min() < 255:
                 notes["transparent"] = _transparent_note(name)
             if is_converted or alpha is not None or image.format in ("webp", "tiff"):

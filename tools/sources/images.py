@@ -8,7 +8,7 @@ from typing import Any
 
 from loader.dataset._walk import Walk
 from recordio import RecordError
-from recordio._packing.files import read_whole
+from recordio._writing import read_whole
 
 from ..multi_hot import multi_hot
 from ..terminal import counted

@@ -10,8 +10,7 @@ from collections.abc import Iterator
 from typing import Any, NoReturn
 
 from recordio import RecordError, __version__, limits
-from recordio._packing.packed_list import PackedList
-from recordio._packing.source import Deferred, failure
+from recordio._writing import Deferred, PackedList, failure
 
 
 class Listing:

@@ -9,8 +9,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from recordio import Image, ImageError, _formats
-from recordio._image import check_and_index
+from recordio import Image, ImageError
+from recordio._image import check_and_index, formats
 
 Color = tuple[int, int, int]
 
@@ -37,8 +37,8 @@ class Recoder:
         return not (self.max_side or self.quality or self.raw or self.oneflow)
 
     def __call__(self, data: bytes) -> Image:
-        is_heif = _formats.heif_kind(data) is not None
-        image = Image(_formats.storable(data))
+        is_heif = formats.heif_kind(data) is not None
+        image = Image(formats.storable(data))
         is_lossy = is_heif or image.format in _LOSSY
         if self.background is not None:
             image = _blended(image, self.background)
@@ -88,7 +88,7 @@ class Recoder:
 
 def _blended(image: Image, background: Color) -> Image:
     """The image over `background` as a PNG, or the image itself where it is opaque."""
-    alpha = _formats.opacity(image.data)
+    alpha = formats.opacity(image.data)
     if alpha is None or alpha.min() == 255:
         return image
     weight = alpha.astype(np.uint16)
@@ -104,7 +104,7 @@ def _has_no_color(pixels: NDArray[Any]) -> bool:
 
 def _oneflow_decodes(data: bytes) -> bool:
     """OneFlow's decoder ignores orientation, and misreads all but three-channel JPEG."""
-    header = _formats.read_header(data)
+    header = formats.read_header(data)
     if header.format != "jpeg" or header.orientation != 1:
         return False
     frame = header.layout[0]

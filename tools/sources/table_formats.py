@@ -13,8 +13,8 @@ from itertools import chain, islice
 from typing import Any, BinaryIO
 
 from recordio import RecordError
-from recordio._extras import require
-from recordio._formats import SUFFIXES
+from recordio._common import require
+from recordio._image import formats
 
 from . import table_json
 from .files import STREAM_ERRORS
@@ -27,7 +27,7 @@ WORKBOOK, PARQUET = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"), b"PAR1"  # How the fil
 DELIMITERS = (",", "\t", ";", "|")
 PAIR, WORDS = "a space", "spaces"  # A list's line is a path and the rest, or a cell for each word.
 
-_SUFFIX = "|".join(map(re.escape, SUFFIXES))
+_SUFFIX = "|".join(map(re.escape, formats.SUFFIXES))
 _PATH_THEN_REST = re.compile(rf'([^"].{{0,4096}}?(?:{_SUFFIX}))\s+(\S.*)', re.IGNORECASE)
 _WORD_THEN_REST = re.compile(r'([^"\s]+)\s+(.+)')
 _WORD = re.compile(r'"([^"]*)"|(\S+)')

@@ -12,7 +12,8 @@ import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, unknown_fields
 from google.protobuf.message import DecodeError
 
-from recordio import RecordError, _formats
+from recordio import RecordError
+from recordio._image import formats
 
 from .recode import Recoder
 
@@ -110,7 +111,7 @@ class FeatureType:
             if kind := step.WhichOneof("kind"):
                 self.kinds[kind] += bool(values)
             for value in filter(None, values) if kind == "bytes" else ():
-                is_image = _formats.is_image(value)
+                is_image = formats.is_image(value)
                 self.images += is_image
                 self.other_bytes += not is_image
                 self.is_text = self.is_text and not is_image and _is_text(value)

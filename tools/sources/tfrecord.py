@@ -8,8 +8,8 @@ from collections.abc import Collection, Sequence
 from typing import Any, BinaryIO
 
 from recordio import RecordError, limits
-from recordio._frames import crc32c
-from recordio._packing.files import check_size
+from recordio._format import crc32c
+from recordio._writing import check_size
 
 from .archives import MAX_FIELDS, ArchiveSource
 from .files import STREAM_ERRORS

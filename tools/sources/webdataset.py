@@ -15,8 +15,7 @@ import numpy as np
 
 from loader.dataset._walk import Tally, has_image_suffix, is_system_name
 from recordio import RecordError, limits
-from recordio._packing.files import check_size
-from recordio._packing.packed_list import PackedList
+from recordio._writing import PackedList, check_size
 
 from .archives import MAX_FIELDS, ArchiveSource
 from .files import COPY_BYTES, STREAM_ERRORS

@@ -1,0 +1,40 @@
+"""What every folder needs: errors, limits, extras, the extension and keyed randomness."""
+
+from recordio._common import native
+from recordio._common.bounds import Limits, limits
+from recordio._common.errors import (
+    CorruptRecordError,
+    ImageError,
+    LaterReleaseError,
+    RecordError,
+    StorageError,
+)
+from recordio._common.extras import require
+from recordio._common.native import kernels
+from recordio._common.shuffle import (
+    GOLDEN_GAMMA,
+    Indices,
+    derive_key,
+    keys_at,
+    permute,
+    permute_rounds,
+)
+
+__all__ = [
+    "GOLDEN_GAMMA",
+    "CorruptRecordError",
+    "ImageError",
+    "Indices",
+    "LaterReleaseError",
+    "Limits",
+    "RecordError",
+    "StorageError",
+    "derive_key",
+    "kernels",
+    "keys_at",
+    "limits",
+    "native",
+    "permute",
+    "permute_rounds",
+    "require",
+]

@@ -1,0 +1,73 @@
+"""The format, from a value up to index.json."""
+
+from recordio._format import framing, idx, records
+from recordio._format.framing import crc32c
+from recordio._format.index import (
+    FORMAT_VERSION,
+    INDEX_NAME,
+    PART_NAME,
+    SKIPPED_NAME,
+    WORK_FOLDER,
+    DamagedIndexError,
+    Index,
+    Shard,
+    load_index,
+    not_a_dataset,
+    parse_index,
+    part_name,
+)
+from recordio._format.records import (
+    MALFORMED,
+    Decoder,
+    Encoder,
+    Fields,
+    check_fields,
+    classes_in,
+    features_in,
+    refuse_later_release,
+    with_classes,
+)
+from recordio._format.values import (
+    checked_text,
+    decode_value,
+    fixed_layout,
+    plain_type_of,
+    stored_values,
+    to_bytes,
+    type_of,
+)
+
+__all__ = [
+    "FORMAT_VERSION",
+    "INDEX_NAME",
+    "MALFORMED",
+    "PART_NAME",
+    "SKIPPED_NAME",
+    "WORK_FOLDER",
+    "DamagedIndexError",
+    "Decoder",
+    "Encoder",
+    "Fields",
+    "Index",
+    "Shard",
+    "check_fields",
+    "checked_text",
+    "classes_in",
+    "crc32c",
+    "decode_value",
+    "features_in",
+    "fixed_layout",
+    "framing",
+    "idx",
+    "load_index",
+    "not_a_dataset",
+    "parse_index",
+    "part_name",
+    "plain_type_of",
+    "records",
+    "refuse_later_release",
+    "stored_values",
+    "to_bytes",
+    "type_of",
+    "with_classes",
+]

@@ -1,0 +1,74 @@
+"""The frames of a part file: a length, then a message that ends in its checksum."""
+
+from __future__ import annotations
+
+import os
+import struct
+from collections.abc import Iterator
+from typing import BinaryIO
+
+import google_crc32c
+
+from recordio._common import CorruptRecordError, limits
+
+LENGTH = struct.Struct("<q")
+TRAILER_SIZE = 5
+TRAILER_TAG = 0x7D  # Field 15, fixed32.
+
+
+def crc32c(data: bytes) -> int:
+    return int(google_crc32c.value(data))
+
+
+def frame(body: bytes) -> bytes:
+    trailer = struct.pack("<BI", TRAILER_TAG, crc32c(body))
+    return b"".join((LENGTH.pack(len(body) + TRAILER_SIZE), body, trailer))
+
+
+def body_of(frame: bytes) -> bytes:
+    return frame[LENGTH.size : -TRAILER_SIZE]
+
+
+def stored_checksum(message: bytes | memoryview) -> int:
+    return int.from_bytes(message[-4:], "little")
+
+
+def has_valid_checksum(message: bytes) -> bool:
+    return (
+        len(message) > TRAILER_SIZE
+        and message[-TRAILER_SIZE] == TRAILER_TAG
+        and crc32c(message[:-TRAILER_SIZE]) == stored_checksum(message)
+    )
+
+
+def length_problem(length: int, available: int) -> str | None:
+    """Why a message cannot be this long with `available` bytes left in its part, if so."""
+    if length <= 0:
+        return f"its frame claims {length:,} bytes"
+    if length > available:
+        return f"its frame claims {length:,} bytes but the part ends after {available:,}"
+    if length > limits.record_bytes:
+        return (
+            f"its frame claims {length:,} bytes, which is over "
+            f"recordio.limits.record_bytes ({limits.record_bytes:,})"
+        )
+    return None
+
+
+def walk(part: BinaryIO, location: str, first_record: int) -> Iterator[tuple[int, int]]:
+    """Yield each frame's offset and message length, with `part` positioned at the message."""
+    size = part.seek(0, os.SEEK_END)
+    if not size:
+        raise CorruptRecordError(location, first_record, 0, "the part is empty")
+    offset, record = 0, first_record
+    while offset < size:
+        part.seek(offset)
+        head = part.read(LENGTH.size)
+        if len(head) < LENGTH.size:
+            raise CorruptRecordError(location, record, offset, "the part ends inside its length")
+        (length,) = LENGTH.unpack(head)
+        if problem := length_problem(length, size - offset - LENGTH.size):
+            raise CorruptRecordError(location, record, offset, problem)
+        yield offset, length
+        offset += LENGTH.size + length
+        record += 1

@@ -1,0 +1,18 @@
+"""Images as values: headers, decoding, the seek table and resampling."""
+
+from recordio._image import formats, resampling
+from recordio._image.image import Box, Image, check_and_index, decode_region, stored_image
+from recordio._image.resampling import CENTRED_NEAREST, Normalisation, Pixels
+
+__all__ = [
+    "CENTRED_NEAREST",
+    "Box",
+    "Image",
+    "Normalisation",
+    "Pixels",
+    "check_and_index",
+    "decode_region",
+    "formats",
+    "resampling",
+    "stored_image",
+]

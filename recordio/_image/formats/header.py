@@ -1,0 +1,59 @@
+"""What the start of an image file says, and the refusals that all formats share."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from recordio._common import ImageError, limits
+
+Data = bytes | memoryview
+
+
+class Header(NamedTuple):
+    """An image's format and upright size. `layout` is private to the format's module."""
+
+    format: str
+    width: int
+    height: int
+    orientation: int
+    layout: Any
+
+    @property
+    def stored_shape(self) -> tuple[int, int]:
+        """The rows and columns in the file, before orientation."""
+        return (self.width, self.height) if self.orientation > 4 else (self.height, self.width)
+
+
+def make_header(format: str, width: int, height: int, orientation: int, layout: Any) -> Header:
+    """The header of a picture that is stored as `width` x `height`."""
+    if width <= 0 or height <= 0:
+        raise damaged(format, f"its size is {width}x{height}")
+    if width * height > limits.image_pixels:
+        raise too_large(format, width, height)
+    if orientation > 4:
+        width, height = height, width
+    return Header(format, width, height, orientation, layout)
+
+
+def too_large(format: str, width: int, height: int) -> ImageError:
+    return ImageError(
+        f"the {format.upper()} image claims {width}x{height} pixels, above the limit of "
+        f"{limits.image_pixels}; shrink it, or raise recordio.limits.image_pixels"
+    )
+
+
+def truncated(format: str) -> ImageError:
+    return ImageError(
+        f"the {format.upper()} image is truncated; replace it with a complete copy or leave it out"
+    )
+
+
+def damaged(format: str, cause: str) -> ImageError:
+    return ImageError(
+        f"the {format.upper()} image is damaged: {cause}; "
+        "replace it with an intact copy or leave it out"
+    )
+
+
+def unsupported(kind: str, remedy: str = "convert it to PNG or 8-bit JPEG") -> ImageError:
+    return ImageError(f"{kind} is not supported; {remedy}")

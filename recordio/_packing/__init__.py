@@ -1,1 +1,0 @@
-"""Writing datasets: encoding, cutting into shards, and committing them safely."""

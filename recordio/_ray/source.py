@@ -1,0 +1,81 @@
+"""The Ray Data source behind `read_ray`. Importing this imports Ray."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow
+from ray.data.block import BlockAccessor, BlockMetadata
+from ray.data.datasource import Datasource, ReadTask
+
+from recordio._common import Limits, RecordError, limits
+from recordio._reading import Store
+
+_BLOCK_BYTES, _BLOCK_RECORDS = 16 << 20, 16384
+_ARROW_TYPES = {
+    "bool": pyarrow.bool_(),
+    "bytes": pyarrow.binary(),
+    "float": pyarrow.float64(),
+    "image": pyarrow.binary(),
+    "int": pyarrow.int64(),
+    "list": None,  # Arrow tells it from the values.
+    "str": pyarrow.string(),
+}
+
+
+class RecordSource(Datasource):
+    def __init__(self, store: Store, fields: tuple[str, ...]) -> None:
+        super().__init__()  # type: ignore[no-untyped-call, unused-ignore]
+        self._store, self._fields = store, fields
+
+    def estimate_inmemory_data_size(self) -> int:
+        return self._store.index.bytes
+
+    def get_read_tasks(self, parallelism: int, *hints: Any, **named_hints: Any) -> list[ReadTask]:
+        index = self._store.index
+        count = max(min(parallelism, index.records), 1)
+        record_bytes = index.bytes / max(index.records, 1)
+        step = max(min(int(_BLOCK_BYTES / max(record_bytes, 1)), _BLOCK_RECORDS), 1)
+        tasks = []
+        for start, stop in itertools.pairwise(index.records * n // count for n in range(count + 1)):
+            size, store = int(record_bytes * (stop - start)), self._store.narrowed(start, stop)
+            metadata = BlockMetadata(
+                num_rows=stop - start, size_bytes=size, input_files=None, exec_stats=None
+            )
+            read = functools.update_wrapper(
+                functools.partial(_blocks, store, self._fields, limits, start, stop, step), _blocks
+            )
+            tasks.append(ReadTask(read, metadata))
+        return tasks
+
+
+def _blocks(
+    store: Store, fields: tuple[str, ...], driver_limits: Limits, start: int, stop: int, step: int
+) -> Iterator[Any]:
+    limits.adopt(driver_limits)
+    decoder, index = store.decoder(fields), store.index
+    for first in range(start, stop, step):
+        last = min(first + step, stop) - 1
+        rows, columns = store.rows(np.arange(first, last + 1), decoder), {}
+        for name, values in zip(fields, zip(*rows, strict=True), strict=True):
+            try:
+                columns[name] = _column(list(values), index.fields[name])
+            except (OverflowError, ValueError, TypeError) as error:
+                raise RecordError(
+                    f"{store.folder.locate()}: field {name!r} of records {first} to {last} does "
+                    f"not fit an Arrow column: {error}. Leave it out with `fields`."
+                ) from None
+        yield pyarrow.table(columns)
+
+
+def _column(values: list[Any], kind: str) -> Any:
+    if kind in _ARROW_TYPES:
+        # Not by way of NumPy, which drops the zeros at the end of bytes and text.
+        values = list(map(bytes, values)) if kind == "image" else values
+        return pyarrow.array(values, _ARROW_TYPES[kind])
+    block = BlockAccessor.batch_to_block({"values": values})
+    return BlockAccessor.for_block(block).to_arrow().column("values")

@@ -1,0 +1,43 @@
+"""Reader, and the readers of shards under it."""
+
+from recordio._reading.cached import CachedShards
+from recordio._reading.parts import (
+    FieldSurvey,
+    find_parts,
+    is_checksummed,
+    later_classes,
+    read_part,
+    sample_parts,
+    survey_part,
+)
+from recordio._reading.prefetch import Need, Prefetcher, worth_fetching
+from recordio._reading.reader import Reader, record_number, require_index
+from recordio._reading.store import (
+    Store,
+    dataset_folder,
+    has_unfinished_pack,
+    require_finished,
+    unindexed_parts,
+)
+
+__all__ = [
+    "CachedShards",
+    "FieldSurvey",
+    "Need",
+    "Prefetcher",
+    "Reader",
+    "Store",
+    "dataset_folder",
+    "find_parts",
+    "has_unfinished_pack",
+    "is_checksummed",
+    "later_classes",
+    "read_part",
+    "record_number",
+    "require_finished",
+    "require_index",
+    "sample_parts",
+    "survey_part",
+    "unindexed_parts",
+    "worth_fetching",
+]

@@ -1,0 +1,219 @@
+"""Downloads the shards of one pass over a stream into the disk cache, ahead of their use."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import logging
+import os
+import sys
+import threading
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import CancelledError
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from recordio._common import Indices, RecordError, StorageError
+from recordio._format import Shard, idx
+from recordio._reading.cached import CachedShards
+from recordio._storage import Pins
+
+_log = logging.getLogger("recordio")
+
+_THREADS = 4
+_MANY_REQUESTS = 2000  # Several seconds' worth, for which every other rank waits too.
+_CLAIM_POLL, _ROOM_POLL = 0.02, 0.5  # Seconds. Other processes cannot wake this one.
+
+
+@dataclass
+class Need:
+    """A shard, and the stretch of the pass that takes `records` from it."""
+
+    shard: Shard
+    first: int
+    end: int = 0
+    records: int = 0
+    is_settled: threading.Event = field(default_factory=threading.Event)
+    error: Exception | None = None
+
+
+def _needs(shards: CachedShards, blocks: Iterable[Indices]) -> Iterator[Need]:
+    """In order of first use. A shard that a whole block passes by is taken to be finished."""
+    unfinished: dict[int, Need] = {}
+    place = 0
+    for records in blocks:
+        numbers = shards.numbers_of(records)
+        used, firsts, counts = np.unique(numbers, return_index=True, return_counts=True)
+        ends = len(numbers) - np.unique(numbers[::-1], return_index=True)[1]
+        table = np.stack([firsts + place, ends + place, used, counts], 1).tolist()
+        for first, end, number, count in sorted(table):
+            need = unfinished.setdefault(number, Need(shards.index.shards[number], first))
+            need.end, need.records = end, need.records + count
+        for number, need in list(unfinished.items()):
+            if need.end > place and need.records < need.shard.records:
+                break
+            yield unfinished.pop(number)
+        place += len(records)
+    yield from unfinished.values()
+
+
+def worth_fetching(shards: CachedShards, blocks: Iterable[Indices], slack: float) -> Iterator[Need]:
+    """The shards to download whole. The records of the others are left to ranged reads.
+
+    `blocks` are the records of the pass, in order and at least a window at a time. `slack` is how
+    many records that the pass does not use may be downloaded with those it does.
+    """
+    has_warned = False
+    for need in _needs(shards, blocks):
+        shard = need.shard
+        spared_requests = need.records * shards.overhead_by_range * shard.records / shard.bytes
+        waste = max(shard.records - need.records - spared_requests, 0)
+        if waste <= slack:
+            slack -= waste
+            yield need
+        elif need.records > _MANY_REQUESTS and not has_warned:
+            has_warned = True
+            _log.warning(
+                "this rank shares %s with others and reads its %s records by range, which is slow. "
+                "Pack smaller shards, so that each rank gets twenty or more.",
+                shards.folder.locate(shard.name),
+                f"{need.records:,}",
+            )
+
+
+class Prefetcher:
+    """Keeps a `window` of records, and a shard for each thread, ahead of the pass."""
+
+    def __init__(self, shards: CachedShards, needs: Iterator[Need], window: int) -> None:
+        self._shards, self._cache, self._window = shards, shards.cache, window
+        self._upcoming = needs
+        self._held: list[Need] = []
+        self._queue: deque[Need] = deque()
+        self._reached = 0
+        self._changed = threading.Condition()
+        self._stop = threading.Event()
+        self._owner = os.getpid()
+        self._pins = Pins(self._cache)
+        self._threads = [
+            threading.Thread(target=self._work, name="recordio-fetch", daemon=True)
+            for _ in range(_THREADS)
+        ]
+        for thread in self._threads:
+            thread.start()
+
+    def wait_for(self, start: int, end: int) -> None:
+        """Return once the pass's records from `start` to `end` can be read."""
+        if os.getpid() != self._owner:
+            return  # A forked child lacks the threads, and reads by range what is not cached.
+        held = [need for need in self._held if need.end > start]
+        kept = len(held)
+        while len(held) < _THREADS or held[-_THREADS].first < end + self._window:
+            if (need := next(self._upcoming, None)) is None:
+                break
+            held.append(need)
+        is_changed = not len(self._held) == kept == len(held)
+        if is_changed:
+            self._pins.set(need.shard.sha256 for need in held)
+        due = [need for need in held if need.first < end]
+        self._held, self._reached = held, end
+        if is_changed or not all(need.is_settled.is_set() for need in due):
+            with self._changed:
+                self._queue.extend(held[kept:])
+                self._changed.notify_all()
+        for need in due:
+            need.is_settled.wait()
+            if need.error is not None:
+                raise need.error
+
+    def close(self) -> None:
+        if os.getpid() != self._owner:
+            return
+        self._stop.set()
+        # The garbage collector may call this from any thread, or after the others were frozen.
+        can_wait = threading.current_thread() not in self._threads and not sys.is_finalizing()
+        if can_wait:
+            with self._changed:
+                self._changed.notify_all()
+            for thread in self._threads:
+                thread.join()
+        self._pins.close()
+        if can_wait:
+            with contextlib.suppress(StorageError):
+                self._cache.trim()
+
+    def _work(self) -> None:
+        while not self._stop.is_set():
+            with self._changed:
+                if not self._queue:
+                    self._changed.wait_for(lambda: self._queue or self._stop.is_set(), 5)
+                    continue
+                need = self._queue.popleft()
+            try:
+                self._fetch(need)
+            except Exception as error:
+                need.error = error
+            finally:
+                need.is_settled.set()
+
+    def _fetch(self, need: Need) -> None:
+        cache, shard, digest = self._cache, need.shard, need.shard.sha256
+        # The part comes last, as its presence stands for both.
+        sizes = {digest + idx.SUFFIX: idx.file_size(shard.records), digest: shard.bytes}
+        while not self._stop.is_set():
+            is_due = need.first < self._reached
+            with cache.claim(digest) as is_ours:
+                if cache.has(digest):
+                    cache.touch(digest)
+                    return
+                try:
+                    if is_ours and cache.reserve(sizes, is_due):
+                        if self._download(shard):
+                            cache.publish(sizes)
+                        return
+                finally:
+                    if is_ours:
+                        cache.abandon(sizes)
+            with self._changed:
+                if not self._stop.is_set() and is_due == (need.first < self._reached):
+                    self._changed.wait(_ROOM_POLL if is_ours else _CLAIM_POLL)
+
+    def _download(self, shard: Shard) -> bool:
+        """False leaves the shard to ranged reads, which name the record or the cause exactly."""
+        folder = self._shards.folder
+        try:
+            for _ in range(2):  # The damage may have happened on the way.
+                if self._save(shard, "", shard.bytes) == shard.sha256:
+                    self._save(shard, idx.SUFFIX, idx.file_size(shard.records))
+                    return True
+            problem = "its SHA-256 is not the one in the index. Run `recordio verify`."
+        except CancelledError:
+            return False
+        except _RemoteError as error:
+            problem = str(error)
+        _log.warning("%s is not cached: %s", folder.locate(shard.name), problem)
+        return False
+
+    def _save(self, shard: Shard, suffix: str, size: int) -> str:
+        digest, path = hashlib.sha256(), self._cache.path(f"{shard.sha256}{suffix}.tmp")
+        with self._cache.reporting(), open(path, "r+b", buffering=0) as file:
+            if sys.platform == "linux":  # Blocks that are allocated at once are cheaper to fill.
+                with contextlib.suppress(OSError):
+                    os.posix_fallocate(file.fileno(), 0, size)
+            for chunk in self._chunks(shard.name + suffix, size):
+                digest.update(chunk)
+                rest = memoryview(chunk)
+                while rest:
+                    rest = rest[file.write(rest) :]
+        return digest.hexdigest()
+
+    def _chunks(self, name: str, size: int) -> Iterator[bytes]:
+        try:
+            yield from self._shards.folder.chunks(name, 0, size, self._stop)
+        except (RecordError, FileNotFoundError) as error:
+            raise _RemoteError(error) from None
+
+
+class _RemoteError(Exception):
+    """A failure of the server's, as opposed to the cache's disk."""

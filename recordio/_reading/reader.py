@@ -1,0 +1,109 @@
+"""Reader: a dataset's records, in order or by number."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, SupportsIndex
+
+import numpy as np
+
+from recordio._common import RecordError
+from recordio._reading.store import Store
+from recordio._storage import Location, Options
+
+
+class _NoIndexError(RecordError, TypeError):
+    """Also a TypeError, which `list(reader)` takes to mean that the length is unknown."""
+
+
+def require_index(store: Store) -> None:
+    if store.plain_parts:
+        folder = store.folder.locate()
+        raise _NoIndexError(
+            f"{folder} has no index, so it can only be read as a stream. "
+            f"For a length and random access, run `recordio index {folder}`."
+        )
+
+
+def record_number(index: SupportsIndex, length: int) -> int:
+    """`index` counted from the start, as a list would take it."""
+    number = operator.index(index)
+    if not -length <= number < length:
+        raise IndexError(f"index {number} is out of range for a dataset of {length} records")
+    return number % length
+
+
+class Reader:
+    """Reads the dataset at `path`: a folder, its index.json, or the URL of either.
+
+    Records are dicts, and values come back with the type that they were written with. Every
+    read is checked against its CRC32C unless `verify` is false. A reader may be shared by
+    threads, forked and pickled. It takes no lock and writes nothing.
+    """
+
+    def __init__(
+        self, path: Location, *, verify: bool = True, storage_options: Options = None
+    ) -> None:
+        self._store = Store(path, verify, storage_options)
+        self._decoder = self._store.decoder(None)
+        self._closed = False
+
+    @property
+    def fields(self) -> dict[str, str]:
+        """Each field's name and type, such as "int", "image" or "array[uint8]"."""
+        return dict(self._store.index.fields)
+
+    @property
+    def classes(self) -> list[str]:
+        """The class names, in the order of their labels; empty where none were stored."""
+        return list(self._store.index.classes)
+
+    def __len__(self) -> int:
+        require_index(self._store)
+        return self._store.index.records
+
+    def __bool__(self) -> bool:
+        return bool(self._store.plain_parts or self._store.index.records)
+
+    def __getitem__(self, index: SupportsIndex) -> dict[str, Any]:
+        store = self._open_store()
+        record = record_number(index, len(self))
+        return store.whole_record(record, store.shards.message(record), self._decoder)
+
+    def read(
+        self, indices: Iterable[SupportsIndex], fields: Sequence[str] | None = None
+    ) -> list[dict[str, Any]]:
+        """The records at `indices`, in that order. Fields left out are not decompressed."""
+        store, length = self._open_store(), len(self)
+        numbers = [record_number(index, length) for index in indices]
+        records = np.array(numbers, np.int64)
+        if fields is None:
+            pairs = zip(numbers, store.shards.messages(records), strict=True)
+            return [store.whole_record(record, message, self._decoder) for record, message in pairs]
+        decoder = store.decoder(fields)
+        return [dict(zip(decoder.names, row, strict=True)) for row in store.rows(records, decoder)]
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return iter(self._open_store())
+
+    def _open_store(self) -> Store:
+        if self._closed:
+            raise RecordError(
+                f"the reader of {self._store.folder.locate()} is closed; open another"
+            )
+        return self._store
+
+    def close(self) -> None:
+        """Release the shards. Records already read stay valid."""
+        self._closed = True
+        self._store.shards.close()
+
+    def __enter__(self) -> Reader:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Reader({self._store.folder.locate()!r})"

@@ -1,0 +1,318 @@
+"""An opened dataset: what it holds, and its values by record number."""
+
+from __future__ import annotations
+
+import bisect
+import os
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recordio._common import CorruptRecordError, Indices, RecordError, StorageError, kernels
+from recordio._format import (
+    INDEX_NAME,
+    MALFORMED,
+    WORK_FOLDER,
+    Decoder,
+    Index,
+    features_in,
+    fixed_layout,
+    idx,
+    load_index,
+    not_a_dataset,
+    refuse_later_release,
+    to_bytes,
+)
+from recordio._reading.cached import CachedShards
+from recordio._reading.mapped import MappedShards
+from recordio._reading.parts import find_parts, locate_frames, read_part, sample_parts
+from recordio._reading.shards import Shards, missing_file
+from recordio._reading.streamed import StreamedShards
+from recordio._storage import (
+    DiskCache,
+    Folder,
+    LocalFolder,
+    Location,
+    Options,
+    open_folder,
+    split_query,
+)
+
+if TYPE_CHECKING:
+    from recordio._storage import RemoteFolder
+
+_BATCH_BYTES, _BATCH_RECORDS = 1 << 20, 256
+_REMOTE_BATCHES = 32  # Read at once from a URL, where each read waits for a reply.
+_MAX_LISTED_SHARDS = 20_000
+
+Allocate = Callable[[tuple[int, ...], "np.dtype[Any]"], NDArray[Any]]
+Layout = tuple[bytes, bytes, "np.dtype[Any]", tuple[int, ...]]
+
+
+def dataset_folder(location: Location, storage_options: Options = None) -> tuple[Folder, str]:
+    """The folder of a dataset given as a folder or as its index file, and that file's name."""
+    text, query = split_query(os.fspath(location))
+    name = INDEX_NAME
+    if text.endswith(".json") and not os.path.isdir(text):
+        name = os.path.basename(text)
+        text = text[: -len(name)] or "."
+    folder = open_folder(text + query, storage_options)
+    if isinstance(folder, LocalFolder) and os.path.isfile(folder.path):
+        raise not_a_dataset(folder.path)
+    return folder, name
+
+
+def _is_object(folder: Folder) -> bool:
+    """Whether the URL of this folder is really that of a file."""
+    try:
+        return not isinstance(folder, LocalFolder) and bool(folder.read("", 0, 1))
+    except (FileNotFoundError, StorageError):
+        return False
+
+
+def has_unfinished_pack(folder: Folder) -> bool:
+    return WORK_FOLDER in folder.names() and bool(set(folder.names(WORK_FOLDER)) - {"lock"})
+
+
+def require_finished(folder: Folder) -> None:
+    if has_unfinished_pack(folder):
+        raise RecordError(
+            f"{folder.locate()} holds an unfinished pack. Run the same command again to finish it."
+        )
+
+
+def unindexed_parts(folder: Folder) -> list[str]:
+    """The parts of a folder that has no index.json, unless they may be incomplete."""
+    require_finished(folder)
+    parts = find_parts(folder, folder.names())
+    if not parts and _is_object(folder):
+        raise not_a_dataset(folder.locate())
+    if not parts:
+        raise RecordError(
+            f"{folder.locate()} is not a dataset: it has no {INDEX_NAME} and no part files. "
+            "Check the path, or create one with `recordio pack`."
+        )
+    return parts
+
+
+class Store:
+    """What Reader and the loader's datasets share. Safe across threads, forks and pickling."""
+
+    def __init__(
+        self,
+        location: Location,
+        verify: bool,
+        storage_options: Options,
+        cache: DiskCache | None = None,
+    ) -> None:
+        self.folder, index_name = dataset_folder(location, storage_options)
+        self.verify = verify
+        self._cache = cache  # Only a stream has one, and uses it only at a URL with an index.
+        self.plain_parts: list[str] = []  # Only for a folder with no index.
+        self._tables: list[bytes] | None = None
+        try:
+            self.index = load_index(self.folder, index_name)
+        except FileNotFoundError:
+            self._open_unindexed(index_name)
+        else:
+            self._check_files_exist()
+        self.shards = self._new_shards()
+        self._layouts: dict[tuple[str, ...], list[Layout] | None] = {}
+
+    def _open_unindexed(self, index_name: str) -> None:
+        self.plain_parts = unindexed_parts(self.folder)
+        # Our own parts without their index: nothing says whether the last ones are there.
+        has_sidecars = self.plain_parts[0] + idx.SUFFIX in self.folder.names()
+        if has_sidecars or index_name != INDEX_NAME:
+            raise idx.unusable(self.folder.locate(index_name), "is missing")
+        self.index = sample_parts(self.folder, self.plain_parts)
+
+    def _check_files_exist(self) -> None:
+        # Better now than hours into an epoch. Listing an object store is too slow for this, and
+        # so is a huge folder that every rank of a job lists at once.
+        if isinstance(self.folder, LocalFolder) and len(self.index.shards) <= _MAX_LISTED_SHARDS:
+            present = set(self.folder.names())
+            for shard in self.index.shards:
+                for name in (shard.name, shard.name + idx.SUFFIX):
+                    if name not in present and not os.path.exists(self.folder.locate(name)):
+                        raise missing_file(self.folder, name)
+
+    def _new_shards(self) -> Shards:
+        if kernels is not None and isinstance(self.folder, LocalFolder) and not self.plain_parts:
+            kind = StreamedShards if self._cache else MappedShards
+            return kind(self.folder, self.index, self.verify)
+        if self._cache and not isinstance(self.folder, LocalFolder) and not self.plain_parts:
+            return CachedShards(cast("RemoteFolder", self.folder), self.index, self._cache)
+        return Shards(self.folder, self.index, self.verify, self._tables)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "shards"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.shards = self._new_shards()
+
+    def narrowed(self, start: int, stop: int) -> Store:
+        """For the counted records from `start` up to `stop` alone, and so small to pickle."""
+        index, tables = self.index, self._tables
+        first = bisect.bisect_right(index.starts, start) - 1
+        end = bisect.bisect_left(index.starts, stop)
+        # One entry stands for all the shards before, so that records keep their numbers.
+        before = [index.shards[0]._replace(records=index.starts[first])] if first else []
+        narrow = Store.__new__(Store)
+        narrow.__setstate__(
+            {
+                **self.__getstate__(),
+                "index": Index(index.fields, [], [*before, *index.shards[first:end]]),
+                "plain_parts": self.plain_parts[:1],
+                "_tables": tables and [b""] * len(before) + tables[first:end],
+            }
+        )
+        return narrow
+
+    def count_records(self) -> int:
+        """The number of records. Without an index, the first call reads every frame's length."""
+        if self.plain_parts and self._tables is None:
+            shards, tables, records = [], [], 0
+            for name in self.plain_parts:
+                shard, table = locate_frames(self.folder, name, records)
+                shards.append(shard)
+                tables.append(table)
+                records += shard.records
+            self.index = Index(self.index.fields, self.index.classes, shards)
+            self.shards = Shards(self.folder, self.index, self.verify, tables)
+            self._tables = tables
+        return self.index.records
+
+    def decoder(self, fields: Sequence[str] | None) -> Decoder:
+        known = self.index.fields
+        if isinstance(fields, str):
+            raise TypeError(f"fields is a sequence of names: write fields=[{fields!r}]")
+        for name in fields or ():
+            if name not in known:
+                raise RecordError(
+                    f"{self.folder.locate()} has no field {name!r}. Choose from {list(known)}."
+                )
+        return Decoder(tuple(known if fields is None else fields), known)
+
+    def values(self, record: int, message: bytes, decoder: Decoder) -> list[Any]:
+        try:
+            return decoder.values(message)
+        except (KeyError, *MALFORMED) as error:
+            self._refuse_later_release(record, message)
+            raise self.shards.damaged(record, _cause(error)) from None
+
+    def _refuse_later_release(self, record: int, message: bytes) -> None:
+        refuse_later_release(message, f"record {record} of {self.folder.locate()}")
+
+    def rows(self, records: Indices, decoder: Decoder) -> list[list[Any]]:
+        """Each record's values. The record numbers must be in range."""
+        messages = self.shards.messages(records)
+        try:
+            return list(map(decoder.values, messages))
+        except (KeyError, *MALFORMED):
+            pairs = zip(records.tolist(), messages, strict=True)
+            return [self.values(record, message, decoder) for record, message in pairs]
+
+    def columns(
+        self, records: Indices, decoder: Decoder, allocate: Allocate
+    ) -> list[NDArray[Any]] | None:
+        """Each field stacked over the records, or None unless the native gather can do it."""
+        if not isinstance(self.shards, MappedShards | CachedShards):
+            return None
+        if decoder.names not in self._layouts:
+            self._layouts[decoder.names] = self._layouts_of(int(records[0]), decoder)
+        layouts = self._layouts[decoder.names]
+        if layouts is None:
+            return None
+        columns = [
+            (key, encoding, allocate((len(records), *shape), dtype))
+            for key, encoding, dtype, shape in layouts
+        ]
+        if fits := self.shards.gather(records, columns):
+            return [batch for _, _, batch in columns]
+        if fits is None:  # These records are not in the cache, which says nothing of the next.
+            return None
+        self.shards.messages(records)  # Damage raises here, and is no reason to stop gathering.
+        self._layouts[decoder.names] = None
+        return None
+
+    def _layouts_of(self, record: int, decoder: Decoder) -> list[Layout] | None:
+        message = self.shards.message(record)
+        self.values(record, message, decoder)  # Proves the shapes before they size a batch.
+        features = features_in(message)
+        layouts = []
+        for name in decoder.names:
+            layout = fixed_layout(features[name])
+            if layout is None:
+                return None
+            encoding = features[name].encoding.SerializeToString()
+            layouts.append((to_bytes(name), encoding, *layout))
+        return layouts
+
+    @property
+    def records_per_read(self) -> int:
+        """How many records to fetch at once when going through many."""
+        mean_size = max(self.index.bytes // max(self.index.records, 1), 1)
+        return max(1, min(_BATCH_RECORDS, _BATCH_BYTES // mean_size))
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        """Every record in order. All those before a damaged one are delivered."""
+        if self.plain_parts:
+            yield from self._iterate_parts()
+            return
+        decoder, start, step = self.decoder(None), 0, self.records_per_read
+        longest = step if isinstance(self.folder, LocalFolder) else step * _REMOTE_BATCHES
+        while start < self.index.records:
+            records = np.arange(start, min(start + step, self.index.records))
+            for record, message in self._messages_until_failure(records):
+                yield self.whole_record(record, message, decoder)
+            # Reads start small, as a caller may want only the first record.
+            start, step = start + step, min(2 * step, longest)
+
+    def _messages_until_failure(self, records: Indices) -> Iterator[tuple[int, bytes]]:
+        try:
+            messages = self.shards.messages(records)
+        except RecordError as error:
+            # Asking again would multiply the retries that a server has already been given.
+            is_outage = isinstance(error, StorageError) and not isinstance(self.folder, LocalFolder)
+            if is_outage or len(records) == 1:
+                raise
+        else:
+            yield from zip(records.tolist(), messages, strict=True)
+            return
+        for half in np.array_split(records, 2):
+            yield from self._messages_until_failure(half)
+
+    def whole_record(self, record: int, message: bytes, decoder: Decoder) -> dict[str, Any]:
+        try:
+            return _all_fields(message, decoder, self.index)
+        except (KeyError, *MALFORMED) as error:
+            self._refuse_later_release(record, message)
+            raise self.shards.damaged(record, _cause(error)) from None
+
+    def _iterate_parts(self) -> Iterator[dict[str, Any]]:
+        decoder, record = self.decoder(None), 0
+        for name in self.plain_parts:
+            for offset, message in read_part(self.folder, name, record):
+                try:
+                    values = _all_fields(message, decoder, self.index)
+                except (KeyError, *MALFORMED) as error:
+                    self._refuse_later_release(record, message)
+                    location = self.folder.locate(name)
+                    raise CorruptRecordError(location, record, offset, _cause(error)) from None
+                yield values
+                record += 1
+
+
+def _all_fields(message: bytes, decoder: Decoder, index: Index) -> dict[str, Any]:
+    if not (index.shards and index.shards[0].checksummed):
+        # Nothing makes the records of a plain OneFlow part share their fields.
+        decoder = Decoder(tuple(features_in(message)) or decoder.names, index.fields)
+    return dict(zip(decoder.names, decoder.values(message), strict=False))
+
+
+def _cause(error: Exception) -> str:
+    return f"it has no field {error}" if isinstance(error, KeyError) else str(error)

@@ -1,0 +1,27 @@
+"""Writing datasets: encoding, cutting into shards, and committing them safely."""
+
+from recordio._writing.cutting import DEFAULT_SHARD_SIZE, parse_size
+from recordio._writing.files import check_size, read_whole, regular_file
+from recordio._writing.packed_list import PackedList
+from recordio._writing.packing import PackResult, pack
+from recordio._writing.source import Deferred, failure, length_of
+from recordio._writing.wrappers import holders, record_of, shared_classes
+from recordio._writing.writer import Writer
+
+__all__ = [
+    "DEFAULT_SHARD_SIZE",
+    "Deferred",
+    "PackResult",
+    "PackedList",
+    "Writer",
+    "check_size",
+    "failure",
+    "holders",
+    "length_of",
+    "pack",
+    "parse_size",
+    "read_whole",
+    "record_of",
+    "regular_file",
+    "shared_classes",
+]

@@ -1,0 +1,171 @@
+"""pack: a dataset from any collection of samples, in parallel and resumably."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from recordio._common import RecordError
+from recordio._format import Encoder, Index
+from recordio._ray import connect
+from recordio._storage import Location, Options, open_folder
+from recordio._writing.builder import Builder, checked_classes
+from recordio._writing.cutting import DEFAULT_SHARD_SIZE, Cutter, parse_size
+from recordio._writing.output import Output
+from recordio._writing.ray_driver import RayDriver
+from recordio._writing.source import Source, failure, length_of
+from recordio._writing.wrappers import classes_of
+
+
+@dataclass(frozen=True)
+class PackResult:
+    """The size of the dataset that `pack` left, and what this pack skipped or found finished."""
+
+    records: int
+    shards: int
+    bytes: int
+    skipped: int
+    reused_shards: int
+
+
+def pack(
+    dataset: Any,
+    path: Location,
+    *,
+    fields: Sequence[str] | None = None,
+    classes: Sequence[str] | None = None,
+    shard_size: int | str | None = None,
+    shards: int | None = None,
+    compression: str | None = None,
+    oneflow: bool = False,
+    shuffle: bool = False,
+    seed: int = 0,
+    num_workers: int = 0,
+    ray: bool | str = False,
+    on_error: str = "raise",
+    overwrite: bool = False,
+    append: bool = False,
+    source_id: str | None = None,
+    progress: bool = False,
+    storage_options: Options = None,
+) -> PackResult:
+    """Write `dataset`, anything with `len` and `[]` or any iterable, to the folder or URL `path`.
+
+    Samples are dicts, or tuples named by `fields`. Where the dataset has `as_record(index)`,
+    that is packed instead of `dataset[index]`; `classes` defaults to its attribute of that name.
+    Give `shard_size` (256MB by default) or a number of `shards`. `oneflow` stores arrays as the
+    typed lists that OneFlow decodes. The bytes are the same for any `num_workers`.
+
+    `ray`, True or a cluster's address, has Ray write the same bytes, one task a shard, in place
+    of `num_workers`. Every node must reach the source and `path`.
+
+    `on_error="skip"` leaves out samples that fail and lists them in skipped.jsonl.
+
+    After a failure the same call resumes. It encodes the finished shards again to prove that the
+    source is unchanged, unless `source_id`, a text that changes whenever the source does, vouches
+    for that.
+    """
+    length = length_of(dataset)
+    if on_error not in ("raise", "skip"):
+        raise ValueError(f"on_error must be 'raise' or 'skip', not {on_error!r}")
+    if num_workers < 0:
+        raise ValueError(f"num_workers must not be negative, not {num_workers}")
+    if length is None and (shuffle or shards is not None):
+        raise ValueError("shuffle and shards need a dataset with len and []; use shard_size")
+    if length is None and ray:
+        raise ValueError("Ray needs a source that can be read at any position; pack without it")
+    names = (fields,) if isinstance(fields, str) else None if fields is None else tuple(fields)
+    if names is not None and len(set(names)) < len(names):
+        raise ValueError(f"fields names one field twice: {names}")
+    cutter = _cutter(shard_size, shards, length)
+    class_names = _classes_of(dataset) if classes is None else checked_classes(classes)
+    shuffle_seed = int(seed) if shuffle else None
+    encoder = Encoder(compression, oneflow)
+    source = Source(dataset, length, names, encoder, shuffle_seed, on_error == "skip")
+    job = {
+        "source": source_id,
+        "length": length,
+        "fields": names,
+        "classes": class_names,
+        "shard_size": cutter.shard_size,
+        "shards": shards,
+        "compression": compression,
+        "oneflow": oneflow,
+        "shuffle": shuffle_seed,
+    }
+    folder = open_folder(path, storage_options)
+    connection = connect(ray if isinstance(ray, str) else None)
+    with (
+        connection if ray else contextlib.nullcontext() as cluster,
+        contextlib.closing(Output(folder, job, overwrite, append)) as output,
+    ):
+        if output.committed is not None:
+            return _result(output.committed, 0, len(output.committed.shards))
+        # Shards that skipped something must not be taken on trust by a run that may not skip.
+        trust = source_id is not None and (
+            source.keep_going or not any(receipt.skipped for receipt in output.receipts)
+        )
+        builder = Builder(output, cutter, class_names, trust_receipts=trust, overwrite=overwrite)
+        try:
+            if cluster is None:
+                end = _write_shards(source, builder, num_workers, progress)
+            else:
+                RayDriver(cluster, source, builder, progress).write_shards()
+                end = length or 0
+            if end and len(builder.skipped) == end:
+                name, cause = builder.skipped[0]
+                raise RecordError(
+                    f"all {end} samples failed, so nothing was packed. First: {name}: {cause}"
+                )
+            index = builder.commit(end)
+        finally:
+            builder.discard()
+        return _result(index, len(builder.skipped), builder.reused)
+
+
+def _cutter(shard_size: int | str | None, shards: int | None, length: int | None) -> Cutter:
+    if shards is None:
+        return Cutter(parse_size(DEFAULT_SHARD_SIZE if shard_size is None else shard_size))
+    if shard_size is not None:
+        raise ValueError("give shard_size or shards, not both")
+    if shards < 1:
+        raise ValueError(f"shards must be at least 1, not {shards}")
+    return Cutter(None, shards, length or 0)
+
+
+def _classes_of(dataset: Any) -> list[str]:
+    try:
+        return checked_classes(classes_of(dataset))
+    except TypeError:  # Someone else's attribute, with another meaning.
+        return []
+
+
+def _write_shards(source: Source, builder: Builder, workers: int, progress: bool) -> int:
+    """Feed every remaining sample to `builder`, and return the position after the last."""
+    from tqdm import tqdm
+
+    end = builder.position
+    with (
+        tqdm(total=source.length, initial=end, unit=" records", disable=not progress) as bar,
+        contextlib.closing(source.encoded(end, workers=workers)) as outcomes,
+    ):
+        for position, name, frame, outcome in outcomes:
+            try:
+                if isinstance(outcome, RecordError):
+                    raise outcome
+                builder.accept_fields(outcome)
+            except RecordError as error:
+                if not source.keep_going:
+                    raise failure(name, error) from None
+                builder.skip((name, str(error)))
+            else:
+                builder.add(position, frame)
+            end = position + 1
+            bar.update()
+    return end
+
+
+def _result(index: Index, skipped: int, reused_shards: int) -> PackResult:
+    return PackResult(index.records, len(index.shards), index.bytes, skipped, reused_shards)

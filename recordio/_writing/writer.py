@@ -1,0 +1,100 @@
+"""Writer: a dataset from records given one at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from recordio._common import RecordError
+from recordio._format import Encoder
+from recordio._storage import Location, Options, open_folder
+from recordio._writing.builder import Builder, checked_classes
+from recordio._writing.cutting import DEFAULT_SHARD_SIZE, Cutter, parse_size
+from recordio._writing.output import Output
+
+
+class Writer:
+    """Writes a dataset to the folder or URL `path`, which must be empty unless told otherwise.
+
+    The dataset exists only once `close` has run, as a `with` block that ends without an error
+    does. Until then the folder does not open, or opens as the dataset that it held before.
+    A shard holds at most `shard_size` bytes, or one larger record. `compression` is None or
+    "lz4". `classes` names the labels, in order.
+    """
+
+    def __init__(
+        self,
+        path: Location,
+        *,
+        shard_size: int | str = DEFAULT_SHARD_SIZE,
+        compression: str | None = None,
+        classes: Sequence[str] | None = None,
+        overwrite: bool = False,
+        append: bool = False,
+        storage_options: Options = None,
+    ) -> None:
+        self._encoder = Encoder(compression)
+        cutter, names = Cutter(parse_size(shard_size)), checked_classes(classes)
+        job = {
+            "source": None,
+            "shard_size": cutter.shard_size,
+            "compression": compression,
+            "classes": names,
+        }
+        self._output = Output(open_folder(path, storage_options), job, overwrite, append)
+        try:
+            self._builder = Builder(
+                self._output, cutter, names, trust_receipts=False, overwrite=overwrite
+            )
+        except BaseException:
+            self._output.close()
+            raise
+        self._count = 0
+        self._is_open = True
+
+    def write(self, record: Mapping[str, Any]) -> None:
+        """Add a record. One that is refused leaves the writer as it was.
+
+        Values are str, bytes, bool, int, float, lists of one of these, NumPy arrays and scalars,
+        or `Image`. Every record has the field names and types of the first; shapes may differ.
+        """
+        if not self._is_open:
+            raise RecordError(f"the writer of {self._output.folder.locate()} is closed")
+        try:
+            frame, fields = self._encoder.encode(record)
+            self._builder.accept_fields(fields)
+        except RecordError as error:
+            raise type(error)(f"record {self._count}: {error}") from None
+        try:
+            self._builder.add(self._count, frame)
+        except BaseException:
+            self._release()  # The shard in hand may be half written.
+            raise
+        self._count += 1
+
+    def close(self) -> None:
+        """Commit the dataset."""
+        if self._is_open:
+            try:
+                self._builder.commit(self._count)
+            finally:
+                self._release()
+        elif self._output.committed is None:
+            raise RecordError(
+                f"{self._output.folder.locate()} was not completed, because of an earlier error. "
+                "Write it again."
+            )
+
+    def _release(self) -> None:
+        self._is_open = False
+        self._builder.discard()
+        self._output.close()
+
+    def __enter__(self) -> Writer:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        if kind is None:
+            self.close()
+        elif self._is_open:
+            self._release()

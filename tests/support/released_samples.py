@@ -1,0 +1,87 @@
+"""The contents of tests/released/v1, which the first release wrote. Those files never change.
+
+    python tests/support/released_samples.py FOLDER
+
+writes such a set, for when a later release has a new format version to freeze beside it.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+from samples import IMAGE_FIELDS, digests, pack_images, training_transform
+
+import recordio
+from loader import (
+    ConcatDataset,
+    DataLoader,
+    MixedDataset,
+    RecordDataset,
+    RecordStream,
+    ReplacementSampler,
+    Subset,
+)
+
+CLASSES = ["cat", "犬"]
+VALUES = [
+    {
+        "text": f"né {n}",
+        "bytes": bytes([n, 0, 255]),
+        "flag": n == 1,
+        "int": 2**53 + n,
+        "huge": 2**70 + n,
+        "float": n / 3,
+        "ints": [n, -1],
+        "words": ["a", "b" * n],
+        "scalar": np.float16(n),
+        "array": np.arange(6 * n, dtype=np.int16).reshape(n, 2, 3),
+        "compressed": np.full(500, n, np.float32),
+        "image": recordio.Image(b"P5\n2 1\n255\n" + bytes([n, 9])),
+    }
+    for n in range(3)
+]
+
+
+class Backwards:
+    def __iter__(self):
+        return iter(range(8, -1, -1))
+
+
+def loaders(folder):
+    """One for each kind of saved state."""
+    photos = RecordDataset(folder / "photos", IMAGE_FIELDS)
+    stream = RecordStream(folder / "photos", IMAGE_FIELDS, shuffle=True, window=4)
+    joined = ConcatDataset([Subset(photos, [4, 1, 2]), photos])
+    options = {"batch_size": 2, "transform": training_transform(16), "seed": 7}
+    return {
+        "sequential": DataLoader(photos, **options),
+        "shuffled": DataLoader(photos, shuffle=True, **options),
+        "stream": DataLoader(stream, **options),
+        "weighted": DataLoader(photos, ReplacementSampler(photos, weights=range(9)), **options),
+        "joined": DataLoader(joined, shuffle=True, **options),
+        "mixed": DataLoader(MixedDataset([photos, joined], [1, 2], length=9), **options),
+        "second_rank": DataLoader(stream, world_size=2, rank=1, **options),
+        "own_sampler": DataLoader(photos, Backwards(), **options),
+    }
+
+
+def summary(batches):
+    return [{"labels": b[1].tolist(), "pixels": digests([b])[0][0][2][:16]} for b in batches]
+
+
+def freeze(folder):
+    recordio.pack(VALUES, folder / "values", shards=2, compression="lz4", classes=CLASSES)
+    pack_images(folder / "photos", 9)
+    saved = {}
+    for name, loader in loaders(folder).items():
+        loader.set_epoch(1)
+        batches = iter(loader)
+        next(batches)
+        saved[name] = {"state": loader.state_dict(), "then": summary([*batches, *loader])}
+    lines = [f" {json.dumps(name)}: {json.dumps(entry)}" for name, entry in saved.items()]
+    (folder / "states.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+if __name__ == "__main__":
+    freeze(Path(sys.argv[1]))
