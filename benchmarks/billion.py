@@ -25,8 +25,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests" / "support"
 from remote_proxy import QuietHandler, QuietServer
 
 from loader import DataLoader, RecordStream
-from loader._order import download_plan
-from loader._ranks import Share, World
+from loader._order import Share, World, download_plan
 from recordio._format import Index, Shard, idx, part_name
 from recordio._writing import parse_size
 

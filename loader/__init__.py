@@ -1,8 +1,7 @@
 """Datasets, samplers, a collator and a DataLoader, in the manner of MegEngine and PyTorch."""
 
-from loader._random import rng
+from loader._common import WorkerInfo, get_worker_info, rng
 from loader._trainer_mixin import TrainerMixin
-from loader._worker_info import WorkerInfo, get_worker_info
 from loader.collator import Collator
 from loader.dataloader import DataLoader
 from loader.dataset import (

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from loader._sources import is_stream
 from loader.dataloader import DataLoader
 from loader.dataset import RecordStream
-from loader.dataset._base import is_stream
 
 if TYPE_CHECKING:
     _Trainer = Any

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from loader._arguments import one_of
-from loader._view import View, rendered
+from loader._common import one_of
+from loader._pixels import ImagePlan, rendered
 from recordio import Image
 from recordio._workers import empty
 
@@ -158,7 +158,7 @@ def _numbers(values: Sequence[Any], path: Path) -> NDArray[Any]:
 
 
 def _as_array(value: Any, path: Path) -> Any:
-    if type(value) is View:
+    if type(value) is ImagePlan:
         return value
     torch = sys.modules.get("torch")
     if torch and isinstance(value, torch.Tensor) and value.dtype == torch.bfloat16:
@@ -207,11 +207,11 @@ def _stack(arrays: list[Any], path: Path) -> NDArray[Any]:
         raise _ragged(path, "shapes", list(shapes))
     (shape,), dtypes = shapes, {array.dtype for array in arrays}
     batch = empty((len(arrays), *shape), _common_dtype(dtypes, path))
-    if View not in map(type, arrays) and shape and batch.size:
+    if ImagePlan not in map(type, arrays) and shape and batch.size:
         np.concatenate(arrays, out=batch.reshape(-1, *shape[1:]))
         return batch
     for row, array in enumerate(arrays):
-        if type(array) is View and len(dtypes) == 1:
+        if type(array) is ImagePlan and len(dtypes) == 1:
             array.render_into(batch[row])
         else:
             batch[row] = rendered(array)

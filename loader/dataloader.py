@@ -12,31 +12,35 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypedDict
 
-from loader._arguments import flag, one_of, optional_seed, whole_number
-from loader._batcher import STAGES, Batcher
-from loader._bookmark import Bookmark
-from loader._fingerprint import fingerprint_of
-from loader._output import TorchOutput
-from loader._pass import Pass, Start, Stats
-from loader._plan import Sampling, make_plan
-from loader._random import globals_restored
-from loader._ranks import given_world, group_world
-from loader._schedule import (
+from loader._common import (
+    as_batch,
+    fingerprint_of,
+    flag,
+    get_worker_info,
+    globals_restored,
+    one_of,
+    optional_seed,
+    whole_number,
+)
+from loader._compat import Sampling, make_plan
+from loader._engine import STAGES, Batcher, Pass, Staffing, Start, Stats, TorchOutput, Workers
+from loader._order import (
+    Bookmark,
     Cursor,
     OrderSchedule,
     ParallelStreamSchedule,
     SamplerSchedule,
+    State,
     Steps,
     StreamSchedule,
+    given_world,
+    group_world,
+    parse_state,
     within_timeout,
 )
-from loader._state import State, parse_state
+from loader._pipeline import as_callable
 from loader._trainers import SKIPPERS_NAMES, BatchSamplerView, as_skip_first_batches_sees, callers
-from loader._worker_info import get_worker_info
-from loader._workers import Staffing, Workers
 from loader.collator import Collator
-from loader.sampler._base import as_batch
-from loader.transform._base import as_callable
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

@@ -1,7 +1,7 @@
 """Datasets: packed records, arrays, combinations of datasets, and the published vision sets."""
 
+from loader._sources import Dataset, StreamDataset
 from loader.dataset._arrays import ArrayDataset
-from loader.dataset._base import Dataset, StreamDataset
 from loader.dataset._cifar import CIFAR10, CIFAR100
 from loader.dataset._coco import COCO
 from loader.dataset._combine import ConcatDataset, Subset, random_split

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from loader._fingerprint import digest
-from loader.dataset._base import BuiltinDataset, Columns
+from loader._common import digest
+from loader._sources import BuiltinDataset, Columns
 from recordio._common import Indices
 from recordio._workers import empty
 

@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from loader._arguments import flag, pytorch_keywords
-from loader._fingerprint import digest
-from loader.dataset._coco_file import CocoAnnotation, CocoFile, CocoImage, read_coco
+from loader._common import digest, flag, pytorch_keywords
+from loader._files import CocoAnnotation, CocoFile, CocoImage, read_coco
 from loader.dataset._download import MissingFilesError, Root
 from loader.dataset._image_files import AnnotatedImages, read_image
 from recordio import Image, RecordError

@@ -11,10 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from loader._arguments import optional_seed
-from loader._fingerprint import digest, fingerprint_of
-from loader._random import Draws, scope
-from loader.dataset._base import (
+from loader._common import Draws, digest, fingerprint_of, optional_seed, scope
+from loader._sources import (
     BuiltinDataset,
     Columns,
     column_list,

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from loader._view import View
-from loader.dataset._transformed import TransformedDataset
+from loader._pixels import ImagePlan
+from loader._sources import TransformedDataset
 from recordio import Image, RecordError
 from recordio._image import formats
 from recordio._writing import read_whole
@@ -31,8 +31,8 @@ class ImageFiles(TransformedDataset):
         formats.check_color(color)
         self.color = color
 
-    def _view(self, image: Image, path: str | Path) -> View:
-        return View(image, self.color, (str, path))
+    def _view(self, image: Image, path: str | Path) -> ImagePlan:
+        return ImagePlan(image, self.color, (str, path))
 
 
 class AnnotatedImages(ImageFiles):

@@ -9,11 +9,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from loader._arguments import flag, pytorch_keywords
-from loader._fingerprint import digest
+from loader._common import digest, flag, pytorch_keywords
+from loader._files import Tally, Walk
 from loader.dataset._download import MissingFilesError, Root
 from loader.dataset._image_files import ImageFiles, read_image
-from loader.dataset._walk import Tally, Walk
 from loader.transform import Transform
 from recordio import RecordError
 

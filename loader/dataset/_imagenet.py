@@ -8,11 +8,11 @@ import re
 from pathlib import Path
 from typing import Any, ClassVar
 
-from loader._arguments import flag, one_of, pytorch_keywords
+from loader._common import flag, one_of, pytorch_keywords
+from loader._files import Walk
 from loader.dataset._download import MissingFilesError, Root, obtain, prepare, root_folder, unpack
 from loader.dataset._image_folder import ImageFolder
 from loader.dataset._mat_file import read_structs
-from loader.dataset._walk import Walk
 from recordio import RecordError
 
 _DEVKIT = "ILSVRC2012_devkit_t12"

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from loader._fingerprint import digest
-from loader._view import View
+from loader._common import digest
+from loader._pixels import ImagePlan
+from loader._sources import Columns, TransformedDataset
 from loader.dataset._arrays import ArrayDataset
-from loader.dataset._base import Columns
-from loader.dataset._transformed import TransformedDataset
 from recordio._common import Indices
 from recordio._image import formats
 
@@ -50,7 +49,7 @@ class InMemoryImages(TransformedDataset):
 
     def _sample(self, index: int) -> Any:
         image, *labels = self._record(index).values()
-        return self._transformed((View(image), *labels))
+        return self._transformed((ImagePlan(image), *labels))
 
     def _columns(self, indices: Indices) -> Columns | None:
         is_grey = self.data.ndim == 3

@@ -7,13 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from loader._arguments import optional_seed, whole_number
-from loader._epochs import EpochCounter, OldEpoch
-from loader._fingerprint import digest, fingerprint_of
-from loader._order import Lookup, permute_windows
+from loader._common import checked_weights, digest, fingerprint_of, optional_seed, whole_number
+from loader._order import EpochCounter, Lookup, OldEpoch, permute_windows
 from loader.dataset._combine import Combined
 from loader.dataset._interleaving import Interleaving
-from loader.sampler._orders import checked_weights
 from recordio._common import Indices, derive_key, permute, permute_rounds
 
 

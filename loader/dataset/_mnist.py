@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from loader._arguments import flag
+from loader._common import flag
 from loader.dataset._download import (
     DEFAULT_TIMEOUT,
     MissingFilesError,

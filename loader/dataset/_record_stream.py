@@ -7,15 +7,29 @@ from typing import Any
 
 import numpy as np
 
-from loader._arguments import flag, optional_seed, whole_number
-from loader._epochs import EpochCounter
-from loader._order import Lookup, Order, cut_batches, permute_windows
-from loader._random import Draws, scope
-from loader._ranks import Share, World, given_world, job_world
+from loader._common import (
+    Draws,
+    WorkerInfo,
+    flag,
+    get_worker_info,
+    optional_seed,
+    scope,
+    whole_number,
+)
+from loader._order import (
+    EpochCounter,
+    Lookup,
+    Order,
+    Share,
+    World,
+    cut_batches,
+    given_world,
+    job_world,
+    permute_windows,
+)
+from loader._pixels import rendered
+from loader._sources import StreamDataset
 from loader._trainers import Dealer, accelerates_dealer
-from loader._view import rendered
-from loader._worker_info import WorkerInfo, get_worker_info
-from loader.dataset._base import StreamDataset
 from loader.dataset._records import Records
 from recordio import RecordError
 from recordio._common import Indices, derive_key, permute

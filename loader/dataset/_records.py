@@ -6,11 +6,10 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from loader._random import Draws, scope
-from loader._view import View
-from loader.dataset._base import Columns
-from loader.dataset._transformed import TransformedDataset
-from loader.transform._roles import IMAGE_NAMES, annotation_role, order_by_names
+from loader._common import Draws, scope
+from loader._pipeline import IMAGE_NAMES, annotation_role, order_by_names
+from loader._pixels import ImagePlan
+from loader._sources import Columns, TransformedDataset
 from recordio import Image, ImageError
 from recordio._common import Indices
 from recordio._image import formats
@@ -102,7 +101,9 @@ class Records(TransformedDataset):
     def _finished(self, index: int, row: list[Any]) -> Any:
         for at, color, may_be_mask in self._images:
             image = row[at] if type(row[at]) is Image else self._as_image(index, row[at])
-            row[at] = View(image, color, (self._describe, index), self._may_reduce, may_be_mask)
+            row[at] = ImagePlan(
+                image, color, (self._describe, index), self._may_reduce, may_be_mask
+            )
         sample = dict(zip(self.fields, row, strict=True)) if self._as_dicts else tuple(row)
         if self.transform is None and self.target_transform is None:
             return sample

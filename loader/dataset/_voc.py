@@ -12,8 +12,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from loader._arguments import flag, one_of
-from loader._fingerprint import digest
+from loader._common import digest, flag, one_of
 from loader.dataset._download import (
     DEFAULT_TIMEOUT,
     MissingFilesError,

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from loader._arguments import one_of, whole_number
-from loader._ranks import World, job_world
+from loader._common import one_of, whole_number
+from loader._order import World, job_world
 from recordio._common import derive_key
 
 _DTYPE_NAMES = {"float": "float32", "int": "int32", "char": "int8"}  # NumPy reads these otherwise.

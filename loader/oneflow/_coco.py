@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from loader._arguments import whole_number
-from loader._ranks import Share, given_world, job_world
-from loader.dataset._coco_file import CocoImage, read_coco
+from loader._common import whole_number
+from loader._files import CocoImage, read_coco
+from loader._order import Share, given_world, job_world
 from loader.oneflow._arguments import order_seed, require_local
 from loader.oneflow._feed import Batch, Reader
 from recordio import RecordError, StorageError

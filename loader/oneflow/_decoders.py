@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from loader._arguments import whole_number
-from loader._random import Draws
-from loader._view import View
+from loader._common import Draws, whole_number
+from loader._pixels import ImagePlan
 from loader.oneflow._arguments import color_space_of, dtype_of, operator_key
 from loader.oneflow._grey import decode_grey
 from loader.oneflow._images import ImageBatch
@@ -73,19 +72,19 @@ class _Decoding:
     def sizes(self, batch: Records) -> list[Size]:
         return [box[2:] for box in self._plan(batch)[1]]
 
-    def views(self, batch: Records, rows: range) -> list[View]:
-        (images, boxes), views = self._plan(batch), []
+    def plans(self, batch: Records, rows: range) -> list[ImagePlan]:
+        (images, boxes), plans = self._plan(batch), []
         for row in rows:
             if self.color == "GRAY":
                 try:
-                    view = View(decode_grey(images[row]))
+                    plan = ImagePlan(decode_grey(images[row]))
                 except ImageError as error:
                     raise ImageError(f"{batch.describe(row)}: {error}") from None
             else:
-                view = View(images[row], self.color, (batch.describe, row))
-            view.crop(*boxes[row])
-            views.append(view)
-        return views
+                plan = ImagePlan(images[row], self.color, (batch.describe, row))
+            plan.crop(*boxes[row])
+            plans.append(plan)
+        return plans
 
     def _plan(self, records: Records) -> tuple[list[Image], list[Box]]:
         def make() -> tuple[list[Image], list[Box]]:

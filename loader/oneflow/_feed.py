@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
-from loader._arguments import whole_number
+from loader._common import whole_number
 from loader.oneflow._rendering import Recipe, Rendering, default_workers
 from recordio._common import Indices
 from recordio._workers import BlockCache

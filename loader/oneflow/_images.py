@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from loader._view import View
+from loader._pixels import ImagePlan
 from loader.oneflow._feed import Batch
 from loader.oneflow._rendering import Recipe, Size, Step
 
@@ -90,8 +90,8 @@ class _Arrays:
     def sizes(self, batch: Batch) -> list[Size]:
         return [(image.shape[1], image.shape[0]) for image in self.images]
 
-    def views(self, batch: Batch, rows: range) -> list[View]:
-        return [View(self.images[row]) for row in rows]
+    def plans(self, batch: Batch, rows: range) -> list[ImagePlan]:
+        return [ImagePlan(self.images[row]) for row in rows]
 
     def following(self) -> _Arrays:
         return self

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from loader._arguments import one_of, whole_number
-from loader._view import View
+from loader._common import one_of, whole_number
+from loader._pixels import ImagePlan
 from loader.oneflow._arguments import color_space_of, dtype_of, operator_key, require_local
 from loader.oneflow._images import Operand
 from loader.oneflow._rendering import Size
@@ -76,20 +76,20 @@ class _Finishing:
     mirror: bytes
     toss: _Toss | None
 
-    def act(self, view: View, row: int) -> None:
+    def act(self, plan: ImagePlan, row: int) -> None:
         width, height = self.size
-        if width != view.width or height != view.height:
-            if width > view.width or height > view.height:
+        if width != plan.width or height != plan.height:
+            if width > plan.width or height > plan.height:
                 raise ValueError(
                     f"cannot crop {width}x{height} from image {row} of the batch, which is "
-                    f"{view.width}x{view.height}; resize it first"
+                    f"{plan.width}x{plan.height}; resize it first"
                 )
-            x = int(np.float32(view.width - width) * self.position[0])
-            view.crop(x, int(np.float32(view.height - height) * self.position[1]), width, height)
+            x = int(np.float32(plan.width - width) * self.position[0])
+            plan.crop(x, int(np.float32(plan.height - height) * self.position[1]), width, height)
         if self.mirror[row]:
-            view.flip(True)
-        view.normalise(self.normalisation, self.normalisation)
-        view.planar = self.planar
+            plan.flip(True)
+        plan.normalise(self.normalisation, self.normalisation)
+        plan.planar = self.planar
 
     def following(self) -> _Finishing:
         if self.toss is None:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from loader._arguments import whole_number
+from loader._common import whole_number
 from loader.oneflow._arguments import dtype_of
 from loader.oneflow._records import as_records, require_bytes, single_bytes
 from recordio import RecordError

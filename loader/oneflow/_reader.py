@@ -9,9 +9,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from loader._arguments import whole_number
-from loader._order import Lookup, cut_batches
-from loader._ranks import Share, World, given_world, job_world
+from loader._common import whole_number
+from loader._order import Lookup, Share, World, cut_batches, given_world, job_world
 from loader.dataset._record_stream import RecordStream
 from loader.dataset._records import Records
 from loader.oneflow._arguments import order_seed, require_local

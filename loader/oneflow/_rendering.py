@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from loader._view import View
+from loader._pixels import ImagePlan
 from recordio._workers import empty
 
 Size = tuple[int, int]  # Width and height.
@@ -28,7 +28,7 @@ class Source(Protocol):
 
     def sizes(self, batch: Any) -> list[Size]: ...
 
-    def views(self, batch: Any, rows: range) -> Sequence[View]: ...
+    def plans(self, batch: Any, rows: range) -> Sequence[ImagePlan]: ...
 
     def following(self) -> Source:
         """What the same call will be for the next batch."""
@@ -37,7 +37,7 @@ class Source(Protocol):
 class Step(Protocol):
     """One call of an operator. Equal steps do the same."""
 
-    def act(self, view: View, row: int) -> None: ...
+    def act(self, plan: ImagePlan, row: int) -> None: ...
 
     def following(self) -> Step: ...
 
@@ -97,10 +97,10 @@ class Rendering:
 
 
 def _draw(recipe: Recipe, batch: Any, out: Any, rows: range) -> None:
-    for row, view in zip(rows, recipe.source.views(batch, rows), strict=True):
+    for row, plan in zip(rows, recipe.source.plans(batch, rows), strict=True):
         for step in recipe.steps:
-            step.act(view, row)
+            step.act(plan, row)
         if recipe.shape is None:
-            out[row] = view.render()
+            out[row] = plan.render()
         else:
-            view.render_into(out[row])
+            plan.render_into(out[row])

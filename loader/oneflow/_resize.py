@@ -10,8 +10,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from loader._arguments import one_of, whole_number
-from loader._view import View
+from loader._common import one_of, whole_number
+from loader._pixels import ImagePlan
 from loader.oneflow._arguments import color_space_of, dtype_of
 from loader.oneflow._images import ImageBatch, Operand
 from loader.oneflow._rendering import Size
@@ -58,14 +58,14 @@ class _Resizing:
     interpolation: int | None
     to_float: bool
 
-    def act(self, view: View, row: int) -> None:
+    def act(self, plan: ImagePlan, row: int) -> None:
         size, flag = self.target, self.interpolation
-        width, height = size if isinstance(size, tuple) else size.size_for(view.width, view.height)
+        width, height = size if isinstance(size, tuple) else size.size_for(plan.width, plan.height)
         if flag is None:
-            flag = cv2.INTER_AREA if width * height < view.width * view.height else cv2.INTER_LINEAR
-        view.resize(width, height, flag, False)
-        if self.to_float and view.dtype != np.float32:
-            view.normalise(_TO_FLOAT, _TO_FLOAT)
+            flag = cv2.INTER_AREA if width * height < plan.width * plan.height else cv2.INTER_LINEAR
+        plan.resize(width, height, flag, False)
+        if self.to_float and plan.dtype != np.float32:
+            plan.normalise(_TO_FLOAT, _TO_FLOAT)
 
     def following(self) -> _Resizing:
         return self

@@ -9,11 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from loader._arguments import flag, is_ours, optional_seed, whole_number
-from loader._epochs import EpochCounter
-from loader._fingerprint import digest
-from loader._order import Lookup, Order, batch_count, cut_batches
-from loader._ranks import Share, World, given_world, job_world
+from loader._common import as_batch, digest, flag, is_ours, optional_seed, whole_number
+from loader._order import (
+    EpochCounter,
+    Lookup,
+    Order,
+    Share,
+    World,
+    batch_count,
+    cut_batches,
+    given_world,
+    job_world,
+)
 from recordio._common import derive_key
 
 
@@ -114,9 +121,3 @@ def regrouped(items: Iterable[Any], batch_size: int, drop_last: bool) -> Iterato
     while batch := list(itertools.islice(indices, batch_size)):
         if len(batch) == batch_size or not drop_last:
             yield batch
-
-
-def as_batch(item: Any) -> list[Any]:
-    """What a sampler yielded, as a list of indices."""
-    item = item.tolist() if hasattr(item, "tolist") else item
-    return list(item) if isinstance(item, list | tuple | range) else [item]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from loader._arguments import flag, optional_seed, pytorch_keywords
+from loader._common import checked_weights, flag, optional_seed, pytorch_keywords
 from loader._order import Lookup
 from loader.sampler._base import MapSampler
 from recordio._common import Indices, derive_key, keys_at, permute_rounds
@@ -19,15 +19,6 @@ def _index_array(indices: Any) -> Indices:
     if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
         raise ValueError(f"indices must be a sequence of integers, not {indices!r:.60}")
     return array.astype(np.int64)
-
-
-def checked_weights(weights: Any, count: int | None = None) -> NDArray[np.float64]:
-    array = np.array(weights.tolist() if hasattr(weights, "detach") else weights, np.float64)
-    if array.ndim != 1 or count not in (None, len(array)):
-        raise ValueError(f"weights must be a sequence of {count} numbers, not shape {array.shape}")
-    if not (np.isfinite(array).all() and (array >= 0).all() and array.any()):
-        raise ValueError("weights must be finite, not negative, and not all zero")
-    return array
 
 
 def _uniform_at(positions: Indices, *key: object) -> NDArray[np.float64]:

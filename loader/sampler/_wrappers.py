@@ -7,10 +7,9 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from loader._arguments import flag, whole_number
-from loader._epochs import set_epoch_within
-from loader._order import batch_count
-from loader.sampler._base import MapSampler, Sampler, as_batch, regrouped
+from loader._common import as_batch, flag, whole_number
+from loader._order import batch_count, set_epoch_within
+from loader.sampler._base import MapSampler, Sampler, regrouped
 
 
 class BatchSampler(Sampler):

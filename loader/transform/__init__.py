@@ -1,6 +1,6 @@
 """Transforms of images, acting on their boxes, keypoints and masks too."""
 
-from loader.transform._base import PseudoTransform, Transform, VisionTransform
+from loader._pipeline import Compose, PseudoTransform, Transform, VisionTransform
 from loader.transform._color import (
     BrightnessTransform,
     ColorJitter,
@@ -10,7 +10,6 @@ from loader.transform._color import (
     Lighting,
     SaturationTransform,
 )
-from loader.transform._compose import Compose
 from loader.transform._convert import Normalize, ToMode, TorchTransformCompose, ToTensor
 from loader.transform._crop import (
     CenterCrop,

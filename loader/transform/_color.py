@@ -10,12 +10,9 @@ from typing import Any
 import cv2
 import numpy as np
 
-from loader._arguments import one_of
-from loader._random import Draws
-from loader._view import View
-from loader.transform._base import FusedTransform
-from loader.transform._roles import Order
-from loader.transform._scene import Scene
+from loader._common import Draws, one_of
+from loader._pipeline import PlanTransform, Roles
+from loader._pixels import ImagePlan, Scene
 from recordio._image import Pixels
 
 Amount = float | Sequence[float]
@@ -44,18 +41,18 @@ def _blend(pixels: Pixels, other: Pixels | float, factor: float) -> Pixels:
     return result
 
 
-class _ColorTransform(FusedTransform):
+class _ColorTransform(PlanTransform):
     _takes_any_channels = False
     _needs_byte_scale = True
 
-    def __init__(self, color: str, order: Order | None) -> None:
+    def __init__(self, color: str, order: Roles | None) -> None:
         super().__init__(order)
         self.color = one_of("color", color, "RGB", "BGR")
 
     @abstractmethod
     def _recolor(self, pixels: Pixels, draws: Draws) -> Pixels: ...
 
-    def _act(self, scene: View | Scene, draws: Draws) -> None:
+    def edit(self, scene: ImagePlan | Scene, draws: Draws) -> None:
         for image in scene.images:
             pixels = image.pixels()
             if pixels.shape[2] not in (1, 3) and not self._takes_any_channels:
@@ -79,7 +76,7 @@ class GaussianNoise(_ColorTransform):
 
     _takes_any_channels = True
 
-    def __init__(self, mean: float = 0.0, std: float = 1.0, *, order: Order | None = None) -> None:
+    def __init__(self, mean: float = 0.0, std: float = 1.0, *, order: Roles | None = None) -> None:
         super().__init__("RGB", order)
         self.mean = np.array(mean, np.float32)
         self.std = np.array(std, np.float32)
@@ -91,7 +88,7 @@ class GaussianNoise(_ColorTransform):
 
 
 class _Blending(_ColorTransform):
-    def __init__(self, value: Amount, *, color: str = "RGB", order: Order | None = None) -> None:
+    def __init__(self, value: Amount, *, color: str = "RGB", order: Roles | None = None) -> None:
         super().__init__(color, order)
         self._factors = _range("value", value, 1, 0, math.inf)
 
@@ -131,7 +128,7 @@ class SaturationTransform(_Blending):
 class HueTransform(_ColorTransform):
     """Turns the hue by a share of the circle drawn from [-value, value], at most 0.5."""
 
-    def __init__(self, value: Amount, *, color: str = "RGB", order: Order | None = None) -> None:
+    def __init__(self, value: Amount, *, color: str = "RGB", order: Roles | None = None) -> None:
         super().__init__(color, order)
         self._turns = _range("value", value, 0, -0.5, 0.5)
 
@@ -146,7 +143,7 @@ class HueTransform(_ColorTransform):
         return cv2.cvtColor(hsv, back)
 
 
-class ColorJitter(FusedTransform):
+class ColorJitter(PlanTransform):
     """Changes those of brightness, contrast, saturation and hue that are not 0, in random order."""
 
     _needs_byte_scale = True
@@ -159,7 +156,7 @@ class ColorJitter(FusedTransform):
         hue: Amount = 0,
         *,
         color: str = "RGB",
-        order: Order | None = None,
+        order: Roles | None = None,
     ) -> None:
         super().__init__(order)
         kinds: list[Any] = [
@@ -169,13 +166,13 @@ class ColorJitter(FusedTransform):
             HueTransform,
         ]
         amounts = brightness, contrast, saturation, hue
-        self._parts: list[FusedTransform] = [
+        self._parts: list[PlanTransform] = [
             kind(amount, color=color) for kind, amount in zip(kinds, amounts, strict=True) if amount
         ]
 
-    def _act(self, scene: View | Scene, draws: Draws) -> None:
+    def edit(self, scene: ImagePlan | Scene, draws: Draws) -> None:
         for at in draws.shuffled(len(self._parts)):
-            self._parts[at]._act(scene, draws)
+            self._parts[at].edit(scene, draws)
 
 
 class Lighting(_ColorTransform):
@@ -184,7 +181,7 @@ class Lighting(_ColorTransform):
     Each component's weight is normal, with a deviation of 255 times `scale`.
     """
 
-    def __init__(self, scale: float, *, color: str = "RGB", order: Order | None = None) -> None:
+    def __init__(self, scale: float, *, color: str = "RGB", order: Roles | None = None) -> None:
         super().__init__(color, order)
         if scale < 0:
             raise ValueError(f"scale must not be negative, not {scale!r}")

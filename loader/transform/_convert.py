@@ -8,17 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from loader._arguments import one_of
-from loader._random import Draws
-from loader._view import UNIT_RANGE, View
-from loader.transform._base import FusedTransform
-from loader.transform._roles import Order
-from loader.transform._scene import Scene, as_view
+from loader._common import Draws, one_of
+from loader._pipeline import PlanTransform, Roles
+from loader._pixels import UNIT_RANGE, ImagePlan, Scene, as_plan
 from recordio._common import require
 from recordio._image import Normalisation
 
 
-class Normalize(FusedTransform):
+class Normalize(PlanTransform):
     """(pixel - mean) / std in float32, with one value a channel or one for all.
 
     It does not divide by 255: give values on the image's own scale, or put ToTensor first.
@@ -28,7 +25,7 @@ class Normalize(FusedTransform):
     _leaves_byte_scale = True
 
     def __init__(
-        self, mean: Any = 0.0, std: Any = 1.0, inplace: bool = False, *, order: Order | None = None
+        self, mean: Any = 0.0, std: Any = 1.0, inplace: bool = False, *, order: Roles | None = None
     ) -> None:
         super().__init__(order)
         means, deviations = (np.array(value, np.float32).ravel() for value in (mean, std))
@@ -41,7 +38,7 @@ class Normalize(FusedTransform):
     def _is_plainly_planar(self, shape: tuple[int, ...]) -> bool:
         return len(shape) == 3 and shape[0] == self._plain.channels != shape[2] and shape[0] > 1
 
-    def _act(self, scene: View | Scene, draws: Draws) -> None:
+    def edit(self, scene: ImagePlan | Scene, draws: Draws) -> None:
         for image in scene.images:
             if self._expects_unit_range and image.dtype in (np.uint8, np.uint16):
                 warnings.warn(
@@ -52,21 +49,21 @@ class Normalize(FusedTransform):
             image.normalise(self._plain, self._after_unit_range)
 
 
-class ToMode(FusedTransform):
+class ToMode(PlanTransform):
     """Makes the image and the mask (channels, height, width)."""
 
     _makes_planar = True
 
-    def __init__(self, mode: str = "CHW", *, order: Order | None = None) -> None:
+    def __init__(self, mode: str = "CHW", *, order: Roles | None = None) -> None:
         super().__init__(order)
         self.mode = one_of("mode", mode, "CHW")
 
-    def _act(self, scene: View | Scene, draws: Draws) -> None:
-        for view in (*scene.images, *scene.masks):
-            view.planar = True
+    def edit(self, scene: ImagePlan | Scene, draws: Draws) -> None:
+        for plan in (*scene.images, *scene.masks):
+            plan.planar = True
 
 
-class ToTensor(FusedTransform):
+class ToTensor(PlanTransform):
     """Makes the image a float32 (channels, height, width) array, scaling uint8 and uint16 to 0-1.
 
     The result is still NumPy. `DataLoader(output="torch")` turns batches into tensors.
@@ -74,10 +71,10 @@ class ToTensor(FusedTransform):
 
     _makes_planar = _leaves_byte_scale = True
 
-    def __init__(self, *, order: Order | None = None) -> None:
+    def __init__(self, *, order: Roles | None = None) -> None:
         super().__init__(order)
 
-    def _act(self, scene: View | Scene, draws: Draws) -> None:
+    def edit(self, scene: ImagePlan | Scene, draws: Draws) -> None:
         for image in scene.images:
             if image.dtype == np.uint8:
                 image.normalise(UNIT_RANGE, UNIT_RANGE)
@@ -87,7 +84,7 @@ class ToTensor(FusedTransform):
             image.planar = True
 
 
-class TorchTransformCompose(FusedTransform):
+class TorchTransformCompose(PlanTransform):
     """Runs torchvision's callables on the image, given to them as an RGB Pillow image.
 
     A tensor result comes back as a (channels, height, width) array. `color` is the channel order
@@ -99,7 +96,7 @@ class TorchTransformCompose(FusedTransform):
         transforms: Iterable[Callable[[Any], Any]],
         *,
         color: str = "RGB",
-        order: Order | None = None,
+        order: Roles | None = None,
     ) -> None:
         super().__init__(order)
         self.transforms = list(transforms)
@@ -108,7 +105,7 @@ class TorchTransformCompose(FusedTransform):
     def _inner_stages(self) -> list[Any]:
         return self.transforms
 
-    def _act(self, scene: View | Scene, draws: Draws) -> None:
+    def edit(self, scene: ImagePlan | Scene, draws: Draws) -> None:
         pillow = require("PIL.Image", "torch")
         for image in scene.images:
             pixels = self._reordered(image.pixels())
@@ -116,7 +113,7 @@ class TorchTransformCompose(FusedTransform):
             for transform in self.transforms:
                 value = transform(value)
             is_tensor = hasattr(value, "detach")
-            result = as_view(value.detach().numpy() if is_tensor else value, is_tensor)
+            result = as_plan(value.detach().numpy() if is_tensor else value, is_tensor)
             image.replace(self._reordered(result.pixels()))
             image.planar = image.planar or result.planar
 

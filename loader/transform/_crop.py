@@ -5,13 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from loader._arguments import pytorch_keywords, whole_number
-from loader._random import Draws
-from loader._view import View
-from loader.transform._base import FusedTransform
+from loader._common import Draws, pytorch_keywords, whole_number
+from loader._pipeline import PlanTransform, Roles
+from loader._pixels import ImagePlan, Scene
 from loader.transform._resize import Size, height_and_width
-from loader.transform._roles import Order
-from loader.transform._scene import Scene
 
 
 def _sides(size: Size) -> tuple[int, int, int, int]:
@@ -35,7 +32,7 @@ def _from_torchvision(padding: Size | None) -> Size:
     return top, bottom, left, right
 
 
-class Pad(FusedTransform):
+class Pad(PlanTransform):
     """Adds a border of `size`: one number, (bottom, right) or (top, bottom, left, right).
 
     `value` is one number or one a channel. A float makes an integer image float32.
@@ -43,26 +40,26 @@ class Pad(FusedTransform):
 
     @pytorch_keywords(padding=("size", _from_torchvision), fill="value")
     def __init__(
-        self, size: Size = 0, value: Any = 0, mask_value: Any = 0, *, order: Order | None = None
+        self, size: Size = 0, value: Any = 0, mask_value: Any = 0, *, order: Roles | None = None
     ) -> None:
         super().__init__(order)
         self.size = _sides(size)
         self.value = value
         self.mask_value = mask_value
 
-    def _act(self, scene: View | Scene, draws: Draws) -> None:
+    def edit(self, scene: ImagePlan | Scene, draws: Draws) -> None:
         scene.pad(self.size, self.value, self.mask_value)
 
 
-class CenterCrop(FusedTransform):
+class CenterCrop(PlanTransform):
     """Cuts out the middle. An offset halfway between two pixels goes to the even one."""
 
     @pytorch_keywords(size="output_size")
-    def __init__(self, output_size: Size, *, order: Order | None = None) -> None:
+    def __init__(self, output_size: Size, *, order: Roles | None = None) -> None:
         super().__init__(order)
         self.output_size = height_and_width(output_size)
 
-    def _act(self, scene: View | Scene, draws: Draws) -> None:
+    def edit(self, scene: ImagePlan | Scene, draws: Draws) -> None:
         height, width = self.output_size
         if height > scene.height or width > scene.width:
             raise ValueError(
@@ -73,7 +70,7 @@ class CenterCrop(FusedTransform):
         scene.crop(x, y, width, height)
 
 
-class RandomCrop(FusedTransform):
+class RandomCrop(PlanTransform):
     """Pads as `Pad` does, and on the bottom and right if still too small, then crops anywhere."""
 
     @pytorch_keywords(
@@ -86,7 +83,7 @@ class RandomCrop(FusedTransform):
         padding_value: Any = 0,
         padding_maskvalue: Any = 0,
         *,
-        order: Order | None = None,
+        order: Roles | None = None,
     ) -> None:
         super().__init__(order)
         self.output_size = height_and_width(output_size)
@@ -94,7 +91,7 @@ class RandomCrop(FusedTransform):
         self.padding_value = padding_value
         self.padding_maskvalue = padding_maskvalue
 
-    def _act(self, scene: View | Scene, draws: Draws) -> None:
+    def edit(self, scene: ImagePlan | Scene, draws: Draws) -> None:
         height, width = self.output_size
         top, bottom, left, right = self.padding_size
         bottom = max(bottom, height - scene.height - top)
@@ -110,17 +107,17 @@ def _has_float(value: Any) -> bool:
     return any(map(_has_float, value)) if isinstance(value, Sequence) else isinstance(value, float)
 
 
-class _RandomFlip(FusedTransform):
+class _RandomFlip(PlanTransform):
     _horizontally: bool
 
     @pytorch_keywords(p="prob")
-    def __init__(self, prob: float = 0.5, *, order: Order | None = None) -> None:
+    def __init__(self, prob: float = 0.5, *, order: Roles | None = None) -> None:
         super().__init__(order)
         if not 0 <= prob <= 1:
             raise ValueError(f"prob must be between 0 and 1, not {prob!r}")
         self.prob = prob
 
-    def _act(self, scene: View | Scene, draws: Draws) -> None:
+    def edit(self, scene: ImagePlan | Scene, draws: Draws) -> None:
         if draws.uniform() < self.prob:
             scene.flip(self._horizontally)
 

@@ -8,12 +8,9 @@ from typing import Any
 
 import cv2
 
-from loader._arguments import one_of, pytorch_keywords, whole_number
-from loader._random import Draws
-from loader._view import View
-from loader.transform._base import FusedTransform
-from loader.transform._roles import Order
-from loader.transform._scene import Scene
+from loader._common import Draws, one_of, pytorch_keywords, whole_number
+from loader._pipeline import PlanTransform, Roles
+from loader._pixels import ImagePlan, Scene
 
 Size = int | Sequence[int]
 
@@ -54,8 +51,8 @@ def _opencv_flag(interpolation: Any, antialias: bool) -> int:
     return int(flag)
 
 
-class _Resizing(FusedTransform):
-    def __init__(self, interpolation: Any, antialias: bool, order: Order | None) -> None:
+class _Resizing(PlanTransform):
+    def __init__(self, interpolation: Any, antialias: bool, order: Roles | None) -> None:
         super().__init__(order)
         choices = interpolation if isinstance(interpolation, list | tuple) else [interpolation]
         if not choices:
@@ -63,7 +60,7 @@ class _Resizing(FusedTransform):
         self._flags = [_opencv_flag(choice, antialias) for choice in choices]
         self.antialias = bool(antialias)
 
-    def _resize(self, scene: View | Scene, width: int, height: int, draws: Draws) -> None:
+    def _resize(self, scene: ImagePlan | Scene, width: int, height: int, draws: Draws) -> None:
         flags = self._flags
         flag = flags[0] if len(flags) == 1 else flags[draws.below(len(flags))]
         scene.resize(width or 1, height or 1, flag, self.antialias)
@@ -83,14 +80,14 @@ class Resize(_Resizing):
         interpolation: Any = cv2.INTER_LINEAR,
         *,
         antialias: bool = False,
-        order: Order | None = None,
+        order: Roles | None = None,
     ) -> None:
         super().__init__(interpolation, antialias, order)
         sides = height_and_width(output_size)
         is_pair = isinstance(output_size, Sequence) and len(output_size) == 2
         self.output_size: int | tuple[int, int] = sides if is_pair else sides[0]
 
-    def _act(self, scene: View | Scene, draws: Draws) -> None:
+    def edit(self, scene: ImagePlan | Scene, draws: Draws) -> None:
         size = self.output_size
         if not isinstance(size, int):
             height, width = size
@@ -115,7 +112,7 @@ class ShortestEdgeResize(_Resizing):
         interpolation: Any = cv2.INTER_LINEAR,
         *,
         antialias: bool = False,
-        order: Order | None = None,
+        order: Roles | None = None,
     ) -> None:
         super().__init__(interpolation, antialias, order)
         self.sample_style = one_of("sample_style", sample_style, "range", "choice")
@@ -125,7 +122,7 @@ class ShortestEdgeResize(_Resizing):
             _positive_range("min_size", self.min_size)
         self.max_size = whole_number("max_size", max_size, 1)
 
-    def _act(self, scene: View | Scene, draws: Draws) -> None:
+    def edit(self, scene: ImagePlan | Scene, draws: Draws) -> None:
         sizes: Sequence[int] = self.min_size
         if self.sample_style == "range":
             sizes = range(sizes[0], sizes[1] + 1)
@@ -143,12 +140,12 @@ class RandomResize(_Resizing):
         interpolation: Any = cv2.INTER_LINEAR,
         *,
         antialias: bool = False,
-        order: Order | None = None,
+        order: Roles | None = None,
     ) -> None:
         super().__init__(interpolation, antialias, order)
         self.scale_range = _positive_range("scale_range", scale_range)
 
-    def _act(self, scene: View | Scene, draws: Draws) -> None:
+    def edit(self, scene: ImagePlan | Scene, draws: Draws) -> None:
         factor = draws.between(*self.scale_range)
         self._resize(scene, round(scene.width * factor), round(scene.height * factor), draws)
 
@@ -168,7 +165,7 @@ class RandomResizedCrop(_Resizing):
         interpolation: Any = cv2.INTER_LINEAR,
         *,
         antialias: bool = False,
-        order: Order | None = None,
+        order: Roles | None = None,
     ) -> None:
         super().__init__(interpolation, antialias, order)
         self.output_size = height_and_width(output_size)
@@ -177,7 +174,7 @@ class RandomResizedCrop(_Resizing):
         if not self.ratio_range[0]:
             raise ValueError(f"ratio_range must be above 0, not {ratio_range!r}")
 
-    def _act(self, scene: View | Scene, draws: Draws) -> None:
+    def edit(self, scene: ImagePlan | Scene, draws: Draws) -> None:
         full_width, full_height = scene.width, scene.height
         (least, most), (narrowest, widest) = self.scale_range, self.ratio_range
         uniform = draws.uniform

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from loader._files import Tally, Walk
 from loader.dataset import COCO
-from loader.dataset._walk import Tally, Walk
 from recordio import RecordError
 
 from .coco_labels import aligned

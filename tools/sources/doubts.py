@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 
-from loader.dataset._walk import Tally
+from loader._files import Tally
 
 from ..terminal import counted
 from .table_layout import Table

@@ -6,7 +6,7 @@ import os
 import posixpath
 import stat
 
-from loader.dataset._walk import has_image_suffix, is_system_name
+from loader._files import has_image_suffix, is_system_name
 from recordio import RecordError
 
 from .files import Stamp, stamp_of

@@ -6,7 +6,7 @@ import os
 from dataclasses import dataclass, field
 from typing import Any
 
-from loader.dataset._walk import Walk
+from loader._files import Walk
 from recordio import RecordError
 from recordio._writing import read_whole
 

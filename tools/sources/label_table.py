@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from loader.dataset._walk import Tally, Walk
+from loader._files import Tally, Walk
 from recordio import RecordError
 
 from ..terminal import counted

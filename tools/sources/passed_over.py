@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from loader.dataset._walk import Tally, Walk
+from loader._files import Tally, Walk
 
 from ..terminal import counted
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any
 
-from loader.dataset._walk import has_image_suffix
+from loader._files import has_image_suffix
 from recordio import RecordError
 
 from .headings import is_heading

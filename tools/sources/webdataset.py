@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from loader.dataset._walk import Tally, has_image_suffix, is_system_name
+from loader._files import Tally, has_image_suffix, is_system_name
 from recordio import RecordError, limits
 from recordio._writing import PackedList, check_size
 

@@ -16,8 +16,8 @@ import pytest
 from samples import damage_record, jpeg, pack_images, pack_numbers, picture
 
 import recordio
-from loader import _view
 from loader import oneflow as nn
+from loader._pixels import plan as _view
 from recordio import CorruptRecordError, ImageError, RecordError
 from recordio._common.native import kernels
 from recordio._image import formats

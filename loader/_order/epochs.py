@@ -5,7 +5,7 @@ from __future__ import annotations
 from numbers import Integral
 from typing import Any
 
-from loader._arguments import whole_number
+from loader._common import whole_number
 
 
 class OldEpoch(int):

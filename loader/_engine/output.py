@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from loader._view import rebuilt
+from loader._pixels import rebuilt
 from recordio._common import require
 
 

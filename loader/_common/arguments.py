@@ -7,6 +7,9 @@ import numbers
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+import numpy as np
+from numpy.typing import NDArray
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -35,6 +38,21 @@ def optional_seed(seed: Any, generator: Any = None) -> int | None:
     if seed is None and generator is not None:
         seed = generator.initial_seed()
     return None if seed is None else whole_number("seed", seed, None)
+
+
+def checked_weights(weights: Any, count: int | None = None) -> NDArray[np.float64]:
+    array = np.array(weights.tolist() if hasattr(weights, "detach") else weights, np.float64)
+    if array.ndim != 1 or count not in (None, len(array)):
+        raise ValueError(f"weights must be a sequence of {count} numbers, not shape {array.shape}")
+    if not (np.isfinite(array).all() and (array >= 0).all() and array.any()):
+        raise ValueError("weights must be finite, not negative, and not all zero")
+    return array
+
+
+def as_batch(item: Any) -> list[Any]:
+    """What a sampler yielded, as a list of indices."""
+    item = item.tolist() if hasattr(item, "tolist") else item
+    return list(item) if isinstance(item, list | tuple | range) else [item]
 
 
 def pytorch_keywords(

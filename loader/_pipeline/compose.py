@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from loader._arguments import is_ours
-from loader._random import current_draws
-from loader._view import rendered
-from loader.transform._base import (
+from loader._common import current_draws, is_ours
+from loader._pipeline.base import (
     Step,
     Transform,
     VisionTransform,
@@ -16,7 +14,8 @@ from loader.transform._base import (
     fuse,
     with_order,
 )
-from loader.transform._roles import Order, mark_masks
+from loader._pipeline.roles import Roles, mark_masks
+from loader._pixels import rendered
 
 
 class Compose(VisionTransform):
@@ -34,7 +33,7 @@ class Compose(VisionTransform):
         batch_compose: bool = False,
         shuffle_indices: Sequence[Sequence[int]] | None = None,
         *,
-        order: Order | None = None,
+        order: Roles | None = None,
     ) -> None:
         self.transforms = list(transforms)
         super().__init__(order)
@@ -108,7 +107,7 @@ def _check_stages(transforms: list[Any]) -> None:
 
 
 class Pipeline:
-    """Transforms made ready to run on samples that hold views, which it may leave unrendered."""
+    """Transforms made ready to run on samples that hold plans, which it may leave unrendered."""
 
     def __init__(self, transforms: Iterable[Any], planar: bool = False) -> None:
         stages = list(flattened(transforms))
@@ -139,7 +138,7 @@ def _within(transform: Any) -> Iterator[Any]:
             yield from _within(child)
 
 
-def _mask_orders(transforms: Iterable[Any]) -> list[Order]:
+def _mask_orders(transforms: Iterable[Any]) -> list[Roles]:
     orders = []
     for transform in transforms:
         order = getattr(transform, "_own_order", None)

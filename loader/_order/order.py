@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from loader._ranks import Share
+from loader._order.share import Share
 from recordio._common import Indices, derive_key, permute
 from recordio._reading import CachedShards, Need, Prefetcher, worth_fetching
 

@@ -10,19 +10,23 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from loader._arguments import runs_only_our_code
-from loader._epochs import OldEpoch, set_epoch_within
-from loader._random import Draws, globals_restored, scope, seed_globals
-from loader._ranks import World
-from loader._schedule import Task, WorkerTurn
-from loader._stream_reader import StreamReader, copied
-from loader._view import clock, rendered
-from loader._worker_info import WorkerInfo, become_worker, get_worker_info
+from loader._common import (
+    Draws,
+    StreamReader,
+    WorkerInfo,
+    become_worker,
+    copied,
+    get_worker_info,
+    globals_restored,
+    runs_only_our_code,
+    scope,
+    seed_globals,
+)
+from loader._order import OldEpoch, Task, WorkerTurn, World, set_epoch_within
+from loader._pipeline import Pipeline, acts_on_batches, as_callable, with_masks_marked, with_order
+from loader._pixels import clock, rendered
+from loader._sources import fetch, fetch_columns, spatial_order
 from loader.collator import Collator
-from loader.dataset._base import fetch, fetch_columns
-from loader.dataset._transformed import spatial_order
-from loader.transform._base import as_callable, with_order
-from loader.transform._compose import Pipeline, acts_on_batches, with_masks_marked
 from recordio import RecordError, StorageError
 from recordio._common import derive_key, keys_at
 
@@ -40,7 +44,7 @@ class Made(NamedTuple):
 
 
 class _Stopwatch:
-    """Gives each stage its time, less that of the views which it happened to render."""
+    """Gives each stage its time, less that of the plans which it happened to render."""
 
     def __init__(self) -> None:
         self.seconds = [0.0] * len(STAGES)

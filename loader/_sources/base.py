@@ -10,8 +10,8 @@ from typing import Any, SupportsIndex
 import numpy as np
 from numpy.typing import NDArray
 
-from loader._random import Draws, scope
-from loader._view import rendered
+from loader._common import Draws, scope
+from loader._pixels import rendered
 from recordio._common import Indices
 from recordio._reading import record_number
 from recordio._writing import length_of
@@ -78,11 +78,11 @@ def is_stream(dataset: Any) -> bool:
 
 
 class BuiltinDataset(Dataset):
-    """One of ours. Its samples hold views of their images, so that transforms can be fused."""
+    """One of ours. Its samples hold plans of their images, so that transforms can be fused."""
 
     @abstractmethod
     def _sample(self, index: int) -> Any:
-        """The sample at an index that is in range, with a View for each image."""
+        """The sample at an index that is in range, with an ImagePlan for each image."""
 
     def _samples(self, indices: Indices, draws: Sequence[Draws | None]) -> list[Any]:
         """Many samples. While user code runs for one, `scope.draws` must be that one's."""
@@ -136,7 +136,7 @@ def in_range(indices: Any, length: int) -> Indices:
 
 
 def fetch(dataset: Any, indices: Any, draws: Sequence[Draws | None]) -> list[Any]:
-    """Any dataset's samples. Those of ours may hold views."""
+    """Any dataset's samples. Those of ours may hold plans."""
     if _is_intact(dataset):
         samples: list[Any] = dataset._samples(in_range(indices, len(dataset)), draws)
         return samples

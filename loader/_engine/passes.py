@@ -11,10 +11,9 @@ from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any, NamedTuple
 
-from loader._batcher import STAGES, Made
-from loader._bookmark import Bookmark, Progress
-from loader._schedule import Cursor, Steps
-from loader._workers import Workers
+from loader._engine.stages import STAGES, Made
+from loader._engine.workers import Workers
+from loader._order import Bookmark, Cursor, Progress, Steps
 from recordio import RecordError
 from recordio._workers import Pool
 

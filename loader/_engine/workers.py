@@ -9,9 +9,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from loader._arguments import one_of
-from loader._batcher import Batcher, Made
-from loader._output import TorchOutput
+from loader._common import one_of
+from loader._engine.output import TorchOutput
+from loader._engine.stages import Batcher, Made
 from recordio._workers import BlockCache, InlinePool, Pool, ProcessPool, ThreadPool
 
 _BATCHES_HELD = 3  # By a caller, typically: one in use, one being dropped, one on its way to a GPU.

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from loader._fingerprint import digest
+from loader._common.fingerprint import digest
 from recordio._common import GOLDEN_GAMMA
 
 _MASK = (1 << 64) - 1

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from loader._random import Draws, scope
+from loader._common.draws import Draws, scope
 
 _IMMUTABLE = frozenset({int, float, bool, str, bytes, type(None)})
 

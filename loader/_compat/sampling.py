@@ -8,20 +8,20 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from loader._arguments import flag, is_ours, whole_number
-from loader._order import Order
-from loader._ranks import World, job_world
-from loader._schedule import (
+from loader._common import flag, is_ours, whole_number
+from loader._order import (
     Batching,
+    Order,
     OrderSchedule,
     ParallelStreamSchedule,
     SamplerSchedule,
     Schedule,
     StreamSchedule,
+    World,
+    job_world,
 )
-from loader.dataset._base import is_stream
-from loader.dataset._mixed import MixedDataset
-from loader.dataset._record_stream import RecordStream
+from loader._sources import is_stream
+from loader.dataset import MixedDataset, RecordStream
 from loader.sampler import (
     BatchSampler,
     Infinite,

@@ -8,17 +8,17 @@ from typing import Any
 import cv2
 import numpy as np
 
-from loader._view import View
+from loader._pixels.plan import ImagePlan
 from recordio import Image
 from recordio._image import CENTRED_NEAREST
 
 
-def as_view(value: Any, planar: bool) -> View:
+def as_plan(value: Any, planar: bool) -> ImagePlan:
     """`planar` says that an array with few leading channels is (channels, height, width)."""
-    if type(value) is View:
+    if type(value) is ImagePlan:
         return value
     if isinstance(value, Image):
-        return View(value)
+        return ImagePlan(value)
     if hasattr(value, "getbands"):  # Pillow.
         value = np.asarray(value.convert("RGB") if value.mode in ("P", "CMYK", "YCbCr") else value)
     if not isinstance(value, np.ndarray):
@@ -29,29 +29,29 @@ def as_view(value: Any, planar: bool) -> View:
     if value.ndim not in (2, 3):
         raise ValueError(f"an image has shape (height, width[, channels]), not {value.shape}")
     planar = planar and value.ndim == 3 and value.shape[0] <= max(4, min(value.shape[1:]))
-    view = View(value.transpose(1, 2, 0) if planar else np.atleast_3d(value))
-    view.planar, view.is_flat = planar, value.ndim == 2
-    return view
+    plan = ImagePlan(value.transpose(1, 2, 0) if planar else np.atleast_3d(value))
+    plan.planar, plan.is_flat = planar, value.ndim == 2
+    return plan
 
 
 class Scene:
-    """An image with its masks and points. It takes the same steps as a View."""
+    """An image with its masks and points. It takes the same steps as an ImagePlan."""
 
     def __init__(self, values: Sequence[Any], roles: Sequence[str], planar: bool) -> None:
         self._roles = roles
         self._values = [
-            as_view(_mask_pixels(value) if role == "mask" else value, planar)
+            as_plan(_mask_pixels(value) if role == "mask" else value, planar)
             if role in ("image", "mask")
             else value
             for value, role in zip(values, roles, strict=True)
         ]
         self.images = self._with_role("image")
         self.masks = self._with_role("mask")
-        self._views = self.images + self.masks
-        if not self._views:
+        self._plans = self.images + self.masks
+        if not self._plans:
             raise ValueError(f"a transform needs an image or a mask, but order has {list(roles)}")
-        if len({(view.height, view.width) for view in self._views}) > 1:
-            sizes = [(view.height, view.width) for view in self._views]
+        if len({(plan.height, plan.width) for plan in self._plans}) > 1:
+            sizes = [(plan.height, plan.width) for plan in self._plans]
             raise ValueError(
                 f"the sample's images and masks differ in size: {sizes}. To leave a field alone, "
                 "give the transform an `order` without it"
@@ -59,47 +59,47 @@ class Scene:
         # Points move by x * scale + shift, on each axis.
         self._scale, self._shift = np.ones(2), np.zeros(2)
 
-    def _with_role(self, wanted: str) -> list[View]:
+    def _with_role(self, wanted: str) -> list[ImagePlan]:
         pairs = zip(self._values, self._roles, strict=True)
         return [value for value, role in pairs if role == wanted]
 
     @property
     def width(self) -> int:
-        return self._views[0].width
+        return self._plans[0].width
 
     @property
     def height(self) -> int:
-        return self._views[0].height
+        return self._plans[0].height
 
     def crop(self, x: int, y: int, width: int, height: int) -> None:
         self._shift -= x, y
-        for view in self._views:
-            view.crop(x, y, width, height)
+        for plan in self._plans:
+            plan.crop(x, y, width, height)
 
     def flip(self, horizontally: bool) -> None:
         axis, length = (0, self.width) if horizontally else (1, self.height)
         self._scale[axis] *= -1
         self._shift[axis] = length - self._shift[axis]
-        for view in self._views:
-            view.flip(horizontally)
+        for plan in self._plans:
+            plan.flip(horizontally)
 
     def resize(self, width: int, height: int, interpolation: int, antialias: bool) -> None:
         factors = width / self.width, height / self.height
         self._scale *= factors
         self._shift *= factors
-        for view in self.images:
-            view.resize(width, height, interpolation, antialias)
+        for plan in self.images:
+            plan.resize(width, height, interpolation, antialias)
         # A mask takes the very pixels that its image does, or else those under the same centres.
         is_nearest = interpolation in (cv2.INTER_NEAREST, cv2.INTER_NEAREST_EXACT)
-        for view in self.masks:
-            view.resize(width, height, interpolation if is_nearest else CENTRED_NEAREST, False)
+        for plan in self.masks:
+            plan.resize(width, height, interpolation if is_nearest else CENTRED_NEAREST, False)
 
     def pad(self, sides: tuple[int, int, int, int], value: Any, mask_value: Any) -> None:
         self._shift += sides[2], sides[0]
-        for view in self.images:
-            view.pad(sides, value, mask_value)
-        for view in self.masks:
-            view.pad(sides, mask_value, mask_value)
+        for plan in self.images:
+            plan.pad(sides, value, mask_value)
+        for plan in self.masks:
+            plan.pad(sides, mask_value, mask_value)
 
     def values(self) -> list[Any]:
         """The fields as they now are."""
@@ -132,7 +132,7 @@ class Scene:
 
 
 def _mask_pixels(mask: Any) -> Any:
-    """A palette image's indices, where as_view would give its colours."""
+    """A palette image's indices, where as_plan would give its colours."""
     if isinstance(mask, Image):
         return mask.decode("NATIVE")
     return np.asarray(mask) if hasattr(mask, "getbands") else mask

@@ -15,14 +15,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from loader._epochs import EpochWatch
-from loader._fingerprint import digest
-from loader._order import Order, batch_count, cut_batches
-from loader._random import Draws, globals_digest
-from loader._ranks import Share, Taken, World
-from loader._stream_reader import StreamReader, copied
-from loader.sampler import BatchSampler
-from loader.sampler._base import as_batch
+from loader._common import Draws, StreamReader, as_batch, copied, digest, globals_digest
+from loader._order.epochs import EpochWatch
+from loader._order.order import Order, batch_count, cut_batches
+from loader._order.share import Share, Taken, World
 from recordio._common import Indices, derive_key
 from recordio._workers import ThreadPool
 
@@ -150,7 +146,7 @@ class _IteratedSchedule(Schedule):
         self._sharers = world.size if splits else 1
         self._view = 0 if splits else world.rank  # Ranks with the same view see the same items.
         self._was_started = False
-        inner = source.sampler if type(source) is BatchSampler else source
+        inner = source if isinstance(source, Iterator) else getattr(source, "sampler", None)
         self.is_used_up_by_a_pass = isinstance(inner, Iterator)
 
     def describe(self) -> str:

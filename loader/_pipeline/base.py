@@ -10,14 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from loader._arguments import is_ours
-from loader._random import Draws, current_draws
-from loader._view import View, rebuilt, rendered
-from loader.transform._roles import ROLES, Order, Place, find_fields, passes_through
-from loader.transform._scene import Scene, as_view
-from loader.transform._torchvision import needs_torch_image, require_torch_image
+from loader._common import Draws, current_draws, is_ours
+from loader._pipeline.roles import ROLES, Place, Roles, find_fields, passes_through
+from loader._pipeline.torchvision import needs_torch_image, require_torch_image
+from loader._pixels import ImagePlan, Scene, as_plan, rebuilt, rendered
 
-Step = Callable[[Any], Any]  # From a sample to a sample, either of which may hold views.
+Step = Callable[[Any], Any]  # From a sample to a sample, either of which may hold plans.
 
 
 class Transform(ABC):
@@ -51,9 +49,9 @@ class VisionTransform(Transform):
     A subclass writes `_apply_image`, `_apply_coords` and so on.
     """
 
-    _own_order: Order | None = None
+    _own_order: Roles | None = None
 
-    def __init__(self, order: Order | None = None) -> None:
+    def __init__(self, order: Roles | None = None) -> None:
         if isinstance(order, str):
             raise ValueError(f"order is a sequence of roles: write order=({order!r},)")
         for role in order.values() if isinstance(order, Mapping) else order or ():
@@ -68,11 +66,11 @@ class VisionTransform(Transform):
         return role != "batch" and hasattr(self, f"_apply_{role}")
 
     @property
-    def order(self) -> Order:
+    def order(self) -> Roles:
         return self._own_order or ("image",)
 
     @order.setter
-    def order(self, order: Order) -> None:
+    def order(self, order: Roles) -> None:
         self._own_order = order
 
     def apply(self, input: Any) -> Any:
@@ -105,15 +103,15 @@ class VisionTransform(Transform):
         return [[self._apply_coords(np.array(ring)) for ring in shape] for shape in polygons]
 
 
-class FusedTransform(VisionTransform):
-    """A built-in transform. It acts on a View, so that a run of them costs one pass."""
+class PlanTransform(VisionTransform):
+    """A built-in transform. It acts on an ImagePlan, so that a run of them costs one pass."""
 
     _makes_planar = False
     _needs_byte_scale = False
     _leaves_byte_scale = False
 
     @abstractmethod
-    def _act(self, scene: View | Scene, draws: Draws) -> None: ...
+    def edit(self, scene: ImagePlan | Scene, draws: Draws) -> None: ...
 
     def apply(self, input: Any) -> Any:
         return rendered(Chain([self], self._own_order, False)(input))
@@ -126,25 +124,25 @@ class FusedTransform(VisionTransform):
 class Chain:
     """Built-in transforms that follow each other and share an order."""
 
-    def __init__(self, stages: list[FusedTransform], order: Order | None, planar: bool) -> None:
+    def __init__(self, stages: list[PlanTransform], order: Roles | None, planar: bool) -> None:
         self.stages = stages
         self.order = order
         self._planar = planar  # An earlier stage made the image (channels, height, width).
 
     def __call__(self, sample: Any) -> Any:
         draws = current_draws()
-        if self.order is None and type(sample) is tuple and type(sample[0]) is View:
+        if self.order is None and type(sample) is tuple and type(sample[0]) is ImagePlan:
             for stage in self.stages:  # The usual case, and the one that must cost least.
-                stage._act(sample[0], draws)
+                stage.edit(sample[0], draws)
             return sample
         fields = find_fields(sample, self.order)
         places, roles = [place for place, _ in fields], [role for _, role in fields]
         values = [value_at(sample, place) for place in places]
         image = values[roles.index("image")] if "image" in roles else None
         planar = self._planar or self.stages[0]._is_plainly_planar(getattr(image, "shape", ()))
-        scene = as_view(image, planar) if roles == ["image"] else Scene(values, roles, planar)
+        scene = as_plan(image, planar) if roles == ["image"] else Scene(values, roles, planar)
         for stage in self.stages:
-            stage._act(scene, draws)
+            stage.edit(scene, draws)
         return with_values(sample, places, scene.values() if isinstance(scene, Scene) else [scene])
 
 
@@ -171,7 +169,7 @@ def as_callable(transform: Any) -> Step:
     return result
 
 
-def with_order(transform: Any, order: Order | None) -> Any:
+def with_order(transform: Any, order: Roles | None) -> Any:
     """The transform, or a copy of it with `order` if it has none of its own."""
     if order is None or not isinstance(transform, VisionTransform) or transform._own_order:
         return transform
@@ -198,7 +196,7 @@ def fuse(transforms: Iterable[Any], planar: bool) -> list[Step]:
     """The steps that do what the transforms do in turn, with built-in neighbours joined."""
     steps: list[Step] = []
     for transform in transforms:
-        if not (isinstance(transform, FusedTransform) and is_ours(transform)):
+        if not (isinstance(transform, PlanTransform) and is_ours(transform)):
             steps.append(UserStep(transform))
         elif steps and isinstance(steps[-1], Chain) and steps[-1].order == transform._own_order:
             steps[-1].stages.append(transform)

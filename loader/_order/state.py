@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from loader._epochs import OldEpoch
-from loader._schedule import Cursor
+from loader._order.epochs import OldEpoch
+from loader._order.schedule import Cursor
 
 _VERSION = 1
 _ORDERS = 2  # A state without this key was saved by 0.1.0, whose mixes had another order.

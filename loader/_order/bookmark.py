@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from loader._epochs import EpochWatch
-from loader._schedule import Cursor
+from loader._order.epochs import EpochWatch
+from loader._order.schedule import Cursor
 
 
 @dataclass

@@ -19,7 +19,7 @@ _UINT8, _FLOAT32 = np.dtype(np.uint8), np.dtype(np.float32)
 
 
 class _Clock(threading.local):
-    """Seconds that this thread's views took, which belong to no stage that happened to ask."""
+    """Seconds that this thread's plans took, which belong to no stage that happened to ask."""
 
     decode = 0.0
     render = 0.0
@@ -28,7 +28,7 @@ class _Clock(threading.local):
 clock = _Clock()
 
 
-class View:
+class ImagePlan:
     """A box of a source, resized, cut to a window, mirrored, normalised and perhaps transposed.
 
     A step that does not fit that order first renders the steps so far. So the pixels are always
@@ -98,7 +98,7 @@ class View:
                 self.replace(self._region(0, 0, self.width, self.height))
 
     @property
-    def images(self) -> tuple[View]:
+    def images(self) -> tuple[ImagePlan]:
         return (self,)
 
     @property
@@ -266,11 +266,11 @@ def rebuilt(sample: Any, values: Any) -> Any:
 
 
 def rendered(sample: Any) -> Any:
-    """The sample with plain arrays in place of its views. User code sees no other form."""
-    if type(sample) is View:
+    """The sample with plain arrays in place of its plans. User code sees no other form."""
+    if type(sample) is ImagePlan:
         return sample.render()
-    if isinstance(sample, tuple) and View in map(type, sample):
+    if isinstance(sample, tuple) and ImagePlan in map(type, sample):
         return rebuilt(sample, map(rendered, sample))
-    if isinstance(sample, dict) and View in map(type, sample.values()):
+    if isinstance(sample, dict) and ImagePlan in map(type, sample.values()):
         return {name: rendered(value) for name, value in sample.items()}
     return sample

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from loader._arguments import whole_number
+from loader._common import whole_number
 from recordio._common import Indices
 
 # For each world size that has worked on an epoch, in turn: the samples that each rank took.

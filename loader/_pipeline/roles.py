@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from loader._view import View
+from loader._pixels import ImagePlan
 from recordio import Image
 from recordio._image import formats
 
-Order = Sequence[str] | Mapping[str, str]
+Roles = Sequence[str] | Mapping[str, str]
 Place = int | str | None  # In a tuple, in a dict, or the sample itself.
 
 ROLES = ("image", "coords", "boxes", "mask", "keypoints", "polygons")
@@ -23,7 +23,7 @@ IMAGE_NAMES = ("image", "encoded")
 _FILE_SUFFIXES = formats.SUFFIXES | {".image", ".npy"}
 
 
-class NamedOrder(tuple[str, ...]):
+class NamedRoles(tuple[str, ...]):
     """Roles that follow from the names of a tuple's fields, and so yield to what a field holds."""
 
 
@@ -38,19 +38,19 @@ def annotation_role(name: object) -> str | None:
     return stem if stem in ROLES[1:] and (not suffix or suffix in _FILE_SUFFIXES) else None
 
 
-def order_by_names(names: Sequence[str], images: Sequence[int]) -> NamedOrder | None:
+def order_by_names(names: Sequence[str], images: Sequence[int]) -> NamedRoles | None:
     """The roles of a tuple's fields. `images` has the places of those known to hold pictures."""
     roles = [annotation_role(name) or "info" for name in names]
     named = [at for at, name in enumerate(names) if name in IMAGE_NAMES]
     for at in (*({0} & set(images)), *named, *images, *range(len(names))):
         if roles[at] == "info":
-            return NamedOrder([*roles[:at], "image", *roles[at + 1 :]])
+            return NamedRoles([*roles[:at], "image", *roles[at + 1 :]])
     return None
 
 
-def find_fields(sample: Any, order: Order | None) -> list[tuple[Place, str]]:
+def find_fields(sample: Any, order: Roles | None) -> list[tuple[Place, str]]:
     """Where the fields that transforms act on are, and the role of each."""
-    if isinstance(order, NamedOrder) and order.index("image") not in _image_places(sample):
+    if isinstance(order, NamedRoles) and order.index("image") not in _image_places(sample):
         order = None  # A subclass or an earlier stage gave the sample another form.
     if order is None and isinstance(sample, tuple) and hasattr(sample, "_fields"):
         order = order_by_names(sample._fields, _image_places(sample))
@@ -58,7 +58,7 @@ def find_fields(sample: Any, order: Order | None) -> list[tuple[Place, str]]:
         fields = _fields_of_dict(sample, order)
     elif isinstance(order, Mapping):
         raise TypeError(f"order maps names to roles, but the sample is a {type(sample).__name__}")
-    elif isinstance(order, NamedOrder):
+    elif isinstance(order, NamedRoles):
         pairs = enumerate(zip(sample, order, strict=False))
         fields = [(at, role) for at, (value, role) in pairs if _may_have_role(value, role)]
     elif isinstance(sample, tuple):
@@ -80,7 +80,7 @@ def _may_have_role(value: Any, role: str) -> bool:
     return role == "image" or not isinstance(value, int | float | str | np.generic | Mapping)
 
 
-def _fields_of_dict(sample: Mapping[str, Any], order: Order | None) -> list[tuple[Place, str]]:
+def _fields_of_dict(sample: Mapping[str, Any], order: Roles | None) -> list[tuple[Place, str]]:
     if isinstance(order, Mapping):
         wanted = dict(order)
     else:
@@ -101,7 +101,7 @@ def _fields_of_dict(sample: Mapping[str, Any], order: Order | None) -> list[tupl
 
 def _is_picture(value: Any, least_axes: int = 3) -> bool:
     is_array = least_axes <= getattr(value, "ndim", 0) <= 3
-    return is_array or isinstance(value, View | Image) or hasattr(value, "getbands")
+    return is_array or isinstance(value, ImagePlan | Image) or hasattr(value, "getbands")
 
 
 def _image_key(sample: Mapping[str, Any]) -> str:
@@ -112,7 +112,7 @@ def _image_key(sample: Mapping[str, Any]) -> str:
     return images[0] if len(images) == 1 else "image"
 
 
-def mark_masks(sample: Any, order: Order) -> None:
+def mark_masks(sample: Any, order: Roles) -> None:
     """Have the fields that `order` calls masks decoded as such, before any stage reads them."""
     values: list[Any] = []
     if isinstance(order, Mapping) and isinstance(sample, Mapping):
@@ -120,5 +120,5 @@ def mark_masks(sample: Any, order: Order) -> None:
     elif isinstance(sample, tuple) and not isinstance(order, Mapping):
         values = [value for value, role in zip(sample, order, strict=False) if role == "mask"]
     for value in values:
-        if type(value) is View:
+        if type(value) is ImagePlan:
             value.become_mask()

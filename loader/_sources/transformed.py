@@ -6,17 +6,24 @@ import copy
 import functools
 from typing import Any
 
-from loader.dataset._base import BuiltinDataset
-from loader.transform._base import (
+from loader._pipeline import (
+    ROLES,
+    Compose,
+    NamedRoles,
+    Pipeline,
+    Roles,
     Step,
     UserStep,
     VisionTransform,
+    annotation_role,
     as_callable,
+    batch_stage,
+    find_fields,
+    flattened,
     with_order,
     with_values,
 )
-from loader.transform._compose import Compose, Pipeline, batch_stage, flattened
-from loader.transform._roles import ROLES, NamedOrder, Order, annotation_role, find_fields
+from loader._sources.base import BuiltinDataset
 from recordio._writing import holders
 
 
@@ -29,7 +36,7 @@ def spatial_order(dataset: Any) -> tuple[str, ...] | None:
     is_default = roles[:1] == ("image",) and set(roles[1:]) <= {"info"}
     if is_default or set(roles) <= {"info"}:
         return None
-    return order if isinstance(order, NamedOrder) else roles
+    return order if isinstance(order, NamedRoles) else roles
 
 
 def _order_of(dataset: Any) -> Any:
@@ -78,7 +85,7 @@ class TransformedDataset(BuiltinDataset):
         order = spatial_order(self)
         transform = with_order(self.transform, order)
         if isinstance(transform, VisionTransform):
-            if isinstance(order, NamedOrder) and transform is not self.transform:
+            if isinstance(order, NamedRoles) and transform is not self.transform:
                 # Names alone do not change what the user's callables are given.
                 stages = flattened([transform])
                 return Pipeline(_for_whole_samples(stage, order) for stage in stages)(sample)
@@ -89,12 +96,12 @@ class TransformedDataset(BuiltinDataset):
         return _on_images(Pipeline([transform]), order, sample)
 
 
-def _on_images(step: Step, order: Order | None, sample: Any) -> Any:
+def _on_images(step: Step, order: Roles | None, sample: Any) -> Any:
     places = [place for place, role in find_fields(sample, order) if role == "image"]
     return with_values(sample, places, [step(sample[place]) for place in places])
 
 
-def _for_whole_samples(stage: Any, order: NamedOrder) -> Any:
+def _for_whole_samples(stage: Any, order: NamedRoles) -> Any:
     """A stage that was written for an image, as one that takes the sample around it."""
     if type(stage) is Compose:  # One that shuffles its stages.
         stage = copy.copy(stage)

@@ -1,0 +1,59 @@
+"""Which samples come next: an order, a rank's share of it, a cursor, and the saved state."""
+
+from loader._order.bookmark import Bookmark, Progress
+from loader._order.epochs import EpochCounter, OldEpoch, set_epoch_within
+from loader._order.order import (
+    Lookup,
+    Order,
+    batch_count,
+    cut_batches,
+    download_plan,
+    permute_windows,
+)
+from loader._order.schedule import (
+    Batching,
+    Cursor,
+    OrderSchedule,
+    ParallelStreamSchedule,
+    SamplerSchedule,
+    Schedule,
+    Steps,
+    StreamSchedule,
+    Task,
+    WorkerTurn,
+    within_timeout,
+)
+from loader._order.share import Share, World, given_world, group_world, job_world
+from loader._order.state import State, parse_state
+
+__all__ = [
+    "Batching",
+    "Bookmark",
+    "Cursor",
+    "EpochCounter",
+    "Lookup",
+    "OldEpoch",
+    "Order",
+    "OrderSchedule",
+    "ParallelStreamSchedule",
+    "Progress",
+    "SamplerSchedule",
+    "Schedule",
+    "Share",
+    "State",
+    "Steps",
+    "StreamSchedule",
+    "Task",
+    "WorkerTurn",
+    "World",
+    "batch_count",
+    "cut_batches",
+    "download_plan",
+    "given_world",
+    "group_world",
+    "job_world",
+    "parse_state",
+    "permute_windows",
+    "set_epoch_within",
+    "within_timeout",
+]
