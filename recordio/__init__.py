@@ -2,6 +2,7 @@
 
 from recordio._common import CorruptRecordError, ImageError, RecordError, StorageError, limits
 from recordio._image import Image
+from recordio._mending import merge, repair, verify
 from recordio._ray import read_ray
 from recordio._reading import Reader
 from recordio._version import __version__
@@ -18,6 +19,9 @@ __all__ = [
     "Writer",
     "__version__",
     "limits",
+    "merge",
     "pack",
     "read_ray",
+    "repair",
+    "verify",
 ]

@@ -9,10 +9,8 @@ from typing import Any
 import numpy as np
 
 from recordio._common import Indices
-from recordio._format import Index
+from recordio._format import BOX_LABELS, Index
 from recordio._reading import Store
-
-from .values import BOX_LABELS
 
 _LABEL_NAME = re.compile(r"(?<![a-z])(labels?|class(es)?|cls|category|targets?|y)(?![a-z])", re.I)
 _BATCHES, _BATCH_SIZE, _LEAST_BATCH_SIZE, _MOST_BYTES = 16, 32, 8, 128 << 20

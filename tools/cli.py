@@ -13,15 +13,12 @@ from recordio._common import native
 from recordio._workers import WorkerError
 
 from .commands.bench import bench
-from .commands.index import index
 from .commands.info import info
-from .commands.merge import merge
+from .commands.mending import index, merge, repair, verify
 from .commands.pack import pack
 from .commands.preview import preview
-from .commands.repair import repair
 from .commands.show import show
 from .commands.unpack import unpack
-from .commands.verify import verify
 from .terminal import printable
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import unicodedata
 
+import click
+
 # Persian and Indic words, and emoji, are spelled with these two invisible characters.
 _JOINERS = "\u200c\u200d"
 
@@ -12,6 +14,11 @@ def printable(text: object) -> str:
     """`text` on one line, with whatever a terminal would act on written as a Python escape."""
     plain = str(text)
     return plain if plain.isprintable() else "".join(map(_escaped, plain))
+
+
+def say(*lines: object) -> None:
+    for line in lines:
+        click.echo(printable(line))
 
 
 def _escaped(character: str) -> str:
@@ -29,8 +36,3 @@ def format_size(size: float) -> str:
         if size < 999.95:
             break
     return f"{size:,.1f} {unit}"
-
-
-def counted(number: int, noun: str, plural: str = "") -> str:
-    """Such as "1 shard" or "1,024 shards"."""
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

@@ -9,10 +9,8 @@ from typing import Any
 import numpy as np
 
 from recordio import Image, ImageError
+from recordio._format import LABEL
 from recordio._image import formats
-
-LABEL = "class/label"
-BOX_LABELS = "boxes_category"  # An array with the class of each object in an image.
 
 _LONGEST_DECIMAL_BITS = 10_000  # Python refuses to print an int of over 4,300 digits.
 

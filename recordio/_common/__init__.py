@@ -11,6 +11,7 @@ from recordio._common.errors import (
 )
 from recordio._common.extras import require
 from recordio._common.native import kernels
+from recordio._common.reporting import counted, with_bar
 from recordio._common.shuffle import (
     GOLDEN_GAMMA,
     Indices,
@@ -29,6 +30,7 @@ __all__ = [
     "Limits",
     "RecordError",
     "StorageError",
+    "counted",
     "derive_key",
     "kernels",
     "keys_at",
@@ -37,4 +39,5 @@ __all__ = [
     "permute",
     "permute_rounds",
     "require",
+    "with_bar",
 ]

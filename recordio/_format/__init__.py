@@ -16,6 +16,7 @@ from recordio._format.index import (
     parse_index,
     part_name,
 )
+from recordio._format.labels import BOX_LABELS, LABEL, hot_labels, multi_hot
 from recordio._format.records import (
     MALFORMED,
     Decoder,
@@ -38,8 +39,10 @@ from recordio._format.values import (
 )
 
 __all__ = [
+    "BOX_LABELS",
     "FORMAT_VERSION",
     "INDEX_NAME",
+    "LABEL",
     "MALFORMED",
     "PART_NAME",
     "SKIPPED_NAME",
@@ -58,8 +61,10 @@ __all__ = [
     "features_in",
     "fixed_layout",
     "framing",
+    "hot_labels",
     "idx",
     "load_index",
+    "multi_hot",
     "not_a_dataset",
     "parse_index",
     "part_name",

@@ -4,7 +4,7 @@ from recordio._writing.cutting import DEFAULT_SHARD_SIZE, parse_size
 from recordio._writing.files import check_size, read_whole, regular_file
 from recordio._writing.packed_list import PackedList
 from recordio._writing.packing import PackResult, pack
-from recordio._writing.source import Deferred, failure, length_of
+from recordio._writing.source import Deferred, failure, length_of, refused
 from recordio._writing.wrappers import holders, record_of, shared_classes
 from recordio._writing.writer import Writer
 
@@ -22,6 +22,7 @@ __all__ = [
     "parse_size",
     "read_whole",
     "record_of",
+    "refused",
     "regular_file",
     "shared_classes",
 ]

@@ -6,7 +6,7 @@ import functools
 import itertools
 from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -23,6 +23,15 @@ class Deferred(NamedTuple):
 
     name: str
     load: Callable[[], Any]
+
+
+def refused(name: str, cause: str) -> Deferred:
+    """A sample that is known to be bad, and fails in its turn."""
+    return Deferred(name, functools.partial(_fail, cause))
+
+
+def _fail(cause: str) -> NoReturn:
+    raise RecordError(cause)
 
 
 class Encoded(NamedTuple):

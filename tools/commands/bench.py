@@ -11,12 +11,12 @@ import click
 
 from loader import Collator, DataLoader, RecordDataset, RecordStream, transform
 from recordio import RecordError
-from recordio._common import native
+from recordio._common import counted, native
 from recordio._reading import Store
 from recordio._storage import Options
 
 from ..options import storage_option
-from ..terminal import counted, printable
+from ..terminal import printable
 from ..values import as_image
 
 _ADVICE = {

@@ -10,15 +10,14 @@ from typing import Any
 import click
 import numpy as np
 
-from recordio._common import derive_key, permute
-from recordio._format import FORMAT_VERSION
+from recordio._common import counted, derive_key, permute
+from recordio._format import BOX_LABELS, FORMAT_VERSION, LABEL, hot_labels
 from recordio._reading import Store
 from recordio._storage import Options
 
-from ..multi_hot import hot_labels
 from ..options import storage_option
-from ..terminal import counted, format_size, printable
-from ..values import BOX_LABELS, LABEL, as_label, class_name, label_field
+from ..terminal import format_size, printable
+from ..values import as_label, class_name, label_field
 
 _READ_BYTES, _READ_RECORDS, _LEAST_RECORDS = 256 * 10**6, 200_000, 100
 _MOST_CLASS_LINES = 20

@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 import recordio
+from recordio._common import counted
 from recordio._format import SKIPPED_NAME, Index, load_index
 from recordio._reading import Store
 from recordio._storage import open_folder
@@ -20,7 +21,7 @@ from recordio._writing import DEFAULT_SHARD_SIZE
 from ..class_order import field_in_class_order
 from ..options import refuse_url, storage_option, to_size
 from ..sources.image_notes import image_notes
-from ..terminal import counted, format_size, printable
+from ..terminal import format_size, printable
 
 Command = Callable[..., None]
 

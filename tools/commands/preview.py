@@ -17,15 +17,15 @@ from numpy.typing import NDArray
 import loader
 from loader import transform
 from recordio import Image, ImageError, RecordError
-from recordio._common import derive_key, permute
+from recordio._common import counted, derive_key, permute
+from recordio._format import LABEL, hot_labels
 from recordio._reading import Store
 from recordio._storage import Options
 
-from ..multi_hot import hot_labels
 from ..options import LocalPath, storage_option
 from ..output_tree import OutputFile
-from ..terminal import counted, printable
-from ..values import LABEL, as_image, as_label, class_name, label_field, to_json
+from ..terminal import printable
+from ..values import as_image, as_label, class_name, label_field, to_json
 
 Pixels = NDArray[Any]
 

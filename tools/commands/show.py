@@ -11,12 +11,13 @@ import click
 import numpy as np
 
 from recordio import Image, Reader, RecordError
+from recordio._common import counted
+from recordio._format import LABEL, hot_labels
 from recordio._storage import Options
 
-from ..multi_hot import hot_labels
 from ..options import storage_option
-from ..terminal import counted, format_size, printable
-from ..values import LABEL, as_image, as_label, class_name, label_field, to_json
+from ..terminal import format_size, printable
+from ..values import as_image, as_label, class_name, label_field, to_json
 
 _MOST_CHARACTERS, _MOST_BYTES, _MOST_ITEMS = 200, 48, 12
 

@@ -16,13 +16,15 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from recordio import Image
+from recordio._common import counted
+from recordio._format import LABEL
 from recordio._reading import Store
 from recordio._storage import Options
 
 from ..options import LocalPath, storage_option
 from ..output_tree import OutputFile, OutputTree
-from ..terminal import counted, printable
-from ..values import LABEL, as_image, as_label, class_name, to_json
+from ..terminal import printable
+from ..values import as_image, as_label, class_name, to_json
 
 _FILENAME, _TABLE_NAME, _CLASSES_NAME = "filename", "records.jsonl", "classes.json"
 _SUFFIXES = {"jpeg": "jpg"}

@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 
 from loader._files import Tally
+from recordio._common import counted
 
-from ..terminal import counted
 from .table_layout import Table
 
 _PLACEHOLDERS = ("na", "none", "nil", "undefined", "-", "?")

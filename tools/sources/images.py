@@ -8,10 +8,10 @@ from typing import Any
 
 from loader._files import Walk
 from recordio import RecordError
+from recordio._common import counted
+from recordio._format import multi_hot
 from recordio._writing import read_whole
 
-from ..multi_hot import multi_hot
-from ..terminal import counted
 from .doubts import count_doubts, folder_doubts
 from .files import stamp_of
 from .labels import Labeller, LabelMap

@@ -15,8 +15,8 @@ import numpy as np
 
 from loader._files import Tally, Walk
 from recordio import RecordError
+from recordio._common import counted
 
-from ..terminal import counted
 from .class_list import MAX_NUMBERED_CLASSES
 from .column_choice import choose_columns
 from .doubts import table_doubts

@@ -7,10 +7,10 @@ import hashlib
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any, NoReturn
+from typing import Any
 
 from recordio import RecordError, __version__, limits
-from recordio._writing import Deferred, PackedList, failure
+from recordio._writing import Deferred, PackedList, failure, refused
 
 
 class Listing:
@@ -73,12 +73,8 @@ class ListedSource(ABC):
     def __getitem__(self, index: int) -> Deferred:
         row = self.listing[index]
         if isinstance(row, dict):
-            return Deferred(row["name"], functools.partial(_fail, row["cause"]))
+            return refused(row["name"], row["cause"])
         return Deferred(self.name(row), functools.partial(self.load, row))
-
-
-def _fail(cause: str) -> NoReturn:
-    raise RecordError(cause)
 
 
 def source_id(*parts: object) -> str:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from loader._files import Tally, Walk
-
-from ..terminal import counted
+from recordio._common import counted
 
 
 def passed_over(tally: Tally, noun: str, reason: str) -> list[str]:

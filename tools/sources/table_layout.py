@@ -10,8 +10,8 @@ from itertools import islice, takewhile
 from typing import Any
 
 from recordio import RecordError
+from recordio._common import counted
 
-from ..terminal import counted
 from .headings import PATH, column_key, columns_called, is_heading
 from .image_paths import ImagePaths, is_image_name
 from .table_formats import DELIMITERS, PAIR, WORDS, Row, Sheet, TableFile, only_sheet

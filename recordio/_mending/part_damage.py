@@ -6,17 +6,14 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from recordio import RecordError
+from recordio._common import RecordError, counted
 from recordio._format import Shard, framing, idx
+from recordio._mending.frame_search import HEAD, FrameSearch, Gap
 from recordio._storage import Folder
-
-from .frame_search import HEAD, FrameSearch, Gap
-from .terminal import counted
 
 Table = tuple[NDArray[np.int64], NDArray[np.uint32]]  # An .idx file's offsets and checksums.
 
@@ -24,7 +21,10 @@ _PLACE = np.dtype([("record", "i8"), ("offset", "i8"), ("length", "i8"), ("check
 _UNKNOWN = -1  # The number of a record that follows a loss of unknown size.
 
 
-class Damage(NamedTuple):
+@dataclass(frozen=True)
+class Damage:
+    """One problem, in a file of the dataset's folder."""
+
     file: str
     problem: str
     lost: int = 0  # The fewest records that it can have cost.

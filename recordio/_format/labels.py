@@ -1,12 +1,14 @@
-"""Several labels as one value: an array of bools with a place for each class."""
+"""The fields that hold labels, and several labels as a bool for each class."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+LABEL = "class/label"
+BOX_LABELS = "boxes_category"  # An array with the class of each object in an image.
 
 
 def multi_hot(labels: list[int], classes: int) -> NDArray[np.bool_]:
@@ -15,7 +17,7 @@ def multi_hot(labels: list[int], classes: int) -> NDArray[np.bool_]:
     return value
 
 
-def hot_labels(value: Any, classes: Sequence[object]) -> list[int] | None:
+def hot_labels(value: object, classes: Sequence[object]) -> list[int] | None:
     """The labels in a value that `multi_hot` made for these classes, or None for another value."""
     if isinstance(value, np.ndarray) and value.dtype == bool and value.shape == (len(classes),):
         return list(map(int, np.flatnonzero(value)))

@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tqdm import tqdm
-
-from recordio import CorruptRecordError, RecordError, StorageError
+from recordio._common import CorruptRecordError, RecordError, StorageError, counted, with_bar
 from recordio._format import (
     PART_NAME,
     DamagedIndexError,
@@ -17,6 +15,14 @@ from recordio._format import (
     load_index,
     refuse_later_release,
 )
+from recordio._mending.frame_search import FrameSearch, holds_checksums
+from recordio._mending.part_damage import (
+    Damage,
+    PartReport,
+    check_by_table,
+    check_by_walking,
+    sound_part,
+)
 from recordio._reading import (
     FieldSurvey,
     dataset_folder,
@@ -24,11 +30,7 @@ from recordio._reading import (
     survey_part,
     unindexed_parts,
 )
-from recordio._storage import Options
-
-from .frame_search import FrameSearch, holds_checksums
-from .part_damage import Damage, PartReport, check_by_table, check_by_walking, sound_part
-from .terminal import counted
+from recordio._storage import Folder, Location, Options
 
 
 class _Survey(NamedTuple):
@@ -41,7 +43,7 @@ class _Survey(NamedTuple):
 class Scanner:
     """`damage` is that of the folder as a whole, and `parts` gives the rest."""
 
-    def __init__(self, location: str, storage_options: Options) -> None:
+    def __init__(self, location: Location, storage_options: Options) -> None:
         self.folder, index_name = dataset_folder(location, storage_options)
         self.index: Index | None = None
         self.damage: list[Damage] = []
@@ -104,13 +106,13 @@ class Scanner:
                 self.damage.append(Damage(name, problem, missing))
             expected = number + 1
 
-    def parts(self) -> Iterator[PartReport]:
-        """The report on each shard in turn, with a progress bar on a terminal."""
+    def parts(self, progress: bool) -> Iterator[PartReport]:
+        """The report on each shard in turn."""
         listed = self.index.shards if self.index else []
         names = [shard.name for shard in listed] if self.index else self._names
         first: int | None = None if any(damage.lost for damage in self.damage) else 0
-        for number, name in enumerate(tqdm(names, unit=" shards", disable=None, leave=False)):
-            offsets_file = self._read_offsets(name)
+        for number, name in enumerate(with_bar(names, "shards", progress)):
+            offsets_file = read_if_there(self.folder, name + idx.SUFFIX)
             if self.index:
                 shard: Shard | None = listed[number]
                 first = self.index.starts[number]
@@ -123,18 +125,8 @@ class Scanner:
             is_counted = first is not None and not any(damage.lost for damage in report.damage)
             first = (first or 0) + len(report.places) if is_counted else None
 
-    def _read_offsets(self, name: str) -> bytes | None:
-        try:
-            return self.folder.read(name + idx.SUFFIX)
-        except FileNotFoundError:
-            return None
-
     def _exists(self, name: str) -> bool:
-        try:
-            self.folder.read(name, 0, 1)
-        except FileNotFoundError:
-            return False
-        return True
+        return read_if_there(self.folder, name, 1) is not None
 
     def _holds_checksums(self, name: str) -> bool:
         with self.folder.open(name) as part:
@@ -223,6 +215,13 @@ class Scanner:
         elif len(report.places) > shard.records:
             report.add(f"it has more frames than its {shard.records:,} records, so some are strays")
         return report
+
+
+def read_if_there(folder: Folder, name: str, length: int | None = None) -> bytes | None:
+    try:
+        return folder.read(name, 0, length)
+    except FileNotFoundError:
+        return None
 
 
 def _foreign_offsets(name: str) -> Damage:

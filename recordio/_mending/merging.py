@@ -1,95 +1,83 @@
-"""`recordio merge`: joins datasets, and gives them one class map."""
+"""merge: joins datasets, and gives them one class map."""
 
 from __future__ import annotations
 
 import functools
-import itertools
 import json
+import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
-import click
 import numpy as np
 
-from recordio import RecordError
-from recordio._format import SKIPPED_NAME
+from recordio._common import RecordError
+from recordio._format import BOX_LABELS, LABEL, hot_labels, multi_hot
+from recordio._mending.rewriting import STYLE_SAMPLES, identity, require_apart, style_of
 from recordio._reading import Store, read_part
-from recordio._storage import Options
-from recordio._writing import Deferred
-
-from .. import rewriting
-from ..multi_hot import hot_labels, multi_hot
-from ..options import storage_option
-from ..terminal import counted, printable
-from ..values import BOX_LABELS, LABEL
+from recordio._storage import Location, Options
+from recordio._writing import Deferred, pack
 
 
-@click.command()
-@click.argument("sources", metavar="SRC...", nargs=-1, required=True)
-@click.argument("out")
-@click.option(
-    "--label-field",
-    "label_fields",
-    metavar="NAME",
-    multiple=True,
-    help=f"A field of class numbers, if not {LABEL} or {BOX_LABELS}. Repeatable.",
-)
-@click.option(
-    "--on-error",
-    type=click.Choice(["raise", "skip"]),
-    default="raise",
-    help=f"Stop at a record that does not fit, or list it in {SKIPPED_NAME}.",
-)
-@rewriting.shard_size_option
-@rewriting.overwrite_option
-@storage_option
+@dataclass(frozen=True)
+class MergeResult:
+    """What `merge` wrote. Label `n` of source `i` is now `label_maps[i][n]`."""
+
+    records: int
+    skipped: int
+    classes: tuple[str, ...]
+    label_maps: tuple[tuple[int, ...], ...]
+
+
 def merge(
-    sources: tuple[str, ...],
-    out: str,
-    label_fields: tuple[str, ...],
-    on_error: str,
-    shard_size: int,
-    overwrite: bool,
-    storage_options: Options,
-) -> None:
-    """Join datasets under one class map.
+    sources: Iterable[Location],
+    path: Location,
+    *,
+    label_fields: Sequence[str] | None = None,
+    shard_size: int | str | None = None,
+    on_error: str = "raise",
+    overwrite: bool = False,
+    progress: bool = False,
+    storage_options: Options = None,
+) -> MergeResult:
+    """Write the records of each dataset in `sources`, in turn, as one dataset at `path`.
 
-    The records of each SRC go into OUT in turn. Classes of the same name become one, and every
-    label keeps its meaning.
+    Classes of the same name become one, and labels are renumbered to keep their meaning.
+    `label_fields` names the fields that hold labels, if not "class/label" or "boxes_category".
+    `on_error="skip"` leaves out records that do not fit and lists them in skipped.jsonl.
     """
-    stores = [Store(source, True, storage_options) for source in sources]
-    rewriting.require_apart([store.folder for store in stores], out, storage_options)
-    ((folder, times),) = Counter(rewriting.identity(s.folder) for s in stores).most_common(1)
+    if isinstance(sources, str | os.PathLike):
+        raise TypeError("sources is a list of datasets: write merge([first, second], path)")
+    given = [Store(source, True, storage_options) for source in sources]
+    if not given:
+        raise ValueError("sources is empty; give at least one dataset")
+    require_apart([store.folder for store in given], path, storage_options)
+    ((folder, times),) = Counter(identity(store.folder) for store in given).most_common(1)
     if times > 1:
         raise RecordError(f"{folder} is given twice, which would repeat its records.")
-    stores = [store for store in stores if store.index.fields] or stores[:1]
+    stores = [store for store in given if store.index.fields] or given[:1]
     _require_same_fields(stores)
     classes, label_maps = _join_classes(stores)
-    labels = _label_fields(stores, label_fields, classes)
+    named = [label_fields] if isinstance(label_fields, str) else list(label_fields or ())
+    labels = _label_fields(stores, named, classes)
     fingerprints = [store.index.fingerprint for store in stores]
     is_indexed = not any(store.plain_parts for store in stores)
-    result = rewriting.rewrite(
-        _samples(stores, label_maps, labels, classes),
-        out,
-        itertools.chain.from_iterable(map(_examples, stores)),
+    style = style_of(message for store in stores for message in _examples(store))
+    packed = pack(
+        _samples(label_maps, labels, classes),
+        path,
         classes=classes,
         shard_size=shard_size,
+        compression=style.compression,
+        oneflow=style.oneflow,
         on_error=on_error,
         overwrite=overwrite,
         source_id=json.dumps([fingerprints, labels]) if is_indexed else None,
+        progress=progress,
         storage_options=storage_options,
     )
-    for store, label_map in zip(stores, label_maps, strict=True):
-        if changed := sum(old != new for old, new in enumerate(label_map)):
-            name = printable(store.folder.locate())
-            click.echo(f"Renumbered {counted(changed, 'class', 'classes')} of {name}")
-    click.echo(
-        f"Merged {counted(result.records, 'record')} and "
-        f"{counted(len(classes), 'class', 'classes')} into {printable(out)}"
-    )
-    if result.skipped:
-        click.echo(f"Skipped {counted(result.skipped, 'record')}, listed in its {SKIPPED_NAME}")
+    maps = tuple(tuple(label_maps.get(store, ())) for store in given)
+    return MergeResult(packed.records, packed.skipped, tuple(classes), maps)
 
 
 def _require_same_fields(stores: Sequence[Store]) -> None:
@@ -105,18 +93,16 @@ def _require_same_fields(stores: Sequence[Store]) -> None:
                 )
 
 
-def _join_classes(stores: Sequence[Store]) -> tuple[list[str], list[list[int]]]:
+def _join_classes(stores: Sequence[Store]) -> tuple[list[str], dict[Store, list[int]]]:
     """All the class names as they first appear, and each store's new label for each old one."""
     labels: dict[tuple[str, int], int] = {}
-    label_maps = []
-    for store in stores:
+    label_maps: dict[Store, list[int]] = {store: [] for store in stores}
+    for store, label_map in label_maps.items():
         # Two classes of one dataset may share a name, as ImageNet's two cranes do.
         seen: Counter[str] = Counter()
-        label_map = []
         for name in store.index.classes:
             seen[name] += 1
             label_map.append(labels.setdefault((name, seen[name]), len(labels)))
-        label_maps.append(label_map)
     return [name for name, _ in labels], label_maps
 
 
@@ -133,7 +119,7 @@ def _label_fields(stores: Sequence[Store], named: Sequence[str], classes: list[s
         if not names and own != classes[: len(own)]:
             raise RecordError(
                 f"the labels of {location} must be renumbered, but it has no field {LABEL!r}. "
-                "Name the field that holds them with --label-field."
+                "Name the field that holds them with --label-field (label_fields=)."
             )
     return names
 
@@ -141,14 +127,14 @@ def _label_fields(stores: Sequence[Store], named: Sequence[str], classes: list[s
 def _examples(store: Store) -> list[bytes]:
     if store.plain_parts:
         return [next(read_part(store.folder, store.plain_parts[0], 0))[1]]
-    step = max(1, store.index.records // rewriting.STYLE_SAMPLES)
+    step = max(1, store.index.records // STYLE_SAMPLES)
     return store.shards.messages(np.arange(0, store.index.records, step))
 
 
 def _samples(
-    stores: Sequence[Store], label_maps: list[list[int]], labels: list[str], classes: list[str]
+    label_maps: dict[Store, list[int]], labels: list[str], classes: list[str]
 ) -> Iterator[Deferred]:
-    for store, label_map in zip(stores, label_maps, strict=True):
+    for store, label_map in label_maps.items():
         changing = [] if label_map == list(range(len(classes))) else labels
         location = store.folder.locate()
         for number, record in enumerate(store):
@@ -157,8 +143,8 @@ def _samples(
 
 
 def _relabelled(
-    record: dict[str, Any], names: list[str], label_map: list[int], classes: int
-) -> dict[str, Any]:
+    record: dict[str, object], names: list[str], label_map: list[int], classes: int
+) -> dict[str, object]:
     changed = dict(record)
     for name in names:
         if (labels := hot_labels(record[name], label_map)) is None:
@@ -168,17 +154,21 @@ def _relabelled(
     return changed
 
 
-def _new_labels(value: Any, name: str, label_map: list[int]) -> Any:
+def _new_labels(value: object, name: str, label_map: list[int]) -> object:
     if isinstance(value, list):
         return [_new_labels(item, name, label_map) for item in value]
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "iu":
-        labels = _new_labels(value.ravel().tolist(), name, label_map)
+        labels = [_new_label(label, label_map) for label in value.ravel().tolist()]
         if max(labels, default=0) > np.iinfo(value.dtype.name).max:
             raise RecordError(f"its new label {max(labels)} does not fit {value.dtype}")
         array = np.array(labels, value.dtype).reshape(value.shape)
         return array if isinstance(value, np.ndarray) else array[()]
     if type(value) is not int:
         raise RecordError(f"field {name!r} does not hold class numbers")
-    if value >= len(label_map):
-        raise RecordError(f"its label {value} is not one of its {len(label_map)} classes")
-    return label_map[value] if value >= 0 else value  # A negative one stands for no class.
+    return _new_label(value, label_map)
+
+
+def _new_label(label: int, label_map: list[int]) -> int:
+    if label >= len(label_map):
+        raise RecordError(f"its label {label} is not one of its {len(label_map)} classes")
+    return label_map[label] if label >= 0 else label  # A negative one stands for no class.

@@ -1,17 +1,14 @@
-"""`recordio index`: builds index.json and the .idx files from the parts."""
+"""Builds index.json and the .idx files from the parts."""
 
 from __future__ import annotations
 
 import json
 
-import click
-from tqdm import tqdm
-
-from recordio import RecordError
+from recordio._common import RecordError, counted, with_bar
 from recordio._format import WORK_FOLDER, DamagedIndexError, Index, Shard, idx, load_index
+from recordio._mending.scanner import read_if_there
 from recordio._reading import (
     FieldSurvey,
-    dataset_folder,
     find_parts,
     later_classes,
     read_part,
@@ -19,44 +16,24 @@ from recordio._reading import (
     survey_part,
     unindexed_parts,
 )
-from recordio._storage import Folder, Options
-
-from ..options import storage_option
-from ..terminal import counted, printable
+from recordio._storage import Folder
 
 
-@click.command()
-@click.argument("dataset")
-@storage_option
-def index(dataset: str, storage_options: Options) -> None:
-    """Rebuild the index.json and .idx files of DATASET.
-
-    The parts stay untouched. A plain OneFlow folder gains a length, random access and checksums.
-    """
-    folder, index_name = dataset_folder(dataset, storage_options)
+def rebuild_index(folder: Folder, index_name: str, progress: bool) -> tuple[Index, int]:
+    """The index of the parts as they are, and how many files had to be written for it."""
     require_finished(folder)
-    if not _read(folder, index_name):
+    if not read_if_there(folder, index_name):
         unindexed_parts(folder)  # Before the lock, which would create a mistyped folder.
     with folder.lock(WORK_FOLDER):
         require_finished(folder)
-        rebuilt, files = _rebuild(folder, index_name)
+        rebuilt, files = _rebuild(folder, index_name, progress)
         written = 0
         # Only now that every part has passed, and index.json last.
         for name, data in {**files, index_name: rebuilt.to_json().encode()}.items():
-            if _read(folder, name) != data:
+            if read_if_there(folder, name) != data:
                 folder.write(name, data)
                 written += 1
-    click.echo(
-        f"{printable(folder.locate())}: {counted(rebuilt.records, 'record')} in "
-        f"{counted(len(rebuilt.shards), 'shard')}; wrote {counted(written, 'file')}"
-    )
-
-
-def _read(folder: Folder, name: str) -> bytes | None:
-    try:
-        return folder.read(name)
-    except FileNotFoundError:
-        return None
+    return rebuilt, written
 
 
 def _sound_index(folder: Folder, name: str) -> Index | None:
@@ -80,7 +57,7 @@ def _is_foreign(text: bytes) -> bool:
     return b'"recordio"' not in text and b'"checksummed"' not in text
 
 
-def _rebuild(folder: Folder, index_name: str) -> tuple[Index, dict[str, bytes]]:
+def _rebuild(folder: Folder, index_name: str, progress: bool) -> tuple[Index, dict[str, bytes]]:
     """The index, and the .idx files that differ from those in the folder."""
     known = _sound_index(folder, index_name)
     names = _part_names(folder, known)
@@ -88,9 +65,9 @@ def _rebuild(folder: Folder, index_name: str) -> tuple[Index, dict[str, bytes]]:
     shards: list[Shard] = []
     classes: list[str] = []
     files, records = {}, 0
-    for number, name in enumerate(tqdm(names, unit=" shards", disable=None, leave=False)):
+    for number, name in enumerate(with_bar(names, "shards", progress)):
         shard, table, carried = survey_part(folder, name, records, survey)
-        stored = _read(folder, name + idx.SUFFIX)
+        stored = read_if_there(folder, name + idx.SUFFIX)
         if known:
             _require_same(folder, shard, known.shards[number], index_name)
         else:

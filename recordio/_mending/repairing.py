@@ -1,18 +1,15 @@
-"""`recordio repair`: saves the intact records of a damaged dataset."""
+"""repair: saves the intact records of a damaged dataset."""
 
 from __future__ import annotations
 
 import functools
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any
+from dataclasses import dataclass
 
-import click
-
-from recordio import RecordError
+from recordio._common import RecordError
 from recordio._format import (
     MALFORMED,
-    SKIPPED_NAME,
     Decoder,
     Fields,
     classes_in,
@@ -20,67 +17,89 @@ from recordio._format import (
     refuse_later_release,
     type_of,
 )
+from recordio._mending.part_damage import Damage, PartReport
+from recordio._mending.rewriting import STYLE_SAMPLES, require_apart, style_of
+from recordio._mending.scanner import Scanner
 from recordio._reading import FieldSurvey, later_classes
-from recordio._storage import Folder, Options
-from recordio._writing import Deferred
-
-from .. import rewriting
-from ..damage import Scanner
-from ..options import storage_option
-from ..part_damage import Damage, PartReport
-from ..terminal import counted, printable
+from recordio._storage import Folder, Location, Options
+from recordio._writing import Deferred, pack, refused
 
 _Signature = frozenset[tuple[str, str]]
 
 
-@click.command()
-@click.argument("source", metavar="SRC")
-@click.argument("out")
-@rewriting.shard_size_option
-@rewriting.overwrite_option
-@storage_option
-def repair(
-    source: str, out: str, shard_size: int, overwrite: bool, storage_options: Options
-) -> None:
-    """Save every intact record of SRC as a new dataset in OUT.
+@dataclass(frozen=True)
+class RepairResult:
+    """What `repair` saved, and what it could not."""
 
-    The lost ones are reported. SRC is left as it is, and needs no index.json or .idx files.
+    records: int
+    lost: int  # All the records that were not saved, including the skipped.
+    skipped: int  # Those with intact bytes, but other fields or unusable values.
+    damage: tuple[Damage, ...]
+    classes: tuple[str, ...]
+    lost_is_exact: bool  # Without an index.json, `lost` is a lower bound.
+    classes_are_complete: bool  # Without one, a lost record may have had more class names.
+
+
+class NothingIntactError(RecordError):
+    damage: Sequence[Damage] = ()
+
+
+def repair(
+    source: Location,
+    path: Location,
+    *,
+    shard_size: int | str | None = None,
+    overwrite: bool = False,
+    progress: bool = False,
+    storage_options: Options = None,
+) -> RepairResult:
+    """Save every intact record of the dataset `source` as a new dataset at `path`.
+
+    `source` is left as it is, and needs no index.json or .idx files. What was lost is listed in
+    the new dataset's skipped.jsonl. Where no record is intact, this raises RecordError.
     """
     scanner = Scanner(source, storage_options)
     folder, index = scanner.folder, scanner.index
-    rewriting.require_apart([folder], out, storage_options)
-    reports = list(scanner.parts())
-    problems = scanner.damage + [damage for report in reports for damage in report.damage]
-    for problem in problems:
-        click.echo(printable(problem))
+    require_apart([folder], path, storage_options)
+    reports = list(scanner.parts(progress))
+    damage = (*scanner.damage, *(each for report in reports for each in report.damage))
     reports = [report for report in reports if len(report.places)]
     if not reports:
-        raise RecordError(f"{folder.locate()} has no intact record, so nothing was written.")
+        error = NothingIntactError(
+            f"{folder.locate()} has no intact record, so nothing was written."
+        )
+        error.damage = damage
+        raise error
     if index and all(report.checksummed for report in reports):
         fields, classes = index.fields, index.classes
     else:
         fields, classes = _commonest_fields(folder, reports)
-    losses = [problem for problem in problems if problem.lost]
-    step = max(1, len(reports[0].places) // rewriting.STYLE_SAMPLES)
-    result = rewriting.rewrite(
+    losses = [each for each in damage if each.lost]
+    step = max(1, len(reports[0].places) // STYLE_SAMPLES)
+    style = style_of(message for _, _, message in reports[0].messages(folder, step))
+    packed = pack(
         _samples(folder, reports, fields, losses),
-        out,
-        (message for _, _, message in reports[0].messages(folder, step)),
+        path,
         classes=classes,
         shard_size=shard_size,
+        compression=style.compression,
+        oneflow=style.oneflow,
         on_error="skip",
         overwrite=overwrite,
+        progress=progress,
         storage_options=storage_options,
     )
-    click.echo(f"Saved {counted(result.records, 'record')} in {printable(out)}")
-    if refused := result.skipped - len(losses):
-        click.echo(f"Left out {counted(refused, 'record')} with other fields or unusable values")
-    lost = index.records - result.records if index else refused + sum(x.lost for x in losses)
-    if lost > 0:
-        amount = counted(lost, "record") if index else f"at least {counted(lost, 'record')}"
-        click.echo(f"Lost {amount}, listed in its {SKIPPED_NAME}")
-    if losses and not index and reports[0].checksummed:
-        click.echo(f"Found {counted(len(classes), 'class name')}; a lost record may have had more")
+    skipped = packed.skipped - len(losses)
+    lost = index.records - packed.records if index else skipped + sum(x.lost for x in losses)
+    return RepairResult(
+        packed.records,
+        max(lost, 0),
+        skipped,
+        damage,
+        tuple(classes),
+        lost_is_exact=index is not None,
+        classes_are_complete=not (losses and index is None and reports[0].checksummed),
+    )
 
 
 def _signature(message: bytes) -> _Signature:
@@ -121,18 +140,14 @@ def _samples(
             yield Deferred(name, load)
     # As samples that fail, the losses are committed with the dataset, in its report.
     for loss in losses:
-        yield Deferred(folder.locate(loss.file), functools.partial(_fail, loss))
+        yield refused(folder.locate(loss.file), loss.problem)
 
 
 def _record(
     location: str, message: bytes, decoder: Decoder, fields: Fields, is_typed: bool
-) -> dict[str, Any]:
+) -> dict[str, object]:
     refuse_later_release(message, location)  # Any other failure leaves the record out.
     found = {name: kind if is_typed else fields.get(name, "") for name, kind in _signature(message)}
     if found != fields:
         raise RecordError(f"its fields are {sorted(found.items())}, unlike the dataset's")
     return dict(zip(decoder.names, decoder.values(message), strict=True))
-
-
-def _fail(loss: Damage) -> None:
-    raise RecordError(loss.problem)

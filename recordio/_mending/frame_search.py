@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
-from recordio import limits
+from recordio._common import limits
 from recordio._format import MALFORMED, features_in, framing
 from recordio._reading import is_checksummed
 

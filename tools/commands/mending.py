@@ -1,0 +1,163 @@
+"""`recordio verify`, `repair`, `merge` and `index`."""
+
+from __future__ import annotations
+
+import sys
+
+import click
+
+import recordio
+from recordio._common import counted
+from recordio._format import BOX_LABELS, LABEL, SKIPPED_NAME
+from recordio._mending import NothingIntactError, rebuild_index
+from recordio._reading import dataset_folder
+from recordio._storage import Options
+from recordio._writing import DEFAULT_SHARD_SIZE
+
+from ..options import storage_option, to_size
+from ..terminal import say
+
+_shard_size_option = click.option(
+    "--shard-size",
+    metavar="SIZE",
+    default=DEFAULT_SHARD_SIZE,
+    show_default=True,
+    callback=to_size,
+    help="The most that a new shard holds.",
+)
+_overwrite_option = click.option("--overwrite", is_flag=True, help="Replace a dataset in OUT.")
+
+
+def _located(dataset: str, storage_options: Options) -> str:
+    return dataset_folder(dataset, storage_options)[0].locate()
+
+
+@click.command()
+@click.argument("dataset")
+@click.option("--decode", is_flag=True, help="Also decode every value and image.")
+@storage_option
+def verify(dataset: str, decode: bool, storage_options: Options) -> None:
+    """Check every byte of DATASET, and list all damage.
+
+    The exit status is 1 if there is any.
+    """
+    result = recordio.verify(
+        dataset, decode=decode, progress=sys.stderr.isatty(), storage_options=storage_options
+    )
+    say(*result.damage)
+    location = _located(dataset, storage_options)
+    if result.damage:
+        remedy = "Restore it from a copy, or save its intact records with `recordio repair`."
+        if all(damage.file.endswith((".idx", ".json")) for damage in result.damage):
+            remedy = "Its parts are sound: run `recordio index` on it."
+        problems = counted(len(result.damage), "problem")
+        raise recordio.RecordError(f"{location} has {problems}. {remedy}")
+    size = f"{counted(result.records, 'record')}, {counted(result.shards, 'shard')}"
+    say(f"{location}: no damage in {size}")
+    if not result.checksummed:
+        say("Plain OneFlow parts have no checksums, so only their structure was checked.")
+        say("`recordio index` adds checksums.")
+
+
+@click.command()
+@click.argument("source", metavar="SRC")
+@click.argument("out")
+@_shard_size_option
+@_overwrite_option
+@storage_option
+def repair(
+    source: str, out: str, shard_size: int, overwrite: bool, storage_options: Options
+) -> None:
+    """Save every intact record of SRC as a new dataset in OUT.
+
+    The lost ones are reported. SRC is left as it is, and needs no index.json or .idx files.
+    """
+    try:
+        result = recordio.repair(
+            source,
+            out,
+            shard_size=shard_size,
+            overwrite=overwrite,
+            progress=sys.stderr.isatty(),
+            storage_options=storage_options,
+        )
+    except NothingIntactError as error:
+        say(*error.damage)
+        raise
+    say(*result.damage, f"Saved {counted(result.records, 'record')} in {out}")
+    if result.skipped:
+        say(f"Left out {counted(result.skipped, 'record')} with other fields or unusable values")
+    if result.lost:
+        bound = "" if result.lost_is_exact else "at least "
+        say(f"Lost {bound}{counted(result.lost, 'record')}, listed in its {SKIPPED_NAME}")
+    if not result.classes_are_complete:
+        say(f"Found {counted(len(result.classes), 'class name')}; a lost record may have had more")
+
+
+@click.command()
+@click.argument("sources", metavar="SRC...", nargs=-1, required=True)
+@click.argument("out")
+@click.option(
+    "--label-field",
+    "label_fields",
+    metavar="NAME",
+    multiple=True,
+    help=f"A field of class numbers, if not {LABEL} or {BOX_LABELS}. Repeatable.",
+)
+@click.option(
+    "--on-error",
+    type=click.Choice(["raise", "skip"]),
+    default="raise",
+    help=f"Stop at a record that does not fit, or list it in {SKIPPED_NAME}.",
+)
+@_shard_size_option
+@_overwrite_option
+@storage_option
+def merge(
+    sources: tuple[str, ...],
+    out: str,
+    label_fields: tuple[str, ...],
+    on_error: str,
+    shard_size: int,
+    overwrite: bool,
+    storage_options: Options,
+) -> None:
+    """Join datasets under one class map.
+
+    The records of each SRC go into OUT in turn. Classes of the same name become one, and every
+    label keeps its meaning.
+    """
+    result = recordio.merge(
+        sources,
+        out,
+        label_fields=label_fields,
+        shard_size=shard_size,
+        on_error=on_error,
+        overwrite=overwrite,
+        progress=sys.stderr.isatty(),
+        storage_options=storage_options,
+    )
+    for source, label_map in zip(sources, result.label_maps, strict=True):
+        if changed := sum(old != new for old, new in enumerate(label_map)):
+            location = _located(source, storage_options)
+            say(f"Renumbered {counted(changed, 'class', 'classes')} of {location}")
+    classes = counted(len(result.classes), "class", "classes")
+    say(f"Merged {counted(result.records, 'record')} and {classes} into {out}")
+    if result.skipped:
+        say(f"Skipped {counted(result.skipped, 'record')}, listed in its {SKIPPED_NAME}")
+
+
+@click.command()
+@click.argument("dataset")
+@storage_option
+def index(dataset: str, storage_options: Options) -> None:
+    """Rebuild the index.json and .idx files of DATASET.
+
+    The parts stay untouched. A plain OneFlow folder gains a length, random access and checksums.
+    """
+    folder, index_name = dataset_folder(dataset, storage_options)
+    rebuilt, written = rebuild_index(folder, index_name, sys.stderr.isatty())
+    say(
+        f"{folder.locate()}: {counted(rebuilt.records, 'record')} in "
+        f"{counted(len(rebuilt.shards), 'shard')}; wrote {counted(written, 'file')}"
+    )
