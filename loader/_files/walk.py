@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from recordio import ImageError, RecordError, limits
+from recordio import RecordError
 from recordio._format import INDEX_NAME, PART_NAME, SKIPPED_NAME, idx
 from recordio._image import formats
 from recordio._writing import PackedList
@@ -126,16 +126,7 @@ def _is_image(path: str, status: os.stat_result) -> bool:
     if not stat.S_ISREG(status.st_mode) or path.lower().endswith(_LEFTOVERS):
         return False
     with open(path, "rb") as file:
-        start = file.read(64)
-        if formats.heif_kind(start):
-            return True
-        try:
-            is_tiff = formats.identify(start) == "tiff"
-        except ImageError:
-            return False
-        if is_tiff and status.st_size > limits.record_bytes:
-            return True  # To be refused by name.
-        return formats.is_image(start + file.read(-1 if is_tiff else 1 << 17))
+        return formats.is_image_file(file, status.st_size)
 
 
 def _sorted_names(folder: str) -> Iterator[str]:

@@ -12,7 +12,7 @@ from loader._pixels import ImagePlan
 from loader._sources import Columns, TransformedDataset
 from loader.dataset._arrays import ArrayDataset
 from recordio._common import Indices
-from recordio._image import formats
+from recordio._image import formats, to_color
 
 
 class InMemoryImages(TransformedDataset):
@@ -44,7 +44,7 @@ class InMemoryImages(TransformedDataset):
 
     def _record(self, index: int) -> dict[str, Any]:
         pixels = np.atleast_3d(self.data[index])
-        image = pixels if self.color == "NATIVE" else formats.to_color(pixels, self.color)
+        image = pixels if self.color == "NATIVE" else to_color(pixels, self.color)
         return {"image": image} | {name: int(row[index]) for name, row in self._labels().items()}
 
     def _sample(self, index: int) -> Any:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import cv2
 import numpy as np
 
 from recordio import Image
@@ -14,12 +13,10 @@ _OPENCV = (4899, 9617, 1868), 1 << 13, 14
 
 
 def decode_grey(image: Image) -> Pixels:
-    header = formats.read_header(image._data)
+    header = formats.read_header(image.data)
     if header.format == "jpeg":  # Its luma as stored, which clipped colours no longer tell.
-        flags = cv2.IMREAD_GRAYSCALE | cv2.IMREAD_IGNORE_ORIENTATION
-        pixels = formats.imdecode("jpeg", formats.jpeg._strict(image._data, header), flags)
-        return formats.orient(pixels, header.orientation)
+        return formats.decode(image.data, header, "LUMA")
     weights, rounding, shift = _LIBPNG if header.format == "png" else _OPENCV
-    sums = formats.decode(image._data, header, "RGB") @ np.array(weights, np.int32)
+    sums = formats.decode(image.data, header, "RGB") @ np.array(weights, np.int32)
     grey: Pixels = ((sums + rounding) >> shift).astype(np.uint8)
     return grey[:, :, None]

@@ -2,6 +2,7 @@
 
 from recordio._image import formats, resampling
 from recordio._image.image import Box, Image, check_and_index, decode_region, stored_image
+from recordio._image.pixels import to_color
 from recordio._image.resampling import CENTRED_NEAREST, Normalisation, Pixels
 
 __all__ = [
@@ -15,4 +16,5 @@ __all__ = [
     "formats",
     "resampling",
     "stored_image",
+    "to_color",
 ]

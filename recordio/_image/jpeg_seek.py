@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from recordio._common import ImageError, kernels, limits
 from recordio._image import formats
+from recordio._image.pixels import orient
 
 Box = tuple[int, int, int, int]
 Data = bytes | memoryview
@@ -67,7 +68,7 @@ def _cut(pixels: NDArray[Any], box: Box, orientation: int, reduce: int) -> NDArr
     pixels = pixels[
         y // reduce : -(-(y + height) // reduce), x // reduce : -(-(x + width) // reduce)
     ]
-    return pixels if orientation == 1 else formats.orient(pixels, orientation)
+    return pixels if orientation == 1 else orient(pixels, orientation)
 
 
 def _stored_box(box: Box, size: tuple[int, int], orientation: int) -> Box:

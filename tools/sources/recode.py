@@ -17,7 +17,6 @@ Color = tuple[int, int, int]
 DEFAULT_QUALITY = 95
 
 _LOSSY = ("jpeg", "webp")
-_HUFFMAN_FRAMES = (0xC0, 0xC1, 0xC2)
 _JPEG_MAX_SIDE = 65500
 
 
@@ -46,7 +45,8 @@ class Recoder:
         must_change = (
             size != (image.width, image.height)
             or self.raw
-            or (self.oneflow and not _oneflow_decodes(bytes(image)))
+            # OneFlow's decoder ignores orientation, and misreads every other kind of image.
+            or (self.oneflow and not formats.is_plain_jpeg(image.data))
         )
         if not must_change and (self.quality is None or (self.max_side and not is_heif)):
             return image
@@ -100,12 +100,3 @@ def _blended(image: Image, background: Color) -> Image:
 def _has_no_color(pixels: NDArray[Any]) -> bool:
     # The sparse look settles nearly every photo.
     return all((part[:, :, 1:] == part[:, :, :1]).all() for part in (pixels[::16, ::16], pixels))
-
-
-def _oneflow_decodes(data: bytes) -> bool:
-    """OneFlow's decoder ignores orientation, and misreads all but three-channel JPEG."""
-    header = formats.read_header(data)
-    if header.format != "jpeg" or header.orientation != 1:
-        return False
-    frame = header.layout[0]
-    return data[frame + 1] in _HUFFMAN_FRAMES and data[frame + 9] == 3

@@ -1,57 +1,57 @@
 """Image files: their size without decoding, their pixels, and the proof that they are whole.
 
-A format's module has `read_header` and `decode`, which gives the pixels as stored, grey or in RGB
-order. The modules read past the end of short data freely, and that is reported here as truncation.
+The formats' modules read past the end of short data freely, which is reported here as truncation.
+
+Pillow would not give these answers. It paints over short pixel data, and over most cut files once
+a program sets LOAD_TRUNCATED_IMAGES. It cuts colour to 8 bits, and has a pixel limit of its own.
 """
 
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable
+from typing import Protocol
 
-from recordio._image.formats import bmp, gif, jpeg, png, pnm, tiff, webp
-from recordio._image.formats.header import Data, Header, damaged, truncated
-from recordio._image.formats.heif import storable
-from recordio._image.formats.jpeg import decode_jpeg, with_end_marker
-from recordio._image.formats.pixels import Pixels, imdecode, orient, to_color
-from recordio._image.formats.signature import SUFFIXES, heif_kind, identify, is_image
+from recordio._image.pixels import Pixels, orient, to_color
+
+from . import bmp, gif, jpeg, png, pnm, tiff, webp
+from .base import Data, Header, damaged, truncated
+from .heif import storable
+from .jpeg import decode_jpeg, with_end_marker
+from .signature import SUFFIXES, heif_kind, identify, is_image, is_image_file
 
 __all__ = [
     "SUFFIXES",
-    "Header",
     "check",
     "check_color",
     "decode",
     "decode_jpeg",
     "heif_kind",
-    "identify",
-    "imdecode",
     "is_image",
-    "jpeg",
+    "is_image_file",
+    "is_plain_jpeg",
     "opacity",
-    "orient",
     "read_header",
     "storable",
-    "to_color",
     "with_end_marker",
 ]
 
-_HEADER_READERS: dict[str, Callable[[Data], Header]] = {
-    "bmp": bmp.read_header,
-    "gif": gif.read_header,
-    "jpeg": jpeg.read_header,
-    "png": png.read_header,
-    "pnm": pnm.read_header,
-    "tiff": tiff.read_header,
-    "webp": webp.read_header,
-}
-_DECODERS: dict[str, Callable[[Data, Header, bool], Pixels]] = {
-    "bmp": bmp.decode,
-    "gif": gif.decode,
-    "png": png.decode,
-    "pnm": pnm.decode,
-    "tiff": tiff.decode,
-    "webp": webp.decode,
+
+class _Format(Protocol):
+    """The module of a format. JPEG's differs, since libjpeg writes any colour order itself."""
+
+    def read_header(self, data: Data) -> Header: ...
+
+    def decode(self, data: Data, header: Header, native: bool) -> Pixels:
+        """The pixels as stored, grey or in RGB order. `native` keeps a palette's indices."""
+
+
+_FORMATS: dict[str, _Format] = {
+    "bmp": bmp,
+    "gif": gif,
+    "png": png,
+    "pnm": pnm,
+    "tiff": tiff,
+    "webp": webp,
 }
 _PAST_THE_END = (IndexError, struct.error)
 
@@ -60,9 +60,17 @@ def read_header(data: Data) -> Header:
     """The format, upright size and orientation of an image file, or an ImageError."""
     format = identify(data)
     try:
-        return _HEADER_READERS[format](data)
+        return (jpeg if format == "jpeg" else _FORMATS[format]).read_header(data)
     except _PAST_THE_END:
         raise truncated(format) from None
+
+
+def is_plain_jpeg(data: Data) -> bool:
+    """Whether the file is an upright JPEG of three channels in Huffman codes."""
+    header = read_header(data)
+    if header.format != "jpeg" or header.orientation != 1:
+        return False
+    return jpeg.is_huffman(data, header) and jpeg.components(data, header) == 3
 
 
 def check_color(color: str) -> None:
@@ -71,14 +79,17 @@ def check_color(color: str) -> None:
 
 
 def decode(data: Data, header: Header, color: str) -> Pixels:
-    """The upright (height, width, channels) pixels, perhaps as a read-only or strided view."""
+    """The upright (height, width, channels) pixels, perhaps as a read-only or strided view.
+
+    A JPEG also has the colour "LUMA": its brightness as stored.
+    """
     try:
         if header.format == "jpeg":
             pixels = jpeg.decode(data, header, color)
         elif color == "NATIVE":
-            pixels = _DECODERS[header.format](data, header, True)
+            pixels = _FORMATS[header.format].decode(data, header, True)
         else:
-            pixels = to_color(_DECODERS[header.format](data, header, False), color)
+            pixels = to_color(_FORMATS[header.format].decode(data, header, False), color)
     except _PAST_THE_END:
         raise truncated(header.format) from None
     if pixels.shape[:2] != header.stored_shape:

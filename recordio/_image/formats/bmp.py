@@ -8,23 +8,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from recordio._image.formats.header import (
-    Data,
-    Header,
-    damaged,
-    make_header,
-    truncated,
-    unsupported,
-)
-from recordio._image.formats.pixels import (
-    Pixels,
-    from_bgr,
-    grey_ramp,
-    imdecode,
-    paint,
-    stretch,
-    unpack,
-)
+from recordio._image.pixels import Pixels, from_bgr, grey_ramp, paint, stretch, unpack
+
+from .base import Data, Header, damaged, imdecode, make_header, truncated, unsupported
 
 INFO_SIZES = (12, 40, 52, 56, 64, 108, 124)
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from recordio._image.formats.header import Data, Header, damaged, make_header, unsupported
-from recordio._image.formats.metadata import xmp_orientation
-from recordio._image.formats.pixels import Pixels, grey_ramp, imdecode, paint
+from recordio._image.pixels import Pixels, grey_ramp, paint
+
+from .base import Data, Header, damaged, imdecode, make_header, unsupported, xmp_orientation
 
 _EXTENSION, _FRAME, _TRAILER = b"!,;"
 _GRAPHIC_CONTROL, _APPLICATION = 0xF9, 0xFF

@@ -6,8 +6,9 @@ import io
 from typing import Any
 
 from recordio._common import StorageError, require
-from recordio._image.formats.header import damaged, make_header
-from recordio._image.formats.signature import heif_kind
+
+from .base import damaged, make_header
+from .signature import heif_kind
 
 # What Pillow and pillow-heif raise for a file that they cannot decode.
 _DECODER_ERRORS = (EOFError, OSError, RuntimeError, SyntaxError, ValueError)

@@ -7,19 +7,23 @@ import struct
 
 import cv2
 
-from recordio._image.formats.header import (
+from recordio._image.pixels import Pixels
+
+from .base import (
     Data,
     Header,
     damaged,
+    exif_orientation,
+    imdecode,
     make_header,
     truncated,
     unsupported,
+    xmp_orientation,
 )
-from recordio._image.formats.metadata import exif_orientation, xmp_orientation
-from recordio._image.formats.pixels import Pixels, imdecode
 
 _SEQUENTIAL = (0xC0, 0xC1)
 _PROGRESSIVE = (0xC2, 0xCA)
+_HUFFMAN = (*_SEQUENTIAL, 0xC2)
 _DECODABLE = frozenset((*_SEQUENTIAL, *_PROGRESSIVE, 0xC9))
 _FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _EOI, _SOS, _APP1 = 0xD9, 0xDA, 0xE1
@@ -94,6 +98,14 @@ def _read_frame(data: Data, frame: int) -> tuple[int, int]:
     return width, height
 
 
+def components(data: Data, header: Header) -> int:
+    return int(data[header.layout[0] + 9])
+
+
+def is_huffman(data: Data, header: Header) -> bool:
+    return bool(data[header.layout[0] + 1] in _HUFFMAN)
+
+
 def _next_marker(data: Data, position: int) -> int:
     match = _MARKER.search(data, position)
     if match is None:
@@ -105,7 +117,7 @@ def _find_end(data: Data, header: Header) -> int:
     """The offset of the picture's end marker, once its scans cover every coefficient."""
     frame, position = header.layout
     progressive = data[frame + 1] in _PROGRESSIVE
-    components = data[frame + 9]
+    channels = components(data, header)
     finished: set[tuple[int, int]] = set()
     scanned = 0
     while data[position + 1] != _EOI:
@@ -117,7 +129,7 @@ def _find_end(data: Data, header: Header) -> int:
                 names = data[position + 5 : position + 5 + 2 * min(count, 4) : 2]
                 finished.update((n, k) for n in names for k in range(first, min(last, 63) + 1))
         position = _next_marker(data, position + 2 + _segment(data, position)[1])
-    if len(finished) < 64 * components if progressive else scanned < components:
+    if len(finished) < 64 * channels if progressive else scanned < channels:
         raise truncated("jpeg")
     return int(position)
 
@@ -179,7 +191,7 @@ def decode_jpeg(data: Data, color: str, reduce: int = 1) -> Pixels:
 def decode(data: Data, header: Header, color: str) -> Pixels:
     """Stored pixels, already in `color`, since libjpeg writes either order at no cost."""
     data = _strict(data, header)
-    if color in ("GRAY", "NATIVE") and data[header.layout[0] + 9] == 1:
+    if color == "LUMA" or (color in ("GRAY", "NATIVE") and components(data, header) == 1):
         return imdecode("jpeg", data, cv2.IMREAD_GRAYSCALE | cv2.IMREAD_IGNORE_ORIENTATION)
     return decode_jpeg(data, "RGB" if color == "NATIVE" else color)
 

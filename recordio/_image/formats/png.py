@@ -9,9 +9,18 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from recordio._image.formats.header import Data, Header, damaged, make_header, truncated
-from recordio._image.formats.metadata import exif_orientation, xmp_orientation
-from recordio._image.formats.pixels import Pixels, from_bgr, grey_ramp, imdecode, paint
+from recordio._image.pixels import Pixels, from_bgr, grey_ramp, paint
+
+from .base import (
+    Data,
+    Header,
+    damaged,
+    exif_orientation,
+    imdecode,
+    make_header,
+    truncated,
+    xmp_orientation,
+)
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 

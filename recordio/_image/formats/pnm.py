@@ -6,8 +6,9 @@ import re
 
 import numpy as np
 
-from recordio._image.formats.header import Data, Header, damaged, make_header, truncated
-from recordio._image.formats.pixels import Pixels, stretch, unpack
+from recordio._image.pixels import Pixels, stretch, unpack
+
+from .base import Data, Header, damaged, make_header, truncated
 
 _NUMBER = rb"(?:\s|#[^\r\n]*[\r\n])+(\d{1,10})"
 _USUAL = re.compile(rb"P[56]\n(\d{1,10}) (\d{1,10})\n(255)\n")

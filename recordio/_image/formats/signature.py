@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 import struct
+from typing import BinaryIO
 
-from recordio._common import ImageError
-from recordio._image.formats import bmp, png, pnm
-from recordio._image.formats.header import Data, unsupported
-from recordio._image.formats.tiff_tags import Tag, read_tags
+from recordio._common import ImageError, limits
+
+from . import bmp, png, pnm
+from .base import Data, unsupported
+from .tiff_tags import Tag, read_tags
 
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".webp", ".gif", ".bmp", ".dib"}
@@ -60,6 +62,17 @@ def identify(data: Data) -> str:
         f"not an image: it starts with {bytes(data[:16])!r}, where a JPEG, PNG, WebP, GIF, BMP, "
         "TIFF or PNM signature was expected; convert it or leave it out"
     )
+
+
+def is_image_file(file: BinaryIO, size: int) -> bool:
+    """Whether a file of `size` bytes holds an image, HEIC and AVIF included."""
+    start = file.read(64)
+    match = _DECODED.match(start)
+    if match is None:
+        return heif_kind(start) is not None
+    if match.lastgroup == "tiff":  # Its directory may lie anywhere. A huge one is refused by name.
+        return size > limits.record_bytes or is_image(start + file.read())
+    return is_image(start + file.read(1 << 17))
 
 
 def is_image(data: Data) -> bool:

@@ -12,10 +12,11 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from recordio._image.formats import jpeg
-from recordio._image.formats.header import Data, Header, damaged, truncated
-from recordio._image.formats.pixels import Pixels, from_bgr, imdecode, paint, stretch, unpack
-from recordio._image.formats.tiff_layout import (
+from recordio._image.pixels import Pixels, from_bgr, paint, stretch, unpack
+
+from . import jpeg
+from .base import Data, Header, damaged, imdecode, truncated
+from .tiff_layout import (
     BLACK_IS_ZERO,
     CMYK,
     FAX,
@@ -27,8 +28,8 @@ from recordio._image.formats.tiff_layout import (
     Layout,
     value,
 )
-from recordio._image.formats.tiff_layout import read_header as read_header
-from recordio._image.formats.tiff_tags import Tag, byte_order, redescribe
+from .tiff_layout import read_header as read_header
+from .tiff_tags import Tag, byte_order, redescribe
 
 _UNSPECIFIED, _PREMULTIPLIED, _STRAIGHT = 0, 1, 2  # The meanings of an extra sample.
 _CODEC_TAGS = (Tag.FILL_ORDER, Tag.T4_OPTIONS, Tag.T6_OPTIONS, Tag.JPEG_TABLES, Tag.SUBSAMPLING)
@@ -169,6 +170,6 @@ def _check_jpeg_blocks(data: Data, header: Header) -> None:
         rows_left -= layout.block_height
         if width != layout.block_width or not needed <= height <= layout.block_height:
             raise damaged("tiff", f"a {width}x{height} JPEG frame does not fit its strip or tile")
-        if block[inner.layout[0] + 9] != layout.samples:
+        if jpeg.components(block, inner) != layout.samples:
             raise damaged("tiff", "a JPEG frame has the wrong number of channels")
         jpeg.check(block, inner)

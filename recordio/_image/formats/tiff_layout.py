@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordio._common import limits
-from recordio._image.formats.header import (
+
+from .base import (
     Data,
     Header,
     damaged,
@@ -16,9 +17,9 @@ from recordio._image.formats.header import (
     too_large,
     truncated,
     unsupported,
+    xmp_orientation,
 )
-from recordio._image.formats.metadata import xmp_orientation
-from recordio._image.formats.tiff_tags import Tag, Tags, read_tags
+from .tiff_tags import Tag, Tags, read_tags
 
 WHITE_IS_ZERO, BLACK_IS_ZERO, RGB, PALETTE, CMYK, YCBCR = 0, 1, 2, 3, 5, 6
 UNCOMPRESSED, JPEG = 1, 7

@@ -9,7 +9,7 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from recordio._image.formats.header import Data, damaged, truncated
+from .base import Data, damaged, truncated
 
 
 class Tag(IntEnum):

@@ -5,9 +5,18 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator
 
-from recordio._image.formats.header import Data, Header, damaged, make_header, truncated
-from recordio._image.formats.metadata import exif_orientation, xmp_orientation
-from recordio._image.formats.pixels import Pixels, from_bgr, imdecode
+from recordio._image.pixels import Pixels, from_bgr
+
+from .base import (
+    Data,
+    Header,
+    damaged,
+    exif_orientation,
+    imdecode,
+    make_header,
+    truncated,
+    xmp_orientation,
+)
 
 _BITSTREAMS = (b"VP8 ", b"VP8L")
 # OpenCV refuses a shorter file, though a plain lossless picture can be one.

@@ -1,4 +1,4 @@
-"""Steps on pixel arrays that the formats share. Every array is (height, width, channels)."""
+"""Steps on pixel arrays of any format. Every array is (height, width, channels)."""
 
 from __future__ import annotations
 
@@ -7,8 +7,6 @@ from typing import Any
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-
-from recordio._image.formats.header import Data, damaged
 
 Pixels = NDArray[Any]
 
@@ -21,17 +19,6 @@ _CONVERSIONS = {
     (4, "BGR"): cv2.COLOR_RGBA2BGR,
     (4, "GRAY"): cv2.COLOR_RGBA2GRAY,
 }
-
-
-def imdecode(format: str, data: Data, flags: int = cv2.IMREAD_UNCHANGED) -> Pixels:
-    """What OpenCV makes of a file, in its own channel order."""
-    try:
-        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
-    except cv2.error as error:
-        raise damaged(format, f"OpenCV refuses it ({error.err})") from error
-    if pixels is None:
-        raise damaged(format, "its pixel data is truncated or invalid")
-    return pixels if pixels.ndim == 3 else pixels[:, :, None]
 
 
 def from_bgr(pixels: Pixels) -> Pixels:

@@ -1,12 +1,21 @@
-"""What the start of an image file says, and the refusals that all formats share."""
+"""What the formats share: the header, the orientation, OpenCV's decoder and the refusals."""
 
 from __future__ import annotations
 
+import re
+import struct
 from typing import Any, NamedTuple
 
+import cv2
+import numpy as np
+
 from recordio._common import ImageError, limits
+from recordio._image.pixels import Pixels
 
 Data = bytes | memoryview
+
+_XMP = re.compile(rb"""tiff:Orientation(?:=["']|>)([1-8])["'<]""")
+_ORIENTATION_TAG, _LONG = 274, 4
 
 
 class Header(NamedTuple):
@@ -33,6 +42,41 @@ def make_header(format: str, width: int, height: int, orientation: int, layout: 
     if orientation > 4:
         width, height = height, width
     return Header(format, width, height, orientation, layout)
+
+
+def exif_orientation(block: Data) -> int:
+    """0 where there is none. Damaged metadata is common and leaves the pixels intact."""
+    if block[:6] == b"Exif\0\0":
+        block = block[6:]
+    order = "<" if block[:2] == b"II" else ">"
+    try:
+        (start,) = struct.unpack_from(order + "I", block, 4)
+        (count,) = struct.unpack_from(order + "H", block, start)
+        for entry in range(start + 2, start + 2 + 12 * count, 12):
+            tag, kind = struct.unpack_from(order + "HH", block, entry)
+            if tag == _ORIENTATION_TAG:
+                code = "I" if kind == _LONG else "H"
+                value: int = struct.unpack_from(order + code, block, entry + 8)[0]
+                return value if value <= 8 else 0
+    except struct.error:
+        pass
+    return 0
+
+
+def xmp_orientation(block: Data) -> int:
+    match = _XMP.search(block)
+    return int(match[1]) if match else 0
+
+
+def imdecode(format: str, data: Data, flags: int = cv2.IMREAD_UNCHANGED) -> Pixels:
+    """What OpenCV makes of a file, in its own channel order."""
+    try:
+        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+    except cv2.error as error:
+        raise damaged(format, f"OpenCV refuses it ({error.err})") from error
+    if pixels is None:
+        raise damaged(format, "its pixel data is truncated or invalid")
+    return pixels if pixels.ndim == 3 else pixels[:, :, None]
 
 
 def too_large(format: str, width: int, height: int) -> ImageError:
