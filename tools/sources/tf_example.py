@@ -5,66 +5,33 @@ from __future__ import annotations
 import functools
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, unknown_fields
+from google.protobuf import unknown_fields
 from google.protobuf.message import DecodeError
 
 from recordio import RecordError
 from recordio._image import formats
+from recordio.tf_example_pb2 import Example, Feature
 
 from .recode import Recoder
 
-_Field = descriptor_pb2.FieldDescriptorProto
-# Each message's fields, numbered from 1; * marks a repeated one. A map is written as its entries.
-# An Example is a SequenceExample with no lists, so one parser reads both.
-_SCHEMA = {
-    "Bytes": "*value:bytes",
-    "Floats": "*value:float",
-    "Ints": "*value:int64",
-    "Feature": "bytes:Bytes float32:Floats int64:Ints",
-    "Entry": "key:bytes value:Feature",
-    "Features": "*entries:Entry",
-    "Steps": "*steps:Feature",
-    "StepsEntry": "key:bytes value:Steps",
-    "Sequences": "*entries:StepsEntry",
-    "Example": "features:Features sequences:Sequences",
-}
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 
 Key = tuple[str, bool]  # A feature's name, and whether it is a sequence.
-Steps = list[Any]  # Feature messages: one for a plain feature, one a step for a sequence.
-
-
-@functools.cache
-def _example_class() -> Any:
-    file = descriptor_pb2.FileDescriptorProto(name="example.proto")
-    for name, members in _SCHEMA.items():
-        message = file.message_type.add(name=name)
-        if name == "Feature":
-            message.oneof_decl.add(name="kind")
-        for number, member in enumerate(members.split(), 1):
-            member_name, kind = member.lstrip("*").split(":")
-            label = _Field.LABEL_REPEATED if member[0] == "*" else _Field.LABEL_OPTIONAL
-            added = message.field.add(name=member_name, number=number, label=label)
-            if kind in _SCHEMA:
-                added.type, added.type_name = _Field.TYPE_MESSAGE, f".{kind}"
-            else:
-                added.type = getattr(_Field, f"TYPE_{kind.upper()}")
-            if name == "Feature":
-                added.oneof_index = 0
-    pool: Any = descriptor_pool.DescriptorPool()  # Its own, so as not to clash with TensorFlow's.
-    pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Example"))
+Steps = Sequence[Feature]  # One for a plain feature, one a step for a sequence.
 
 
 def parse_example(payload: bytes) -> dict[Key, Steps]:
     try:
-        example = _example_class().FromString(payload)
+        example = Example.FromString(payload)
         parts = (example, example.features, example.sequences)
-        features = {(e.key.decode(), False): [e.value] for e in example.features.entries}
+        features: dict[Key, Steps] = {
+            (e.key.decode(), False): [e.value] for e in example.features.entries
+        }
         features |= {(e.key.decode(), True): e.value.steps for e in example.sequences.entries}
     except (DecodeError, UnicodeDecodeError):
         features = {}
@@ -73,7 +40,7 @@ def parse_example(payload: bytes) -> dict[Key, Steps]:
     return features
 
 
-def _values(feature: Any) -> Any:
+def _values(feature: Feature) -> Any:
     kind = feature.WhichOneof("kind")
     return getattr(feature, kind).value if kind else ()
 
