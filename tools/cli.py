@@ -9,17 +9,10 @@ from typing import Any
 import click
 
 import recordio
-from recordio._common import native
+from recordio._common import native, printable
 from recordio._workers import WorkerError
 
-from .commands.bench import bench
-from .commands.info import info
-from .commands.mending import index, merge, repair, verify
-from .commands.pack import pack
-from .commands.preview import preview
-from .commands.show import show
-from .commands.unpack import unpack
-from .terminal import printable
+from .commands import COMMANDS
 
 
 class _Interrupted(click.ClickException):
@@ -48,19 +41,9 @@ class _Group(click.Group):
             raise _Interrupted("interrupted. An unfinished pack resumes if run again.") from None
 
 
-@click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Group, commands=COMMANDS, context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(recordio.__version__, message=f"recordio %(version)s\n{native.status}")
 def main() -> None:
     """Pack training data into checksummed shards, then inspect and mend them."""
-
-
-main.add_command(pack)
-main.add_command(bench)
-main.add_command(index)
-main.add_command(info)
-main.add_command(merge)
-main.add_command(preview)
-main.add_command(repair)
-main.add_command(show)
-main.add_command(unpack)
-main.add_command(verify)

@@ -11,7 +11,7 @@ from recordio._common.errors import (
 )
 from recordio._common.extras import require
 from recordio._common.native import kernels
-from recordio._common.reporting import counted, with_bar
+from recordio._common.reporting import counted, printable, with_bar
 from recordio._common.shuffle import (
     GOLDEN_GAMMA,
     Indices,
@@ -38,6 +38,7 @@ __all__ = [
     "native",
     "permute",
     "permute_rounds",
+    "printable",
     "require",
     "with_bar",
 ]

@@ -1,11 +1,27 @@
-"""Counts in messages, and progress bars."""
+"""Text and progress bars for a person at a terminal."""
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Iterable
 from typing import TypeVar
 
 T = TypeVar("T")
+
+# Persian and Indic words, and emoji, are spelled with these two invisible characters.
+_JOINERS = "\u200c\u200d"
+
+
+def printable(text: object) -> str:
+    """`text` on one line, with whatever a terminal would act on written as a Python escape."""
+    plain = str(text)
+    return plain if plain.isprintable() else "".join(map(_escaped, plain))
+
+
+def _escaped(character: str) -> str:
+    if character.isprintable() or character in _JOINERS or unicodedata.category(character) == "Zs":
+        return character
+    return character.encode("unicode_escape").decode()
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:

@@ -76,11 +76,9 @@ class Reader:
     ) -> list[dict[str, Any]]:
         """The records at `indices`, in that order. Fields left out are not decompressed."""
         store, length = self._open_store(), len(self)
-        numbers = [record_number(index, length) for index in indices]
-        records = np.array(numbers, np.int64)
+        records = np.array([record_number(index, length) for index in indices], np.int64)
         if fields is None:
-            pairs = zip(numbers, store.shards.messages(records), strict=True)
-            return [store.whole_record(record, message, self._decoder) for record, message in pairs]
+            return store.records(records, self._decoder)
         decoder = store.decoder(fields)
         return [dict(zip(decoder.names, row, strict=True)) for row in store.rows(records, decoder)]
 

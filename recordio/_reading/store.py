@@ -286,6 +286,11 @@ class Store:
         for half in np.array_split(records, 2):
             yield from self._messages_until_failure(half)
 
+    def records(self, numbers: Indices, decoder: Decoder) -> list[dict[str, Any]]:
+        """Whole records. Those of a plain OneFlow part have the fields that they hold."""
+        pairs = zip(numbers.tolist(), self.shards.messages(numbers), strict=True)
+        return [self.whole_record(number, message, decoder) for number, message in pairs]
+
     def whole_record(self, record: int, message: bytes, decoder: Decoder) -> dict[str, Any]:
         try:
             return _all_fields(message, decoder, self.index)

@@ -15,9 +15,9 @@ from recordio._common import counted, native
 from recordio._reading import Store
 from recordio._storage import Options
 
+from ..contents import as_image
 from ..options import storage_option
-from ..terminal import printable
-from ..values import as_image
+from .terminal import say
 
 _ADVICE = {
     "read": "Try --stream, more workers, or a faster disk.",
@@ -87,7 +87,7 @@ def bench(
     if as_json:
         click.echo(json.dumps(result, indent=2))
     else:
-        click.echo(f"{printable(store.folder.locate())} as a shuffled {kind.__name__}")
+        say(f"{store.folder.locate()} as a shuffled {kind.__name__}")
         _describe(result)
 
 

@@ -10,15 +10,18 @@ import click
 from recordio._storage import shown
 
 from ..options import LocalPath
-from ..sources.archives import ArchiveSource
-from ..sources.arrays import ArraySource
-from ..sources.class_list import read_classes
-from ..sources.coco import CocoSource
-from ..sources.coco_labels import with_background
-from ..sources.files import Scratch
-from ..sources.recode import Color, Recoder
-from ..sources.tfrecord import TFRecordSource
-from ..sources.webdataset import WebDatasetSource
+from ..sources import (
+    ArchiveSource,
+    ArraySource,
+    CocoSource,
+    Color,
+    Recoder,
+    Scratch,
+    TFRecordSource,
+    WebDatasetSource,
+    read_classes,
+    with_background,
+)
 from .pack_images import images
 from .pack_options import PackOptions, oneflow_option, pack_options
 from .recode_options import background_option

@@ -10,16 +10,18 @@ from recordio import RecordError
 from recordio._storage import shown
 
 from ..options import LocalPath
-from ..sources.class_list import read_classes
-from ..sources.files import InputFile, decompressor_of
-from ..sources.image_paths import ImagePaths
-from ..sources.images import LABEL_FIELD, from_folders
-from ..sources.label_table import TableReader
-from ..sources.labels import Labeller
-from ..sources.multi_label import NO_SEPARATOR
-from ..sources.recode import Recoder
-from ..sources.table_formats import TableFile
-from ..sources.table_layout import NO_LABEL, Flags, find_table
+from ..sources import (
+    LABEL_FIELD,
+    NO_LABEL,
+    NO_SEPARATOR,
+    Flags,
+    Labeller,
+    Recoder,
+    TableReader,
+    from_folders,
+    read_classes,
+    table_in,
+)
 from .pack_options import PackOptions, pack_options
 from .recode_options import recode_options
 
@@ -105,10 +107,7 @@ def images(
     if labels is None:
         source = from_folders(src, options.out, labeller, numeric_classes, options.keep_going)
     else:
-        file = InputFile(labels)  # Refuses a pipe, which could be read only once.
-        file.decompressor = decompressor_of(labels)
-        flags = Flags(path_column, label_column, multi_label)
-        table = find_table(TableFile(labels, file.open, encoding), ImagePaths(src), flags)
+        table = table_in(labels, encoding, src, Flags(path_column, label_column, multi_label))
         reader = TableReader(table, label_separator, labeller, numeric_classes, options.keep_going)
         source = reader.read(options.out)
     if multi_label and known is not None and (new := source.label_map.classes[len(known) :]):

@@ -18,10 +18,10 @@ from recordio._reading import Store
 from recordio._storage import open_folder
 from recordio._writing import DEFAULT_SHARD_SIZE
 
-from ..class_order import field_in_class_order
+from ..contents import field_in_class_order
 from ..options import refuse_url, storage_option, to_size
-from ..sources.image_notes import image_notes
-from ..terminal import format_size, printable
+from ..sources import image_notes
+from .terminal import format_size, say
 
 Command = Callable[..., None]
 
@@ -101,10 +101,8 @@ class PackOptions:
             progress=self.progress,
             storage_options=self.storage_options,
         )
-        for line in [*self._summary(result, len(source)), *_class_lines(class_map), *notes]:
-            click.echo(printable(line))
-        for line in [*image_notes(source), *self._order_warning()]:
-            click.echo(printable(line))
+        say(*self._summary(result, len(source)), *_class_lines(class_map), *notes)
+        say(*image_notes(source), *self._order_warning())
 
     def _order_warning(self) -> list[str]:
         if self.shuffle and not self.append:

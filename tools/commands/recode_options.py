@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from ..sources.recode import DEFAULT_QUALITY, Color, Recoder
+from ..sources import DEFAULT_QUALITY, Color, Recoder
 from .pack_options import Command, oneflow_option
 
 _COLORS = {"white": "ffffff", "black": "000000", "grey": "808080", "gray": "808080"}

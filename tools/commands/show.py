@@ -11,13 +11,13 @@ import click
 import numpy as np
 
 from recordio import Image, Reader, RecordError
-from recordio._common import counted
+from recordio._common import counted, printable
 from recordio._format import LABEL, hot_labels
 from recordio._storage import Options
 
+from ..contents import as_image, as_label, class_name, label_field, to_json
 from ..options import storage_option
-from ..terminal import format_size, printable
-from ..values import as_image, as_label, class_name, label_field, to_json
+from .terminal import format_size, say
 
 _MOST_CHARACTERS, _MOST_BYTES, _MOST_ITEMS = 200, 48, 12
 
@@ -70,7 +70,7 @@ def _print_record(number: int, record: dict[str, Any], classes: Sequence[str]) -
         if name == LABEL and (labels := hot_labels(value, classes)) is not None:
             true = ", ".join(f"{label} ({classes[label]})" for label in labels)
             text = f"bool array of shape {value.shape}, true at {true or 'no class'}"
-        click.echo(f"  {printable(name):{width}}  {printable(text)}")
+        say(f"  {printable(name):{width}}  {text}")
 
 
 def _summary(value: Any) -> str:

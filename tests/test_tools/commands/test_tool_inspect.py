@@ -36,7 +36,7 @@ def test_info_gives_fields_counts_sizes_and_balance(folder):
 
 
 def test_a_large_dataset_is_sampled_unless_exact(tmp_path, monkeypatch):
-    monkeypatch.setattr("recordio_tools.commands.info._READ_RECORDS", 200)
+    monkeypatch.setattr("recordio_tools.contents.balance._READ_RECORDS", 200)
     write(tmp_path, [{"y": np.uint8(n >= 900)} for n in range(1000)])
     assert "in a sample of 200" in succeed("info", tmp_path)
 

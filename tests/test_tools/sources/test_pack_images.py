@@ -25,8 +25,7 @@ from pack_inputs import (
 
 import recordio
 from loader.dataset import _walk
-from recordio_tools.sources.images import from_folders
-from recordio_tools.sources.labels import Labeller
+from recordio_tools.sources.images import Labeller, from_folders
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs links and pipes")
 

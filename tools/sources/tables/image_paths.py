@@ -9,7 +9,7 @@ import stat
 from loader._files import has_image_suffix, is_system_name
 from recordio import RecordError
 
-from .files import Stamp, stamp_of
+from ..files import Stamp, stamp_of
 from .text_file import composed
 
 _MAX_PATH = 4096

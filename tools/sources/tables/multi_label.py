@@ -9,9 +9,9 @@ from typing import Any
 
 from recordio import RecordError
 
+from .formats import Row
 from .headings import ROW_NUMBER, columns_called
-from .table_formats import Row
-from .table_layout import Table
+from .layout import Table
 
 NO_SEPARATOR = "none"
 

@@ -12,13 +12,13 @@ from recordio._common import counted
 from recordio._format import multi_hot
 from recordio._writing import read_whole
 
+from ..files import stamp_of
+from ..listing import ListedSource, Listing
+from ..passed_over import walk_notes
+from ..recode import Recoder
+from ..tables import Column
 from .doubts import count_doubts, folder_doubts
-from .files import stamp_of
 from .labels import Labeller, LabelMap
-from .listing import ListedSource, Listing
-from .passed_over import walk_notes
-from .recode import Recoder
-from .table_column import Column
 
 IMAGE_FIELD, LABEL_FIELD, NAME_FIELD = "encoded", "class/label", "filename"
 

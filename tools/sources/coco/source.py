@@ -11,11 +11,11 @@ from loader._files import Tally, Walk
 from loader.dataset import COCO
 from recordio import RecordError
 
-from .coco_labels import aligned
-from .files import stamp_of
-from .listing import ListedSource, Listing
-from .passed_over import passed_over
-from .recode import Recoder
+from ..files import stamp_of
+from ..listing import ListedSource, Listing
+from ..passed_over import passed_over
+from ..recode import Recoder
+from .categories import aligned
 
 
 class CocoSource(ListedSource):

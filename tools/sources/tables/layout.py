@@ -12,9 +12,10 @@ from typing import Any
 from recordio import RecordError
 from recordio._common import counted
 
+from ..files import InputFile, decompressor_of
+from .formats import DELIMITERS, PAIR, WORDS, Row, Sheet, TableFile, only_sheet
 from .headings import PATH, column_key, columns_called, is_heading
 from .image_paths import ImagePaths, is_image_name
-from .table_formats import DELIMITERS, PAIR, WORDS, Row, Sheet, TableFile, only_sheet
 from .text_file import ERROR_CELLS
 
 NO_LABEL = "none"
@@ -69,7 +70,14 @@ class Table:
         return ", ".join(self.names[n][:40] or str(n + 1) for n in islice(columns, 30))
 
 
-def find_table(file: TableFile, paths: ImagePaths, flags: Flags) -> Table:
+def table_in(path: str, encoding: str | None, root: str, flags: Flags) -> Table:
+    """The table in the file at `path`, whose rows name images under `root`."""
+    file = InputFile(path)  # Refuses a pipe, which could be read only once.
+    file.decompressor = decompressor_of(path)
+    return _find_table(TableFile(path, file.open, encoding), ImagePaths(root), flags)
+
+
+def _find_table(file: TableFile, paths: ImagePaths, flags: Flags) -> Table:
     sheet = _sheet_of_images(file, paths)
     if sheet.delimiter == PAIR and _has_more_columns(words := file.parted_at(WORDS), paths, flags):
         sheet = words

@@ -16,8 +16,8 @@ from recordio import RecordError
 from recordio._common import require
 from recordio._image import formats
 
-from . import table_json
-from .files import STREAM_ERRORS
+from ..files import STREAM_ERRORS
+from . import json_rows
 from .text_file import read_lines
 
 Row = tuple[int, list[Any]]  # Its number, and its cells. Row 0 has the keys of JSON or Parquet.
@@ -61,7 +61,7 @@ class TableFile:
             return _parquet(self) if magic == PARQUET else _workbook(self)
         start = (line[:99] for line in islice(self.lines(), SAMPLE_ROWS))
         if _JSON_START.match("".join(line for line in start if not line.startswith(("#", "//")))):
-            return [_sheet(*table_json.read(self.name, self.lines))]
+            return [_sheet(*json_rows.read(self.name, self.lines))]
         return [self.parted_at(delimiter) for delimiter in (*DELIMITERS, PAIR, WORDS)]
 
     def parted_at(self, delimiter: str) -> Sheet:
@@ -173,7 +173,7 @@ def _parquet(file: TableFile) -> list[Sheet]:
                 f"{file.name} is no readable Parquet file ({error}). Save it anew."
             ) from None
 
-    return [_sheet(table_json.as_rows(file.name, items, "row"), "row")]
+    return [_sheet(json_rows.as_rows(file.name, items, "row"), "row")]
 
 
 def only_sheet(file: TableFile, sheets: list[Sheet]) -> Sheet:

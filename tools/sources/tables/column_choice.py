@@ -6,10 +6,10 @@ from itertools import islice
 
 from recordio import RecordError
 
+from .formats import SAMPLE_ROWS
 from .headings import ID, LABELS, PATH, PROSE, ROW_NUMBER, column_key, columns_called
 from .image_paths import is_image_name
-from .table_formats import SAMPLE_ROWS
-from .table_layout import NO_LABEL, Table, no_images
+from .layout import NO_LABEL, Table, no_images
 
 
 def choose_columns(table: Table) -> tuple[int, int | None]:

@@ -11,10 +11,10 @@ from recordio import Reader, RecordError
 from recordio._storage import Options, open_folder
 from recordio._writing import read_whole
 
-from . import table_json
-from .files import decompressor_of
+from ..files import decompressor_of
+from . import json_rows
+from .formats import DELIMITERS, WORKBOOK, Sheet, TableFile, only_sheet
 from .headings import columns_called
-from .table_formats import DELIMITERS, WORKBOOK, Sheet, TableFile, only_sheet
 from .text_file import composed, folded, whole_number
 
 MAX_NUMBERED_CLASSES = 100_000
@@ -70,7 +70,7 @@ def _from_file(file: TableFile) -> list[str]:
 
 def _from_json(lines: list[str], location: str) -> list[str]:
     advice = 'Write ["cat", "dog"], {"cat": 0, "dog": 1} or {"0": "cat", "1": "dog"}.'
-    match [value for _, value in table_json.values(location, iter(lines))]:
+    match [value for _, value in json_rows.values(location, iter(lines))]:
         case [list(names)] if all(isinstance(name, str) for name in names):
             return names
         case [dict(names)] if all(n.isdecimal() and type(names[n]) is str for n in names):

@@ -1,4 +1,4 @@
-"""`recordio unpack`: turns a dataset back into ordinary files."""
+"""Turns a dataset back into ordinary files."""
 
 from __future__ import annotations
 
@@ -6,25 +6,21 @@ import contextlib
 import io
 import json
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import click
 import numpy as np
 from numpy.typing import NDArray
-from tqdm import tqdm
 
 from recordio import Image
-from recordio._common import counted
+from recordio._common import counted, with_bar
 from recordio._format import LABEL
 from recordio._reading import Store
-from recordio._storage import Options
 
-from ..options import LocalPath, storage_option
-from ..output_tree import OutputFile, OutputTree
-from ..terminal import printable
-from ..values import as_image, as_label, class_name, to_json
+from .output_tree import OutputFile, OutputTree
+from .values import as_image, as_label, class_name, to_json
 
 _FILENAME, _TABLE_NAME, _CLASSES_NAME = "filename", "records.jsonl", "classes.json"
 _SUFFIXES = {"jpeg": "jpg"}
@@ -34,20 +30,11 @@ _MOST_RENAMES_SHOWN = 10
 _Layout = tuple["np.dtype[Any]", tuple[int, ...]]
 
 
-@click.command()
-@click.argument("dataset")
-@click.argument("out", type=LocalPath())
-@storage_option
-def unpack(dataset: str, out: str, storage_options: Options) -> None:
-    """Turn DATASET back into files, in the new local folder OUT.
-
-    Images get their original names, and each field of equal arrays becomes a .npy file.
-    Whatever else the records hold is in records.jsonl.
-    """
-    store = Store(dataset, True, storage_options)
+def unpack_into(store: Store, out: str, progress: bool, tell: Callable[[str], None]) -> int:
+    """Returns the number of records. `tell` gets a line for each thing that a user should know."""
     first = next(iter(store), {})
-    unpacker = _Unpacker(OutputTree(out), store.index.classes, _original_file_field(first))
-    layouts, total = ({}, None) if unpacker.original else _stackable_fields(store, first)
+    unpacker = _Unpacker(OutputTree(out), store.index.classes, _original_file_field(first), tell)
+    layouts, total = ({}, None) if unpacker.original else _stackable_fields(store, first, progress)
     with contextlib.ExitStack() as files:
         stacks = {}
         for name, (dtype, shape) in layouts.items():
@@ -57,7 +44,7 @@ def unpack(dataset: str, out: str, storage_options: Options) -> None:
         spool = files.enter_context(tempfile.TemporaryFile(dir=out))
         table = files.enter_context(OutputFile(spool, Path(out, _TABLE_NAME), temporary=True))
         count = 0
-        for record in _with_progress(store):
+        for record in with_bar(iter(store), "records", progress, store.index.records or None):
             for name, stack in stacks.items():
                 stack.write(np.asarray(record.pop(name), layouts[name][0]).tobytes())
             table.write(json.dumps(unpacker.row(count, record)).encode() + b"\n")
@@ -67,18 +54,13 @@ def unpack(dataset: str, out: str, storage_options: Options) -> None:
             file, name = unpacker.tree.create(_TABLE_NAME)
             with file:
                 table.copy_to(file)
-            click.echo(f"{name} has a line for each record")
+            tell(f"{name} has a line for each record")
         if unpacker.classes and (unpacker.needs_table or not unpacker.original):
             name = unpacker.tree.write(_CLASSES_NAME, json.dumps(unpacker.classes).encode() + b"\n")
-            click.echo(f"{name} has the class names, in the order of their labels")
+            tell(f"{name} has the class names, in the order of their labels")
     if unpacker.renamed:
-        click.echo(f"Renamed {counted(unpacker.renamed, 'file')} whose name was unsafe or taken")
-    click.echo(f"Unpacked {counted(count, 'record')} into {printable(out)}")
-
-
-def _with_progress(store: Store) -> Iterator[dict[str, Any]]:
-    total = store.index.records or None
-    yield from tqdm(iter(store), total=total, unit=" records", disable=None, leave=False)
+        tell(f"Renamed {counted(unpacker.renamed, 'file')} whose name was unsafe or taken")
+    return count
 
 
 def _original_file_field(record: Mapping[str, Any]) -> str | None:
@@ -98,11 +80,13 @@ def _layout(value: Any) -> _Layout | None:
     return (np.dtype(type(value)), ()) if isinstance(value, int | float) else None
 
 
-def _stackable_fields(store: Store, first: Mapping[str, Any]) -> tuple[dict[str, _Layout], int]:
+def _stackable_fields(
+    store: Store, first: Mapping[str, Any], progress: bool
+) -> tuple[dict[str, _Layout], int]:
     """The fields that have one dtype and shape throughout, and then the number of records."""
     layouts = {name: layout for name, value in first.items() if (layout := _layout(value))}
     count = 0
-    for record in _with_progress(store):
+    for record in with_bar(iter(store), "records", progress, store.index.records or None):
         layouts = {
             name: same for name, same in layouts.items() if _layout(record.get(name)) == same
         }
@@ -112,15 +96,16 @@ def _stackable_fields(store: Store, first: Mapping[str, Any]) -> tuple[dict[str,
     return layouts, count
 
 
+@dataclass
 class _Unpacker:
     """Writes the values that become files of their own."""
 
-    def __init__(self, tree: OutputTree, classes: list[str], original: str | None) -> None:
-        self.tree = tree
-        self.classes = classes
-        self.original = original
-        self.needs_table = False  # Whether the files alone leave something out.
-        self.renamed = 0
+    tree: OutputTree
+    classes: list[str]
+    original: str | None
+    tell: Callable[[str], None]
+    needs_table: bool = False  # Whether the files alone leave something out.
+    renamed: int = 0
 
     def row(self, number: int, record: dict[str, Any]) -> dict[str, Any]:
         """The record's line of the table, where each value in a file is {"file": its name}."""
@@ -145,7 +130,7 @@ class _Unpacker:
         self.needs_table = True
         self.renamed += 1
         if self.renamed <= _MOST_RENAMES_SHOWN:
-            click.echo(printable(f"{wanted!r:.300} is saved as {name!r}"))
+            self.tell(f"{wanted!r:.300} is saved as {name!r}")
 
     def _folder_gives_label(self, path: str, label: Any) -> bool:
         name = class_name(as_label(label), self.classes)

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator
 from loader._files import Tally
 from recordio._common import counted
 
-from .table_layout import Table
+from ..tables import Table
 
 _PLACEHOLDERS = ("na", "none", "nil", "undefined", "-", "?")
 _SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}

@@ -17,19 +17,24 @@ from loader._files import Tally, Walk
 from recordio import RecordError
 from recordio._common import counted
 
-from .class_list import MAX_NUMBERED_CLASSES
-from .column_choice import choose_columns
+from ..listing import Listing
+from ..passed_over import passed_over
+from ..tables import (
+    ERROR_CELLS,
+    INDEX,
+    MAX_NUMBERED_CLASSES,
+    NO_LABEL,
+    Column,
+    Row,
+    Table,
+    choose_columns,
+    distinct_labels,
+    gather_labels,
+    whole_number,
+)
 from .doubts import table_doubts
-from .images import IMAGE_FIELD, LABEL_FIELD, NAME_FIELD, ImageSource
+from .folders import IMAGE_FIELD, LABEL_FIELD, NAME_FIELD, ImageSource
 from .labels import Labeller, LabelMap
-from .listing import Listing
-from .multi_label import distinct_labels, gather_labels
-from .passed_over import passed_over
-from .table_column import Column
-from .table_formats import Row
-from .table_json import INDEX
-from .table_layout import NO_LABEL, Table
-from .text_file import ERROR_CELLS, whole_number
 
 _NUMBER = re.compile(r"[+-]?[0-9]*[.,]?[0-9]+([eE][+-][0-9]+)?%?")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")

@@ -9,8 +9,7 @@ from typing import TypeVar
 
 from recordio import RecordError
 
-from .class_list import MAX_NUMBERED_CLASSES
-from .text_file import composed, folded, whole_number
+from ..tables import MAX_NUMBERED_CLASSES, composed, folded, whole_number
 
 Key = TypeVar("Key")
 

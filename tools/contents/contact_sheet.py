@@ -1,15 +1,12 @@
-"""`recordio preview`: a contact sheet of a dataset's images, with their labels."""
+"""A contact sheet of a dataset's images, with their labels."""
 
 from __future__ import annotations
 
 import itertools
 import math
-import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
-import click
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -17,15 +14,11 @@ from numpy.typing import NDArray
 import loader
 from loader import transform
 from recordio import Image, ImageError, RecordError
-from recordio._common import counted, derive_key, permute
+from recordio._common import derive_key, permute, printable
 from recordio._format import LABEL, hot_labels
 from recordio._reading import Store
-from recordio._storage import Options
 
-from ..options import LocalPath, storage_option
-from ..output_tree import OutputFile
-from ..terminal import printable
-from ..values import as_image, as_label, class_name, label_field, to_json
+from .values import as_image, as_label, class_name, label_field, to_json
 
 Pixels = NDArray[Any]
 
@@ -34,33 +27,10 @@ _FONT, _FONT_SCALE = cv2.FONT_HERSHEY_SIMPLEX, 0.42
 _CHANNELS = (1, 3, 4)
 
 
-@click.command()
-@click.argument("dataset")
-@click.argument("out", metavar="OUT.png", type=LocalPath(dir_okay=False))
-@click.option("--count", type=click.IntRange(1, 400), default=24, help="How many. [default: 24]")
-@click.option("--size", type=click.IntRange(32, 512), default=160, help="Pixels. [default: 160]")
-@click.option("--augment", is_flag=True, help="Crop and flip at random, as training would.")
-@click.option("--seed", default=0, show_default=True, help="Chooses the records and the crops.")
-@click.option("--field", metavar="NAME", help="The field to draw. [default: the first image]")
-@click.option("--overwrite", is_flag=True, help="Replace OUT.png.")
-@storage_option
-def preview(
-    dataset: str,
-    out: str,
-    count: int,
-    size: int,
-    augment: bool,
-    seed: int,
-    field: str | None,
-    overwrite: bool,
-    storage_options: Options,
-) -> None:
-    """Draw some of DATASET's images and their labels in OUT.png."""
-    if not out.lower().endswith(".png"):
-        raise click.UsageError(f"the output's name must end in .png, and {out!r} does not")
-    if os.path.lexists(out) and not overwrite:
-        raise RecordError(f"{out} exists. Choose another name, or pass --overwrite.")
-    store = Store(dataset, True, storage_options)
+def contact_sheet(
+    store: Store, field: str | None, count: int, size: int, augment: bool, seed: int
+) -> tuple[bytes, int]:
+    """The bytes of a PNG file, and the number of images in it."""
     store.decoder(None if field is None else [field])  # Refuses an unknown field.
     records = _sample(store, count, seed)
     pictures = _Pictures(records, field or _image_field(store, records))
@@ -72,21 +42,17 @@ def preview(
         tiles = [_fitted(pictures[at], size) for at in range(len(pictures))]
     captions = [_caption(number, record, store.index.classes) for number, record in records]
     sheet = cv2.cvtColor(_sheet(tiles, captions, size), cv2.COLOR_RGB2BGR)
-    png = cv2.imencode(".png", sheet)[1].tobytes()
-    with OutputFile(Path(out).open("wb"), Path(out)) as file:
-        file.write(png)
-    click.echo(f"Drew {counted(len(tiles), 'image')} in {printable(out)}")
+    return cv2.imencode(".png", sheet)[1].tobytes(), len(tiles)
 
 
 def _sample(store: Store, count: int, seed: int) -> list[tuple[int, dict[str, Any]]]:
     if store.plain_parts:
         return list(enumerate(itertools.islice(store, count)))
-    total, decoder = store.index.records, store.decoder(None)
+    total = store.index.records
     if not total:
         raise RecordError(f"{store.folder.locate()} has no records to draw.")
     numbers = np.sort(permute(np.arange(min(count, total)), total, derive_key("preview", seed)))
-    pairs = zip(numbers.tolist(), store.shards.messages(numbers), strict=True)
-    return [(number, store.whole_record(number, message, decoder)) for number, message in pairs]
+    return list(zip(numbers.tolist(), store.records(numbers, store.decoder(None)), strict=True))
 
 
 def _image_field(store: Store, records: Sequence[tuple[int, dict[str, Any]]]) -> str:

@@ -1,0 +1,70 @@
+"""`recordio preview` and `unpack`, which turn records into ordinary files."""
+
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+
+import click
+
+from recordio import RecordError
+from recordio._common import counted
+from recordio._reading import Store
+from recordio._storage import Options
+
+from ..contents import (
+    OutputFile,
+    contact_sheet,
+    unpack_into,
+)
+from ..options import LocalPath, storage_option
+from .terminal import say
+
+
+@click.command()
+@click.argument("dataset")
+@click.argument("out", metavar="OUT.png", type=LocalPath(dir_okay=False))
+@click.option("--count", type=click.IntRange(1, 400), default=24, help="How many. [default: 24]")
+@click.option("--size", type=click.IntRange(32, 512), default=160, help="Pixels. [default: 160]")
+@click.option("--augment", is_flag=True, help="Crop and flip at random, as training would.")
+@click.option("--seed", default=0, show_default=True, help="Chooses the records and the crops.")
+@click.option("--field", metavar="NAME", help="The field to draw. [default: the first image]")
+@click.option("--overwrite", is_flag=True, help="Replace OUT.png.")
+@storage_option
+def preview(
+    dataset: str,
+    out: str,
+    count: int,
+    size: int,
+    augment: bool,
+    seed: int,
+    field: str | None,
+    overwrite: bool,
+    storage_options: Options,
+) -> None:
+    """Draw some of DATASET's images and their labels in OUT.png."""
+    if not out.lower().endswith(".png"):
+        raise click.UsageError(f"the output's name must end in .png, and {out!r} does not")
+    if os.path.lexists(out) and not overwrite:
+        raise RecordError(f"{out} exists. Choose another name, or pass --overwrite.")
+    store = Store(dataset, True, storage_options)
+    png, drawn = contact_sheet(store, field, count, size, augment, seed)
+    with OutputFile(Path(out).open("wb"), Path(out)) as file:
+        file.write(png)
+    say(f"Drew {counted(drawn, 'image')} in {out}")
+
+
+@click.command()
+@click.argument("dataset")
+@click.argument("out", type=LocalPath())
+@storage_option
+def unpack(dataset: str, out: str, storage_options: Options) -> None:
+    """Turn DATASET back into files, in the new local folder OUT.
+
+    Images get their original names, and each field of equal arrays becomes a .npy file.
+    Whatever else the records hold is in records.jsonl.
+    """
+    store = Store(dataset, True, storage_options)
+    count = unpack_into(store, out, sys.stderr.isatty(), say)
+    say(f"Unpacked {counted(count, 'record')} into {out}")

@@ -1,0 +1,6 @@
+"""COCO annotation files, with their images."""
+
+from .categories import with_background
+from .source import CocoSource
+
+__all__ = ["CocoSource", "with_background"]

@@ -1,0 +1,7 @@
+"""Image files, labelled by their folders or by a table."""
+
+from .folders import LABEL_FIELD, from_folders
+from .label_table import TableReader
+from .labels import Labeller
+
+__all__ = ["LABEL_FIELD", "Labeller", "TableReader", "from_folders"]
