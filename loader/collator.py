@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from loader._common import one_of
 from loader._pixels import ImagePlan, rendered
-from recordio import Image
+from recordio._format import UNSTACKED_TYPES
 from recordio._workers import empty
 
 __all__ = ["Collator"]
@@ -61,7 +61,7 @@ class Collator:
             return self._collate_fields(values, path)
         if (mode or self._default) == "list":
             return [rendered(value) for value in values]
-        if isinstance(first, str | bytes | Image):
+        if isinstance(first, UNSTACKED_TYPES):
             return values
         if isinstance(first, _NUMBERS):
             return _numbers(values, path)

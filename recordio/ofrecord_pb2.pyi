@@ -98,13 +98,13 @@ class Encoding(_message.Message):
     SHAPE_FIELD_NUMBER: _ClassVar[int]
     LZ4_SIZE_FIELD_NUMBER: _ClassVar[int]
     SEEK_TABLE_FIELD_NUMBER: _ClassVar[int]
-    kind: Encoding.Kind
+    kind: int
     is_list: bool
     dtype: str
     shape: _containers.RepeatedScalarFieldContainer[int]
     lz4_size: int
     seek_table: bytes
-    def __init__(self, kind: _Optional[_Union[Encoding.Kind, str]] = ..., is_list: bool = ..., dtype: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., lz4_size: _Optional[int] = ..., seek_table: _Optional[bytes] = ...) -> None: ...
+    def __init__(self, kind: _Optional[int] = ..., is_list: bool = ..., dtype: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., lz4_size: _Optional[int] = ..., seek_table: _Optional[bytes] = ...) -> None: ...
 
 class Classes(_message.Message):
     __slots__ = ("name",)

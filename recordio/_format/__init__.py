@@ -1,6 +1,9 @@
 """The format, from a value up to index.json."""
 
 from recordio._format import framing, idx, records
+from recordio._format.codec import stored_values
+from recordio._format.codec_array import checked_text
+from recordio._format.codec_plain import to_bytes
 from recordio._format.framing import crc32c
 from recordio._format.index import (
     FORMAT_VERSION,
@@ -29,12 +32,10 @@ from recordio._format.records import (
     with_classes,
 )
 from recordio._format.values import (
-    checked_text,
+    UNSTACKED_TYPES,
     decode_value,
     fixed_layout,
     plain_type_of,
-    stored_values,
-    to_bytes,
     type_of,
 )
 
@@ -46,6 +47,7 @@ __all__ = [
     "MALFORMED",
     "PART_NAME",
     "SKIPPED_NAME",
+    "UNSTACKED_TYPES",
     "WORK_FOLDER",
     "DamagedIndexError",
     "Decoder",

@@ -10,15 +10,9 @@ from google.protobuf.message import DecodeError
 
 from recordio._common import LaterReleaseError, RecordError, kernels, limits
 from recordio._format import framing
-from recordio._format.values import (
-    decode_raw_array,
-    decode_value,
-    encode_value,
-    to_bytes,
-    to_text,
-    type_of,
-    unknown_form,
-)
+from recordio._format.codec_array import decode_raw_array
+from recordio._format.codec_plain import to_bytes, to_text
+from recordio._format.values import decode_value, encode_value, type_of, unknown_form
 from recordio._image import stored_image
 from recordio.ofrecord_pb2 import Feature, OFRecord
 
@@ -53,9 +47,7 @@ class Encoder:
             feature = message.feature.add(key=to_bytes(name)).value
             try:
                 _check_size(getattr(value, "nbytes", len(value) if type(value) is bytes else 0))
-                encode_value(
-                    value, feature, compress=bool(self.compression), typed_lists=self.oneflow
-                )
+                encode_value(value, feature, compress=bool(self.compression), oneflow=self.oneflow)
             except RecordError as error:
                 raise type(error)(f"field {name!r}: {error}") from None
             fields[name] = type_of(feature)

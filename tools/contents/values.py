@@ -58,4 +58,4 @@ def to_json(value: Any) -> Any:
         return str(value)
     if isinstance(value, int) and value.bit_length() > _LONGEST_DECIMAL_BITS:
         return hex(value)
-    return value
+    return value if isinstance(value, str | int | float | None) else str(value)
