@@ -6,7 +6,7 @@ from recordio._mending import merge, repair, verify
 from recordio._ray import read_ray
 from recordio._reading import Reader
 from recordio._version import __version__
-from recordio._writing import PackResult, Writer, pack
+from recordio._writing import PackResult, Source, Writer, pack
 
 __all__ = [
     "CorruptRecordError",
@@ -15,6 +15,7 @@ __all__ = [
     "PackResult",
     "Reader",
     "RecordError",
+    "Source",
     "StorageError",
     "Writer",
     "__version__",

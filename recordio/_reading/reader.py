@@ -82,6 +82,14 @@ class Reader:
         decoder = store.decoder(fields)
         return [dict(zip(decoder.names, row, strict=True)) for row in store.rows(records, decoder)]
 
+    def as_records(self, indices: Iterable[SupportsIndex]) -> Iterator[dict[str, Any]]:
+        """The records at `indices`, read about a megabyte at a time. `pack` reads this way."""
+        store, length = self._open_store(), len(self)
+        records = np.array([record_number(index, length) for index in indices], np.int64)
+        step = store.records_per_read
+        for start in range(0, len(records), step):
+            yield from store.records(records[start : start + step], self._decoder)
+
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return iter(self._open_store())
 

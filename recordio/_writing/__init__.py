@@ -1,10 +1,11 @@
 """Writing datasets: encoding, cutting into shards, and committing them safely."""
 
 from recordio._writing.cutting import DEFAULT_SHARD_SIZE, parse_size
+from recordio._writing.encoding import failure
 from recordio._writing.files import check_size, read_whole, regular_file
 from recordio._writing.packed_list import PackedList
 from recordio._writing.packing import PackResult, pack
-from recordio._writing.source import Deferred, failure, length_of, refused
+from recordio._writing.source import Deferred, Source, length_of, refused
 from recordio._writing.wrappers import holders, record_of, shared_classes
 from recordio._writing.writer import Writer
 
@@ -13,6 +14,7 @@ __all__ = [
     "Deferred",
     "PackResult",
     "PackedList",
+    "Source",
     "Writer",
     "check_size",
     "failure",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from recordio._common import RecordError
-from recordio._format import Fields, Index, Shard, check_fields, with_classes
+from recordio._format import Fields, Index, Shard, with_classes
 from recordio._writing.cutting import Cutter
 from recordio._writing.output import Output, Receipt, Skipped
 from recordio._writing.shard import ShardWriter
@@ -51,11 +51,6 @@ class Builder:
                     "change their meaning. Keep its classes first and in order, or use "
                     "`recordio merge`."
                 )
-
-    def accept_fields(self, fields: Fields) -> None:
-        """Refuse fields unlike the dataset's. The first record sets them."""
-        self.fields = self.fields or fields
-        check_fields(fields, self.fields)
 
     def add(self, position: int, frame: bytes | memoryview) -> None:
         if self.classes and not self.finished and self._writer is None:

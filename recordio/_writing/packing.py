@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from recordio._common import RecordError
 from recordio._format import Encoder, Index
@@ -13,9 +12,10 @@ from recordio._ray import connect
 from recordio._storage import Location, Options, open_folder
 from recordio._writing.builder import Builder, checked_classes
 from recordio._writing.cutting import DEFAULT_SHARD_SIZE, Cutter, parse_size
+from recordio._writing.encoding import Encoding
 from recordio._writing.output import Output
 from recordio._writing.ray_driver import RayDriver
-from recordio._writing.source import Source, failure, length_of
+from recordio._writing.source import Source, length_of
 from recordio._writing.wrappers import classes_of
 
 
@@ -31,7 +31,7 @@ class PackResult:
 
 
 def pack(
-    dataset: Any,
+    dataset: Source | Iterable[object],
     path: Location,
     *,
     fields: Sequence[str] | None = None,
@@ -51,10 +51,9 @@ def pack(
     progress: bool = False,
     storage_options: Options = None,
 ) -> PackResult:
-    """Write `dataset`, anything with `len` and `[]` or any iterable, to the folder or URL `path`.
+    """Write `dataset`, a `Source` or any iterable, to the folder or URL `path`.
 
-    Samples are dicts, or tuples named by `fields`. Where the dataset has `as_record(index)`,
-    that is packed instead of `dataset[index]`; `classes` defaults to its attribute of that name.
+    Samples are dicts, or tuples named by `fields`. `classes` defaults to the source's own.
     Give `shard_size` (256MB by default) or a number of `shards`. `oneflow` stores arrays as the
     typed lists that OneFlow decodes. The bytes are the same for any `num_workers`.
 
@@ -83,7 +82,7 @@ def pack(
     class_names = _classes_of(dataset) if classes is None else checked_classes(classes)
     shuffle_seed = int(seed) if shuffle else None
     encoder = Encoder(compression, oneflow)
-    source = Source(dataset, length, names, encoder, shuffle_seed, on_error == "skip")
+    encoding = Encoding(dataset, length, names, encoder, shuffle_seed, on_error == "skip")
     job = {
         "source": source_id,
         "length": length,
@@ -105,14 +104,14 @@ def pack(
             return _result(output.committed, 0, len(output.committed.shards))
         # Shards that skipped something must not be taken on trust by a run that may not skip.
         trust = source_id is not None and (
-            source.keep_going or not any(receipt.skipped for receipt in output.receipts)
+            encoding.keep_going or not any(receipt.skipped for receipt in output.receipts)
         )
         builder = Builder(output, cutter, class_names, trust_receipts=trust, overwrite=overwrite)
         try:
             if cluster is None:
-                end = _write_shards(source, builder, num_workers, progress)
+                end = _write_shards(encoding, builder, num_workers, progress)
             else:
-                RayDriver(cluster, source, builder, progress).write_shards()
+                RayDriver(cluster, encoding, builder, progress).write_shards()
                 end = length or 0
             if end and len(builder.skipped) == end:
                 name, cause = builder.skipped[0]
@@ -135,33 +134,27 @@ def _cutter(shard_size: int | str | None, shards: int | None, length: int | None
     return Cutter(None, shards, length or 0)
 
 
-def _classes_of(dataset: Any) -> list[str]:
+def _classes_of(dataset: object) -> list[str]:
     try:
         return checked_classes(classes_of(dataset))
     except TypeError:  # Someone else's attribute, with another meaning.
         return []
 
 
-def _write_shards(source: Source, builder: Builder, workers: int, progress: bool) -> int:
+def _write_shards(encoding: Encoding, builder: Builder, workers: int, progress: bool) -> int:
     """Feed every remaining sample to `builder`, and return the position after the last."""
     from tqdm import tqdm
 
     end = builder.position
     with (
-        tqdm(total=source.length, initial=end, unit=" records", disable=not progress) as bar,
-        contextlib.closing(source.encoded(end, workers=workers)) as outcomes,
+        tqdm(total=encoding.length, initial=end, unit=" records", disable=not progress) as bar,
+        contextlib.closing(encoding.frames(builder.fields, end, workers=workers)) as outcomes,
     ):
-        for position, name, frame, outcome in outcomes:
-            try:
-                if isinstance(outcome, RecordError):
-                    raise outcome
-                builder.accept_fields(outcome)
-            except RecordError as error:
-                if not source.keep_going:
-                    raise failure(name, error) from None
-                builder.skip((name, str(error)))
-            else:
+        for position, name, frame, builder.fields, problem in outcomes:
+            if problem is None:
                 builder.add(position, frame)
+            else:
+                builder.skip((name, problem))
             end = position + 1
             bar.update()
     return end

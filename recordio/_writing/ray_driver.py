@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Generator, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, NoReturn, TypeVar
 
 from recordio._format import Shard, framing, with_classes
 from recordio._ray import Cluster
 from recordio._writing import ray_tasks
 from recordio._writing.builder import Builder
+from recordio._writing.encoding import Encoding
 from recordio._writing.permit import Permit
 from recordio._writing.ray_tasks import Plan
-from recordio._writing.source import Source
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 T = TypeVar("T")
 
@@ -22,11 +25,13 @@ _MEASURED_AT_ONCE = 1 << 16
 class RayDriver:
     """Gives `builder` finished shards in place of frames."""
 
-    def __init__(self, cluster: Cluster, source: Source, builder: Builder, progress: bool) -> None:
+    def __init__(
+        self, cluster: Cluster, encoding: Encoding, builder: Builder, progress: bool
+    ) -> None:
         self._cluster, self._builder, self._progress = cluster, builder, progress
-        self._source = cluster.share(source)
-        self._keep_going = source.keep_going
-        self._length = source.length or 0
+        self._encoding = cluster.share(encoding)
+        self._keep_going = encoding.keep_going
+        self._length = encoding.length or 0
 
     def write_shards(self) -> None:
         builder = self._builder
@@ -51,22 +56,21 @@ class RayDriver:
             rest = plans[builder.finished - first :]
             with contextlib.closing(self._shards(rest, commit=True)) as shards:
                 for plan, shard in zip(rest, shards, strict=True):
-                    builder.add_shard(shard, plan.stop, plan.skipped)
+                    builder.add_shard(shard, plan.stop, [*plan.skipped.values()])
                     bar.update(plan.stop - plan.start)
 
     def _map(
-        self, task: Callable[..., T], calls: Sequence[tuple[Any, ...]]
+        self, task: Callable[..., T], calls: Sequence[tuple[object, ...]]
     ) -> Generator[T, None, None]:
         if calls:
             permit = Permit(self._builder.output.folder)
-            with_shared = ((permit, self._source, *call) for call in calls)
+            with_shared = ((permit, self._encoding, self._builder.fields, *call) for call in calls)
             yield from self._cluster.map(task, with_shared, stop=permit.withdraw)
 
     def _shards(self, plans: Sequence[Plan], commit: bool) -> Generator[Shard, None, None]:
         builder, output = self._builder, self._builder.output
         calls = [
             (
-                builder.fields,
                 [] if number else builder.classes,
                 plan,
                 output.folder,
@@ -81,7 +85,7 @@ class RayDriver:
         builder, length = self._builder, self._length
         step = min((length - builder.position) // (4 * self._cluster.cpus) + 1, _MEASURED_AT_ONCE)
         starts = range(builder.position, length, step)
-        calls = [(builder.fields, at, min(at + step, length)) for at in starts]
+        calls = [(at, min(at + step, length)) for at in starts]
         classes_size = 0
         if builder.classes and not builder.finished:
             empty = framing.frame(b"")
@@ -91,19 +95,17 @@ class RayDriver:
             self._bar("measuring") as bar,
             contextlib.closing(self._map(ray_tasks.measure, calls)) as results,
         ):
-            for start, measures in zip(starts, results, strict=True):
-                skipped = iter(measures.skipped)
-                for position, size in enumerate(measures.sizes, start):
-                    if size:
+            for start, (sizes, skipped) in zip(starts, results, strict=True):
+                for position, size in enumerate(sizes, start):
+                    if position in skipped:
+                        plans[-1].skipped[position] = skipped[position]
+                    else:
                         self._place(plans, position, size + classes_size)
                         classes_size = 0
-                    else:
-                        plans[-1].left_out.add(position)
-                        plans[-1].skipped.append(next(skipped))
-                bar.update(len(measures.sizes))
+                bar.update(len(sizes))
         if plans[0].size:
             return plans
-        for entry in plans[0].skipped:
+        for entry in plans[0].skipped.values():
             builder.skip(entry)
         return []
 
@@ -113,7 +115,7 @@ class RayDriver:
             plans.append(Plan(position, self._length))
         plans[-1].size = (plans[-1].size or 0) + size
 
-    def _bar(self, label: str) -> Any:
+    def _bar(self, label: str) -> tqdm[NoReturn]:
         from tqdm import tqdm
 
         done, hidden = self._builder.position, not self._progress

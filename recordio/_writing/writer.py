@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from recordio._common import RecordError
-from recordio._format import Encoder
+from recordio._format import Encoder, check_fields
 from recordio._storage import Location, Options, open_folder
 from recordio._writing.builder import Builder, checked_classes
 from recordio._writing.cutting import DEFAULT_SHARD_SIZE, Cutter, parse_size
@@ -52,7 +51,7 @@ class Writer:
         self._count = 0
         self._is_open = True
 
-    def write(self, record: Mapping[str, Any]) -> None:
+    def write(self, record: Mapping[str, object]) -> None:
         """Add a record. One that is refused leaves the writer as it was.
 
         Values are str, bytes, bool, int, float, lists of one of these, NumPy arrays and scalars,
@@ -62,9 +61,10 @@ class Writer:
             raise RecordError(f"the writer of {self._output.folder.locate()} is closed")
         try:
             frame, fields = self._encoder.encode(record)
-            self._builder.accept_fields(fields)
+            check_fields(fields, self._builder.fields or fields)
         except RecordError as error:
             raise type(error)(f"record {self._count}: {error}") from None
+        self._builder.fields = self._builder.fields or fields
         try:
             self._builder.add(self._count, frame)
         except BaseException:

@@ -90,13 +90,7 @@ def coco(
         source.align(with_background(known), shown(classes_from))
     elif (base := options.appended_to()) and source.classes[: len(base.classes)] != base.classes:
         source.align(base.classes, shown(options.out))
-    options.pack(
-        source,
-        source.source_id(),
-        classes=source.classes,
-        class_map=list(enumerate(source.classes)),
-        notes=source.notes(options.out),
-    )
+    options.pack(source, source.source_id(), notes=source.notes(options.out))
 
 
 @pack.command()

@@ -110,16 +110,10 @@ def images(
         table = table_in(labels, encoding, src, Flags(path_column, label_column, multi_label))
         reader = TableReader(table, label_separator, labeller, numeric_classes, options.keep_going)
         source = reader.read(options.out)
-    if multi_label and known is not None and (new := source.label_map.classes[len(known) :]):
+    if multi_label and known is not None and (new := source.classes[len(known) :]):
         raise RecordError(
             f"the records of {shown(options.out)} have no place for the new class {new[0]!r}. "
             "Pack into another folder, and join the two with `recordio merge`."
         )
     source.recode = recode
-    options.pack(
-        source,
-        source.source_id(),
-        classes=source.label_map.classes,
-        class_map=source.label_map.shown,
-        notes=source.notes,
-    )
+    options.pack(source, source.source_id(), class_map=source.label_map.shown, notes=source.notes)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import os
+import sys
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -74,18 +75,16 @@ class PackOptions:
 
     def pack(
         self,
-        source: Any,
-        source_id: str,
+        source: recordio.Source,
+        source_id: str | None = None,
         *,
-        classes: Sequence[str] = (),
-        class_map: Sequence[tuple[int, str]] = (),
+        class_map: Sequence[tuple[int, str]] | None = None,
         notes: Sequence[str] = (),
     ) -> None:
-        """Write the dataset, and print a summary that ends with `class_map` and `notes`."""
+        """Write the dataset, and print a summary that ends with the classes and `notes`."""
         result = recordio.pack(
             source,
             self.out,
-            classes=classes,
             shard_size=self.shard_size,
             shards=self.shards,
             compression=self.compress,
@@ -101,6 +100,8 @@ class PackOptions:
             progress=self.progress,
             storage_options=self.storage_options,
         )
+        if class_map is None:
+            class_map = list(enumerate(getattr(source, "classes", ())))
         say(*self._summary(result, len(source)), *_class_lines(class_map), *notes)
         say(*image_notes(source), *self._order_warning())
 
@@ -211,7 +212,11 @@ def pack_options(*, shuffle: bool) -> Callable[[Command], Command]:
         ),
         click.option("--overwrite", is_flag=True, help="Replace the dataset in OUT."),
         click.option("--append", is_flag=True, help="Add shards to the dataset in OUT."),
-        click.option("--progress/--no-progress", default=True, help="Show a bar on stderr."),
+        click.option(
+            "--progress/--no-progress",
+            default=lambda: sys.stderr.isatty(),
+            help="Show a bar on stderr. [default: if it is a terminal]",
+        ),
         storage_option,
     ]
 

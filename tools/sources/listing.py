@@ -56,7 +56,7 @@ class Listing:
 
 
 class ListedSource(ABC):
-    """The samples of a listing, in the form that `recordio.pack` takes."""
+    """A `recordio.Source` of the samples in a listing."""
 
     listing: Listing
 

@@ -263,7 +263,7 @@ def photos(tmp_path):
 def test_the_command_joins_a_cluster_or_starts_one(ray, photos, tmp_path, monkeypatch, joins):
     monkeypatch.setenv("RAY_ADDRESS", "" if joins else "local")
     address = [ray.get_runtime_context().gcs_address] if joins else []
-    result = pack_command("ray", "--shard-size=3kB", "--ray", *address, cwd=tmp_path)
+    result = pack_command("ray", "--progress", "--shard-size=3kB", "--ray", *address, cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     assert "measuring" in result.stderr
     pack_command("local", "--shard-size=3kB", cwd=tmp_path)

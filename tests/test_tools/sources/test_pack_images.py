@@ -24,7 +24,8 @@ from pack_inputs import (
 )
 
 import recordio
-from loader.dataset import _walk
+from loader._files import walk as _walk
+from recordio_tools.cli import main
 from recordio_tools.sources.images import Labeller, from_folders
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs links and pipes")
@@ -325,10 +326,18 @@ def test_no_images(src, out):
     assert "holds no images" in refusal("images", make_tree(src, {"a/b.txt": b"text"}), out)
 
 
-def test_progress_goes_to_stderr(src, out):
-    result = run("pack", "images", make_tree(src, ["a/1.jpg", "a/2.jpg"]), out)
-    assert "2/2" in result.stderr
+@pytest.mark.parametrize("flags", [[], ["--progress"]])
+def test_progress_goes_to_a_redirected_stderr_only_on_request(src, out, flags):
+    result = run("pack", "images", make_tree(src, ["a/1.jpg", "a/2.jpg"]), out, *flags)
+    assert "2/2" in result.stderr if flags else not result.stderr
     assert result.stdout.startswith("Packed 2 records")
+
+
+def test_progress_goes_to_a_terminal(src, out, capsys, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    make_tree(src, ["a/1.jpg", "a/2.jpg"])
+    main(["pack", "images", "--workers=0", str(src), str(out)], standalone_mode=False)
+    assert "2/2" in capsys.readouterr().err
 
 
 def test_the_listing_is_small_and_travels_to_workers(src, out):

@@ -36,6 +36,10 @@ class ImageSource(ListedSource):
     columns: list[Column | None] = field(default_factory=list)
     recode: Recoder = field(default_factory=Recoder)
 
+    @property
+    def classes(self) -> list[str]:
+        return self.label_map.classes
+
     def name(self, row: list[Any]) -> str:
         return os.path.join(self.root, row[0])
 

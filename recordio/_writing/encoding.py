@@ -1,0 +1,182 @@
+"""Turns samples into frames, in chunks that workers can take."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import itertools
+from collections.abc import Callable, Generator, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recordio._common import ImageError, RecordError, derive_key, permute
+from recordio._format import Encoder, Fields, check_fields
+from recordio._workers import InlinePool, ProcessPool
+from recordio._writing.source import FATAL, Deferred, Source, samples_at
+from recordio._writing.wrappers import holders, record_of
+
+_CHUNK_BYTES, _CHUNK_RECORDS = 2 << 20, 1024
+
+# A sample's name, its frame's length, and its fields or why it has no frame.
+_Entry = tuple[str, int, Fields | str]
+
+
+class Encoded(NamedTuple):
+    position: int
+    name: str
+    frame: memoryview
+    fields: Fields  # The dataset's, as far as they are known.
+    problem: str | None  # Why the sample is left out.
+
+
+class _Chunk(NamedTuple):
+    start: int
+    stop: int
+    samples: list[object] | None  # Only from an iterable, which the parent must read.
+
+
+@dataclass
+class Encoding:
+    """All that decides the frame at each position of a pack. Workers get a copy."""
+
+    dataset: Source | Iterable[object]
+    length: int | None  # None for an iterable.
+    names: tuple[str, ...] | None
+    encoder: Encoder
+    shuffle_seed: int | None
+    keep_going: bool  # After a sample that fails.
+    before_sample: Callable[[], None] | None = None  # Raises to stop the work.
+
+    def frames(
+        self, fields: Fields, start: int, stop: int | None = None, workers: int = 0
+    ) -> Generator[Encoded, None, None]:
+        """Each position from `start`, in order. Without `fields`, the first record sets them."""
+        stop = self.length if stop is None else stop
+        samples, work = None, self
+        if stop is None:
+            samples = itertools.islice(cast("Iterable[object]", self.dataset), start, None)
+            work = replace(self, dataset=())  # The samples travel with each chunk.
+        # An iterable may reuse its sample, so alone each is encoded as it comes.
+        largest = 1 if samples is not None and not workers else _CHUNK_RECORDS
+        position, size, in_flight = start, 1, 0
+        with contextlib.closing(
+            ProcessPool(work, workers) if workers else InlinePool(work)
+        ) as pool:
+            while True:
+                while in_flight <= 2 * workers:
+                    items = None if samples is None else list(itertools.islice(samples, size))
+                    end = start + len(items) if items is not None else min(start + size, stop or 0)
+                    if end <= start:
+                        break
+                    pool.submit(_Chunk(start, end, items))
+                    start, in_flight = end, in_flight + 1
+                if not in_flight:
+                    return
+                data, entries = pool.result()
+                in_flight -= 1
+                frames, offset = memoryview(data), 0
+                for name, length, outcome in entries:
+                    problem = outcome if isinstance(outcome, str) else None
+                    if problem is None and outcome != fields:
+                        fields = fields or outcome
+                        problem = self._mismatch(name, outcome, fields)
+                    yield Encoded(position, name, frames[offset : offset + length], fields, problem)
+                    position, offset = position + 1, offset + length
+                size = max(1, min(_CHUNK_BYTES * len(entries) // max(offset, 1), 2 * size, largest))
+
+    def _mismatch(self, name: str, found: Fields, expected: Fields) -> str | None:
+        try:
+            check_fields(found, expected)
+        except RecordError as error:
+            return self._excused(name, error)
+        return None
+
+    def _excused(self, name: str, error: Exception) -> str:
+        """The cause for the report of skipped samples, unless the pack must stop."""
+        if not self.keep_going:
+            raise failure(name, error) from (None if _is_expected(error) else error)
+        return _cause(error)
+
+    def __call__(self, chunk: _Chunk) -> tuple[NDArray[np.uint8], list[_Entry]]:
+        positions = np.arange(chunk.start, chunk.stop)
+        if self.shuffle_seed is not None and self.length:
+            positions = permute(positions, self.length, derive_key("pack", self.shuffle_seed))
+        indices, source = positions.tolist(), cast(Source, self.dataset)
+        read_one = functools.partial(record_of, source) if self._has_records else source.__getitem__
+        samples = chunk.samples or samples_at(source, indices, read_one)
+        frames = []
+        entries: list[_Entry] = []
+        shared_fields: Fields = {}  # One object, so that pickle sends it once.
+        for index, sample in zip(indices, samples, strict=True):
+            if self.before_sample is not None:
+                self.before_sample()
+            name = f"sample {index}"
+            try:
+                if isinstance(sample, Deferred):
+                    name = sample.name
+                    sample = sample.load()
+                elif isinstance(sample, Exception):
+                    raise sample
+                elif isinstance(sample, Mapping) and isinstance(sample.get("filename"), str):
+                    name += f" ({sample['filename']})"
+                frame, fields = self.encoder.encode(self._record(sample))
+            except FATAL:
+                raise
+            except Exception as error:
+                entries.append((name, 0, self._excused(name, error)))
+            else:
+                shared_fields = shared_fields if fields == shared_fields else fields
+                frames.append(frame)
+                entries.append((name, len(frame), shared_fields))
+        return np.frombuffer(b"".join(frames), np.uint8), entries
+
+    @functools.cached_property
+    def _has_records(self) -> bool:
+        # All or none, since one holder's image files would not match another's pixels.
+        return all(hasattr(holder, "as_record") for holder in holders(self.dataset))
+
+    def _record(self, sample: object) -> Mapping[str, object]:
+        if isinstance(sample, tuple) and hasattr(sample, "_asdict") and self.names is None:
+            sample = sample._asdict()
+        if isinstance(sample, Mapping):
+            return sample if self.names is None else _chosen(sample, self.names, self._has_records)
+        values = sample if isinstance(sample, tuple) else (sample,)
+        if isinstance(sample, list) and len(self.names or ()) > 1:
+            values = tuple(sample)
+        if self.names is None or len(values) != len(self.names):
+            raise RecordError(
+                f"it has {len(values)} unnamed values; name each with fields=(...), or give dicts"
+            )
+        return dict(zip(self.names, values, strict=True))
+
+
+def _chosen(
+    record: Mapping[str, object], names: tuple[str, ...], renames: bool
+) -> dict[str, object]:
+    """With `renames`, a name that the record lacks is a new name for the field at its position."""
+    if all(name in record for name in names):
+        return {name: record[name] for name in names}
+    own = list(record)
+    for at, name in enumerate(names):
+        if name not in record and (not renames or at >= len(own) or own[at] in names):
+            raise RecordError(f"it has no field {name!r}, only {own}")
+    return {name: record[name if name in record else own[at]] for at, name in enumerate(names)}
+
+
+def _is_expected(error: Exception) -> bool:
+    return isinstance(error, RecordError | OSError)
+
+
+def _cause(error: Exception) -> str:
+    return str(error) if _is_expected(error) else f"{type(error).__name__}: {error}"
+
+
+def failure(name: str, error: Exception) -> RecordError:
+    kind = ImageError if isinstance(error, ImageError) else RecordError
+    return kind(
+        f"{name}: {_cause(error).rstrip('.')}. Mend it, or leave it out with --on-error skip "
+        '(on_error="skip").'
+    )
