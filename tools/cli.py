@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import sys
-from typing import Any
 
 import click
 
@@ -22,7 +21,7 @@ class _Interrupted(click.ClickException):
 class _Group(click.Group):
     """Ends every foreseen failure with one line of plain text and a non-zero status."""
 
-    def invoke(self, ctx: click.Context) -> Any:
+    def invoke(self, ctx: click.Context) -> object:
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):  # Its encoding may lack a name's script.
                 stream.reconfigure(errors="backslashreplace")

@@ -7,6 +7,7 @@ import os
 import socket
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
+from types import ModuleType
 from typing import Any, TypeVar
 
 from recordio._common import Limits, RecordError, limits, require
@@ -21,7 +22,7 @@ _RETRIES = 5  # Of a task whose worker died.
 
 
 def _run(
-    function: Callable[..., T], driver_limits: Limits, driver_folder: str, *arguments: Any
+    function: Callable[..., T], driver_limits: Limits, driver_folder: str, *arguments: object
 ) -> T | RecordError:
     limits.adopt(driver_limits)
     own_folder = os.getcwd()
@@ -36,14 +37,14 @@ def _run(
 
 
 class Cluster:
-    def __init__(self, ray: Any) -> None:
+    def __init__(self, ray: ModuleType) -> None:
         self._ray = ray
 
     @property
     def cpus(self) -> int:
         return max(int(self._ray.cluster_resources().get("CPU", 1)), 1)
 
-    def share(self, value: object) -> Any:
+    def share(self, value: object) -> object:
         """A reference that a task receives as the value, which is sent to each node once."""
         try:
             return self._ray.put(value)
@@ -54,7 +55,10 @@ class Cluster:
             ) from None
 
     def map(
-        self, function: Callable[..., T], calls: Iterable[tuple[Any, ...]], stop: Callable[[], None]
+        self,
+        function: Callable[..., T],
+        calls: Iterable[tuple[object, ...]],
+        stop: Callable[[], None],
     ) -> Generator[T, None, None]:
         """However this ends, it calls `stop`, which must make the tasks return, and waits for them.
 

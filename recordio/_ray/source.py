@@ -35,7 +35,7 @@ class RecordSource(Datasource):
     def estimate_inmemory_data_size(self) -> int:
         return self._store.index.bytes
 
-    def get_read_tasks(self, parallelism: int, *hints: Any, **named_hints: Any) -> list[ReadTask]:
+    def get_read_tasks(self, parallelism: int, *hints: object, **named: object) -> list[ReadTask]:
         index = self._store.index
         count = max(min(parallelism, index.records), 1)
         record_bytes = index.bytes / max(index.records, 1)

@@ -8,7 +8,7 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
-from recordio._common import RecordError
+from recordio._common import Indices, RecordError
 from recordio._reading.store import Store
 from recordio._storage import Location, Options
 
@@ -75,8 +75,7 @@ class Reader:
         self, indices: Iterable[SupportsIndex], fields: Sequence[str] | None = None
     ) -> list[dict[str, Any]]:
         """The records at `indices`, in that order. Fields left out are not decompressed."""
-        store, length = self._open_store(), len(self)
-        records = np.array([record_number(index, length) for index in indices], np.int64)
+        store, records = self._open_store(), self._numbers(indices)
         if fields is None:
             return store.records(records, self._decoder)
         decoder = store.decoder(fields)
@@ -84,14 +83,17 @@ class Reader:
 
     def as_records(self, indices: Iterable[SupportsIndex]) -> Iterator[dict[str, Any]]:
         """The records at `indices`, read about a megabyte at a time. `pack` reads this way."""
-        store, length = self._open_store(), len(self)
-        records = np.array([record_number(index, length) for index in indices], np.int64)
+        store, records = self._open_store(), self._numbers(indices)
         step = store.records_per_read
         for start in range(0, len(records), step):
             yield from store.records(records[start : start + step], self._decoder)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return iter(self._open_store())
+
+    def _numbers(self, indices: Iterable[SupportsIndex]) -> Indices:
+        length = len(self)
+        return np.array([record_number(index, length) for index in indices], np.int64)
 
     def _open_store(self) -> Store:
         if self._closed:

@@ -201,11 +201,12 @@ class Store:
         try:
             return decoder.values(message)
         except (KeyError, *MALFORMED) as error:
-            self._refuse_later_release(record, message)
-            raise self.shards.damaged(record, _cause(error)) from None
+            raise self.shards.damaged(record, self._cause(record, message, error)) from None
 
-    def _refuse_later_release(self, record: int, message: bytes) -> None:
+    def _cause(self, record: int, message: bytes, error: Exception) -> str:
+        """Why a message does not decode. Where a later release wrote it, this raises instead."""
         refuse_later_release(message, f"record {record} of {self.folder.locate()}")
+        return f"it has no field {error}" if isinstance(error, KeyError) else str(error)
 
     def rows(self, records: Indices, decoder: Decoder) -> list[list[Any]]:
         """Each record's values. The record numbers must be in range."""
@@ -295,8 +296,7 @@ class Store:
         try:
             return _all_fields(message, decoder, self.index)
         except (KeyError, *MALFORMED) as error:
-            self._refuse_later_release(record, message)
-            raise self.shards.damaged(record, _cause(error)) from None
+            raise self.shards.damaged(record, self._cause(record, message, error)) from None
 
     def _iterate_parts(self) -> Iterator[dict[str, Any]]:
         decoder, record = self.decoder(None), 0
@@ -305,9 +305,8 @@ class Store:
                 try:
                     values = _all_fields(message, decoder, self.index)
                 except (KeyError, *MALFORMED) as error:
-                    self._refuse_later_release(record, message)
-                    location = self.folder.locate(name)
-                    raise CorruptRecordError(location, record, offset, _cause(error)) from None
+                    cause, location = self._cause(record, message, error), self.folder.locate(name)
+                    raise CorruptRecordError(location, record, offset, cause) from None
                 yield values
                 record += 1
 
@@ -317,7 +316,3 @@ def _all_fields(message: bytes, decoder: Decoder, index: Index) -> dict[str, Any
         # Nothing makes the records of a plain OneFlow part share their fields.
         decoder = Decoder(tuple(features_in(message)) or decoder.names, index.fields)
     return dict(zip(decoder.names, decoder.values(message), strict=False))
-
-
-def _cause(error: Exception) -> str:
-    return f"it has no field {error}" if isinstance(error, KeyError) else str(error)

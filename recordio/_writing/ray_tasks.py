@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from array import array
 from collections.abc import Generator
 from dataclasses import dataclass, field, replace
@@ -35,8 +34,7 @@ def _frames(
 
 def first_fields(permit: Permit, encoding: Encoding, fields: Fields) -> Fields:
     """The fields of the first sample that does not fail, if any."""
-    with contextlib.closing(_frames(permit, encoding, fields, 0)) as outcomes:
-        return next((each.fields for each in outcomes if each.fields), {})
+    return next((each.fields for each in _frames(permit, encoding, fields, 0) if each.fields), {})
 
 
 def measure(

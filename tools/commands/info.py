@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import json
 from collections.abc import Iterator
-from typing import Any
 
 import click
 import numpy as np
@@ -51,7 +50,7 @@ def info(dataset: str, as_json: bool, exact: bool, storage_options: Options) -> 
     click.echo(json.dumps(summary, indent=2))
 
 
-def _lines(store: Store, first: dict[str, Any], balance: Balance | None) -> Iterator[str]:
+def _lines(store: Store, first: dict[str, object], balance: Balance | None) -> Iterator[str]:
     records, size, shards = store.index.records, store.index.bytes, store.index.shards
     yield store.folder.locate()
     mean = f", {format_size(size / records)} a record" if records else ""

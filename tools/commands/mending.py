@@ -1,8 +1,9 @@
-"""`recordio verify`, `repair`, `merge` and `index`."""
+"""`recordio verify`, `repair`, `merge` and `index`. Options have their keywords' names."""
 
 from __future__ import annotations
 
 import sys
+from typing import Any
 
 import click
 
@@ -65,22 +66,13 @@ def verify(dataset: str, decode: bool, storage_options: Options) -> None:
 @_shard_size_option
 @_overwrite_option
 @storage_option
-def repair(
-    source: str, out: str, shard_size: int, overwrite: bool, storage_options: Options
-) -> None:
+def repair(source: str, out: str, **options: Any) -> None:
     """Save every intact record of SRC as a new dataset in OUT.
 
     The lost ones are reported. SRC is left as it is, and needs no index.json or .idx files.
     """
     try:
-        result = recordio.repair(
-            source,
-            out,
-            shard_size=shard_size,
-            overwrite=overwrite,
-            progress=sys.stderr.isatty(),
-            storage_options=storage_options,
-        )
+        result = recordio.repair(source, out, progress=sys.stderr.isatty(), **options)
     except NothingIntactError as error:
         say(*error.damage)
         raise
@@ -113,33 +105,16 @@ def repair(
 @_shard_size_option
 @_overwrite_option
 @storage_option
-def merge(
-    sources: tuple[str, ...],
-    out: str,
-    label_fields: tuple[str, ...],
-    on_error: str,
-    shard_size: int,
-    overwrite: bool,
-    storage_options: Options,
-) -> None:
+def merge(sources: tuple[str, ...], out: str, **options: Any) -> None:
     """Join datasets under one class map.
 
     The records of each SRC go into OUT in turn. Classes of the same name become one, and every
     label keeps its meaning.
     """
-    result = recordio.merge(
-        sources,
-        out,
-        label_fields=label_fields,
-        shard_size=shard_size,
-        on_error=on_error,
-        overwrite=overwrite,
-        progress=sys.stderr.isatty(),
-        storage_options=storage_options,
-    )
+    result = recordio.merge(sources, out, progress=sys.stderr.isatty(), **options)
     for source, label_map in zip(sources, result.label_maps, strict=True):
         if changed := sum(old != new for old, new in enumerate(label_map)):
-            location = _located(source, storage_options)
+            location = _located(source, options["storage_options"])
             say(f"Renumbered {counted(changed, 'class', 'classes')} of {location}")
     classes = counted(len(result.classes), "class", "classes")
     say(f"Merged {counted(result.records, 'record')} and {classes} into {out}")

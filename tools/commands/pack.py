@@ -22,9 +22,8 @@ from ..sources import (
     read_classes,
     with_background,
 )
-from .pack_images import images
+from .pack_images import background_option, images
 from .pack_options import PackOptions, oneflow_option, pack_options
-from .recode_options import background_option
 
 _keep_bytes_option = click.option(
     "--keep-bytes",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import re
 
 import click
 
@@ -11,9 +12,11 @@ from recordio._storage import shown
 
 from ..options import LocalPath
 from ..sources import (
+    DEFAULT_QUALITY,
     LABEL_FIELD,
     NO_LABEL,
     NO_SEPARATOR,
+    Color,
     Flags,
     Labeller,
     Recoder,
@@ -22,8 +25,33 @@ from ..sources import (
     read_classes,
     table_in,
 )
-from .pack_options import PackOptions, pack_options
-from .recode_options import recode_options
+from .pack_options import PackOptions, oneflow_option, pack_options
+
+_COLORS = {"white": "ffffff", "black": "000000", "grey": "808080", "gray": "808080"}
+
+
+def _to_color(context: click.Context, parameter: click.Parameter, text: str | None) -> Color | None:
+    if text is None:
+        return None
+    spelled = _COLORS.get(text.lower(), text).replace(" ", "")
+    if re.fullmatch("#?[0-9a-fA-F]{6}", spelled):
+        red, green, blue = bytes.fromhex(spelled.removeprefix("#"))
+        return red, green, blue
+    if re.fullmatch("[0-9]{1,3}(,[0-9]{1,3}){2}", spelled):
+        red, green, blue = map(int, spelled.split(","))
+        if max(red, green, blue) <= 255:
+            return red, green, blue
+    raise click.BadParameter(
+        f"{text!r} is no colour. Give white, black, grey, #ff8000 or 255,128,0"
+    )
+
+
+background_option = click.option(
+    "--background",
+    metavar="COLOR",
+    callback=_to_color,
+    help="Blend transparent images with this colour: white, black, grey, #ff8000 or 255,128,0.",
+)
 
 
 def _text_encoding(context: click.Context, option: click.Parameter, name: str | None) -> str | None:
@@ -70,7 +98,18 @@ def _text_encoding(context: click.Context, option: click.Parameter, name: str | 
     help="Reuse the label map of a dataset, or of a file with a class name on each line.",
 )
 @click.option("--numeric-classes", is_flag=True, help="Take folder names as the labels.")
-@recode_options
+@click.option(
+    "--max-side", type=click.IntRange(1), help="Shrink larger images to this many pixels."
+)
+@click.option(
+    "--quality",
+    type=click.IntRange(1, 100),
+    help=f"The JPEG quality of shrunk images ({DEFAULT_QUALITY} by default). Without "
+    "--max-side, recompress every image that gets smaller by it.",
+)
+@click.option("--raw", is_flag=True, help="Store pixels, which load with no decoding.")
+@background_option
+@oneflow_option
 @pack_options(shuffle=True)
 def images(
     src: str,
@@ -82,7 +121,10 @@ def images(
     encoding: str | None,
     classes_from: str | None,
     numeric_classes: bool,
-    recode: Recoder,
+    max_side: int | None,
+    quality: int | None,
+    raw: bool,
+    background: Color | None,
     options: PackOptions,
 ) -> None:
     """Pack a folder of images.
@@ -90,6 +132,10 @@ def images(
     Each folder in SRC is a class, unless --labels gives a table. A flat folder has no labels.
     The fields are `encoded`, `class/label` and `filename`.
     """
+    if raw and (quality or options.oneflow):
+        raise click.UsageError(
+            "--raw stores pixels, so it goes with neither --quality nor --oneflow"
+        )
     if labels is None and (path_column or label_column is not None or multi_label):
         raise click.UsageError(
             "--path-column, --label-column and --multi-label need a table; give one with --labels"
@@ -115,5 +161,5 @@ def images(
             f"the records of {shown(options.out)} have no place for the new class {new[0]!r}. "
             "Pack into another folder, and join the two with `recordio merge`."
         )
-    source.recode = recode
+    source.recode = Recoder(max_side, quality, raw, options.oneflow, background)
     options.pack(source, source.source_id(), class_map=source.label_map.shown, notes=source.notes)

@@ -42,7 +42,7 @@ def show(dataset: str, indices: tuple[str, ...], as_json: bool, storage_options:
                 _print_record(number, record, reader.classes)
 
 
-def _records(reader: Reader, numbers: list[int]) -> list[tuple[int, dict[str, Any]]]:
+def _records(reader: Reader, numbers: list[int]) -> list[tuple[int, dict[str, object]]]:
     try:
         length = len(reader)
     except TypeError:  # A plain OneFlow folder, which has to be read from its start.
@@ -60,7 +60,7 @@ def _records(reader: Reader, numbers: list[int]) -> list[tuple[int, dict[str, An
     return [(number % length, reader[number]) for number in numbers]
 
 
-def _print_record(number: int, record: dict[str, Any], classes: Sequence[str]) -> None:
+def _print_record(number: int, record: dict[str, object], classes: Sequence[str]) -> None:
     click.echo(f"record {number}")
     width = max(len(printable(name)) for name in record)
     label = label_field(record)
@@ -69,11 +69,11 @@ def _print_record(number: int, record: dict[str, Any], classes: Sequence[str]) -
         text = _summary(as_image(value) or value) + ("" if meaning is None else f" ({meaning})")
         if name == LABEL and (labels := hot_labels(value, classes)) is not None:
             true = ", ".join(f"{label} ({classes[label]})" for label in labels)
-            text = f"bool array of shape {value.shape}, true at {true or 'no class'}"
+            text = f"bool array of shape {(len(classes),)}, true at {true or 'no class'}"
         say(f"  {printable(name):{width}}  {text}")
 
 
-def _summary(value: Any) -> str:
+def _summary(value: object) -> str:
     if isinstance(value, Image):
         size = format_size(len(value.data))
         return f"{value.format} image, {value.width}x{value.height}, {size}"

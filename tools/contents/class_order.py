@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Hashable, Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from recordio._common import Indices
 from recordio._format import BOX_LABELS, Index
@@ -53,7 +53,7 @@ def _close_batches(index: Index, rng: np.random.Generator) -> list[Indices]:
     return [batch for start in starts for batch in start + rng.choice(length, shape, replace=False)]
 
 
-def _label(field: str, value: Any) -> Hashable:
+def _label(field: str, value: ArrayLike) -> Hashable:
     """Several labels, or a one-hot row, count as one label."""
     if field == BOX_LABELS or "object/" in field:
         value = np.unique(value)

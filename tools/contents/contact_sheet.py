@@ -45,7 +45,7 @@ def contact_sheet(
     return cv2.imencode(".png", sheet)[1].tobytes(), len(tiles)
 
 
-def _sample(store: Store, count: int, seed: int) -> list[tuple[int, dict[str, Any]]]:
+def _sample(store: Store, count: int, seed: int) -> list[tuple[int, dict[str, object]]]:
     if store.plain_parts:
         return list(enumerate(itertools.islice(store, count)))
     total = store.index.records
@@ -55,7 +55,7 @@ def _sample(store: Store, count: int, seed: int) -> list[tuple[int, dict[str, An
     return list(zip(numbers.tolist(), store.records(numbers, store.decoder(None)), strict=True))
 
 
-def _image_field(store: Store, records: Sequence[tuple[int, dict[str, Any]]]) -> str:
+def _image_field(store: Store, records: Sequence[tuple[int, dict[str, object]]]) -> str:
     for looks_right in (as_image, _is_picture):
         for name, value in records[0][1].items():
             if looks_right(value):
@@ -66,7 +66,7 @@ def _image_field(store: Store, records: Sequence[tuple[int, dict[str, Any]]]) ->
     )
 
 
-def _is_picture(value: Any) -> bool:
+def _is_picture(value: object) -> bool:
     if not isinstance(value, np.ndarray) or value.dtype.kind not in "biuf" or not value.size:
         return False
     has_channels = value.ndim == 3 and (value.shape[2] in _CHANNELS or value.shape[0] in _CHANNELS)
@@ -76,7 +76,7 @@ def _is_picture(value: Any) -> bool:
 class _Pictures:
     """One field of some records as RGB pixels, decoded one at a time."""
 
-    def __init__(self, records: Sequence[tuple[int, dict[str, Any]]], field: str) -> None:
+    def __init__(self, records: Sequence[tuple[int, dict[str, object]]], field: str) -> None:
         self._records = records
         self._field = field
 
@@ -113,7 +113,7 @@ def _fitted(pixels: Pixels, size: int) -> Pixels:
     return cv2.resize(pixels, (width, height), interpolation=method)
 
 
-def _caption(number: int, record: dict[str, Any], classes: Sequence[str]) -> str:
+def _caption(number: int, record: dict[str, object], classes: Sequence[str]) -> str:
     if (labels := hot_labels(record.get(LABEL), classes)) is not None:
         return ", ".join(f"{label} {classes[label]}" for label in labels) or "no label"
     if field := label_field(record):

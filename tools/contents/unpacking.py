@@ -63,7 +63,7 @@ def unpack_into(store: Store, out: str, progress: bool, tell: Callable[[str], No
     return count
 
 
-def _original_file_field(record: Mapping[str, Any]) -> str | None:
+def _original_file_field(record: Mapping[str, object]) -> str | None:
     """The field that holds the file which the record's `filename` names."""
     if not isinstance(record.get(_FILENAME), str | bytes):
         return None
@@ -72,7 +72,7 @@ def _original_file_field(record: Mapping[str, Any]) -> str | None:
     return next((name for name, value in record.items() if isinstance(value, Image)), None)
 
 
-def _layout(value: Any) -> _Layout | None:
+def _layout(value: object) -> _Layout | None:
     if isinstance(value, np.ndarray | np.generic):
         return value.dtype, value.shape
     if isinstance(value, int) and not -(2**63) <= value < 2**63:
@@ -81,7 +81,7 @@ def _layout(value: Any) -> _Layout | None:
 
 
 def _stackable_fields(
-    store: Store, first: Mapping[str, Any], progress: bool
+    store: Store, first: Mapping[str, object], progress: bool
 ) -> tuple[dict[str, _Layout], int]:
     """The fields that have one dtype and shape throughout, and then the number of records."""
     layouts = {name: layout for name, value in first.items() if (layout := _layout(value))}
@@ -107,9 +107,9 @@ class _Unpacker:
     needs_table: bool = False  # Whether the files alone leave something out.
     renamed: int = 0
 
-    def row(self, number: int, record: dict[str, Any]) -> dict[str, Any]:
+    def row(self, number: int, record: dict[str, object]) -> dict[str, object]:
         """The record's line of the table, where each value in a file is {"file": its name}."""
-        row, implied = {}, set()
+        row, implied = dict[str, object](), set()
         wanted = to_json(record.get(_FILENAME))
         content = record.get(self.original or "")
         if self.original and isinstance(wanted, str) and isinstance(content, Image | bytes):
@@ -132,11 +132,11 @@ class _Unpacker:
         if self.renamed <= _MOST_RENAMES_SHOWN:
             self.tell(f"{wanted!r:.300} is saved as {name!r}")
 
-    def _folder_gives_label(self, path: str, label: Any) -> bool:
+    def _folder_gives_label(self, path: str, label: object) -> bool:
         name = class_name(as_label(label), self.classes)
         return name is not None and path.startswith(name + "/")
 
-    def _cell(self, stem: str, value: Any) -> Any:
+    def _cell(self, stem: str, value: object) -> object:
         if isinstance(value, list):
             return [self._cell(f"{stem}-{place}", item) for place, item in enumerate(value)]
         if image := as_image(value):

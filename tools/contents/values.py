@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from recordio._image import formats
 _LONGEST_DECIMAL_BITS = 10_000  # Python refuses to print an int of over 4,300 digits.
 
 
-def as_image(value: Any) -> Image | None:
+def as_image(value: object) -> Image | None:
     """An image, or the bytes of an image file, which is how plain OneFlow parts hold one."""
     if isinstance(value, bytes) and formats.is_image(value):
         try:
@@ -25,14 +24,14 @@ def as_image(value: Any) -> Image | None:
     return value if isinstance(value, Image) else None
 
 
-def as_label(value: Any) -> int | None:
+def as_label(value: object) -> int | None:
     """The value as one whole number, if it is one."""
     if isinstance(value, np.ndarray | np.generic) and value.size == 1 and value.dtype.kind in "iu":
         return int(value.item())
     return value if type(value) is int and value.bit_length() <= 64 else None
 
 
-def label_field(record: Mapping[str, Any]) -> str | None:
+def label_field(record: Mapping[str, object]) -> str | None:
     """The field that most likely holds the record's class."""
     names = (LABEL, "label", "labels", "y")
     return next((name for name in names if as_label(record.get(name)) is not None), None)
@@ -42,7 +41,7 @@ def class_name(label: int | None, classes: Sequence[str]) -> str | None:
     return classes[label] if label is not None and 0 <= label < len(classes) else None
 
 
-def to_json(value: Any) -> Any:
+def to_json(value: object) -> object:
     """The value in standard JSON. What that has no form for becomes text."""
     if isinstance(value, Image):
         size = {"width": value.width, "height": value.height, "bytes": len(value.data)}

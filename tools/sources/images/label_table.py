@@ -105,7 +105,7 @@ class TableReader:
             return distinct_labels(list(map(self._class_of, cell)))
         return [self._class_of(cell)]
 
-    def _class_of(self, cell: Any) -> str:
+    def _class_of(self, cell: object) -> str:
         name = _text_of(cell, "label")
         is_missing = name == "NA" or name.lower() in _NO_VALUE
         if is_missing and name not in (self.labeller.known or ()):
@@ -153,7 +153,7 @@ def _further_columns(table: Table, chosen: set[int | None]) -> dict[int, Column]
     return columns
 
 
-def _text_of(cell: Any, what: str) -> str:
+def _text_of(cell: object, what: str) -> str:
     if isinstance(cell, list | dict):
         raise RecordError(
             f"its {what} is a {type(cell).__name__}, not one value (--multi-label takes a list of "
