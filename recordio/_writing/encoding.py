@@ -101,12 +101,11 @@ class Encoding:
         return _cause(error)
 
     def __call__(self, chunk: _Chunk) -> tuple[NDArray[np.uint8], list[_Entry]]:
-        positions = np.arange(chunk.start, chunk.stop)
+        indices = list(range(chunk.start, chunk.stop))
         if self.shuffle_seed is not None and self.length:
-            positions = permute(positions, self.length, derive_key("pack", self.shuffle_seed))
-        indices, source = positions.tolist(), cast(Source, self.dataset)
-        read_one = functools.partial(record_of, source) if self._has_records else source.__getitem__
-        samples = chunk.samples or samples_at(source, indices, read_one)
+            key = derive_key("pack", self.shuffle_seed)
+            indices = permute(np.array(indices, np.int64), self.length, key).tolist()
+        samples = chunk.samples or self._read(indices)
         frames = []
         entries: list[_Entry] = []
         shared_fields: Fields = {}  # One object, so that pickle sends it once.
@@ -132,6 +131,11 @@ class Encoding:
                 frames.append(frame)
                 entries.append((name, len(frame), shared_fields))
         return np.frombuffer(b"".join(frames), np.uint8), entries
+
+    def _read(self, indices: list[int]) -> Iterable[object]:
+        source = cast(Source, self.dataset)
+        read_one = functools.partial(record_of, source) if self._has_records else source.__getitem__
+        return samples_at(source, indices, read_one)
 
     @functools.cached_property
     def _has_records(self) -> bool:
