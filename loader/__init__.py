@@ -15,6 +15,7 @@ from loader.dataset import (
     RecordStream,
     StreamDataset,
     Subset,
+    WrappedDataset,
     random_split,
 )
 from loader.sampler import (
@@ -57,6 +58,7 @@ __all__ = [
     "WeightedRandomSampler",
     "WeightedSampler",
     "WorkerInfo",
+    "WrappedDataset",
     "get_worker_info",
     "random_split",
     "rng",

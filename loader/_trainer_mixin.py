@@ -17,6 +17,15 @@ else:
     _Trainer = object
 
 
+def _is_record_stream(dataset: Any) -> bool:
+    return getattr(type(dataset), "__iter__", None) is RecordStream.__iter__
+
+
+def _is_users_stream(dataset: Any) -> bool:
+    """The Trainer reads such a one on rank 0 alone, since ranks may not see it in one order."""
+    return dataset is not None and is_stream(dataset) and not _is_record_stream(dataset)
+
+
 class TrainerMixin(_Trainer):  # type: ignore[misc]
     """Makes a Trainer load with our DataLoader: `class MyTrainer(TrainerMixin, Trainer)`.
 
@@ -26,13 +35,15 @@ class TrainerMixin(_Trainer):  # type: ignore[misc]
 
     def __init__(self, *args: Any, **keywords: Any) -> None:
         # The Trainer refuses a stream without max_steps, but its loader will have a length.
-        is_sized_stream = isinstance(keywords.get("train_dataset"), RecordStream)
+        is_sized_stream = _is_record_stream(keywords.get("train_dataset"))
         stream = keywords.pop("train_dataset") if is_sized_stream else None
         super().__init__(*args, **keywords)
         if stream is not None:
             self.train_dataset = stream
 
-    def get_train_dataloader(self) -> DataLoader:
+    def get_train_dataloader(self) -> Any:
+        if _is_users_stream(self.train_dataset):
+            return super().get_train_dataloader()
         order = getattr(self.args, "train_sampling_strategy", "random")
         if order not in ("random", "sequential") or getattr(self.args, "group_by_length", False):
             raise ValueError("TrainerMixin samples at random or in order, not by length")
@@ -45,9 +56,10 @@ class TrainerMixin(_Trainer):  # type: ignore[misc]
         if needs_stock or not hasattr(dataloader, "base_dataloader"):
             return super().evaluation_loop(dataloader, *args, **keywords)
         dataset, options = self._parts_of(dataloader)
+        if _is_users_stream(dataset):
+            return super().evaluation_loop(dataloader, *args, **keywords)
         # A stream would give each rank one run of the records, and the results in another order.
-        is_plain = type(dataset).__iter__ is RecordStream.__iter__ if is_stream(dataset) else False
-        dataset = dataset._records if is_plain else dataset
+        dataset = dataset._records if _is_record_stream(dataset) else dataset
         with DataLoader(dataset, validity_mask=True, **options) as loader:
             batches = _Evaluation(loader, self.accelerator)
             self.gather_function: Any = functools.partial(batches.gather, self.gather_function)

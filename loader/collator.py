@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from loader._common import one_of
-from loader._pixels import ImagePlan, rendered
 from recordio._format import UNSTACKED_TYPES
-from recordio._workers import empty
+from recordio._workers import Empty
 
 __all__ = ["Collator"]
 
@@ -42,33 +41,50 @@ class Collator:
     def _only_stacks(self) -> bool:
         return self._default in (None, "stack") and not self._modes
 
+    def _stacks(self, path: Path) -> bool:
+        """Whether a field of the sample is stacked, by its own mode and that of the sample."""
+        is_reached = not path or "" not in self._modes
+        return is_reached and self._modes.get(_dotted(path), self._default) in (None, "stack")
+
     def apply(self, inputs: Sequence[Any]) -> Any:
         """The batch of these samples."""
-        if not len(inputs):
-            raise ValueError("cannot collate an empty batch")
-        return self._collate(inputs, ())
+        return self._batch_of(inputs, {}, np.empty)
 
     def __call__(self, inputs: Sequence[Any]) -> Any:
         return self.apply(inputs)
 
-    def _collate(self, values: Sequence[Any], path: Path) -> Any:
-        first = values[0]
-        mode = self._modes.get(_dotted(path)) if self._modes else None
-        is_container = isinstance(first, Mapping | tuple | list)
-        if mode is None and self._default and _are_single_values(values, path):
-            mode = self._default
-        if mode is None and is_container:
+    def _batch_of(self, samples: Sequence[Any], stacked: Mapping[Path, Any], empty: Empty) -> Any:
+        if not len(samples):
+            raise ValueError("cannot collate an empty batch")
+        return _Collation(self, stacked, empty).collate(samples, ())
+
+
+class _Collation(NamedTuple):
+    """A collator at work on one batch, of which some fields may be `stacked` already."""
+
+    rules: Collator
+    stacked: Mapping[Path, Any]
+    empty: Empty
+
+    def collate(self, values: Sequence[Any], path: Path) -> Any:
+        if path in self.stacked:
+            return self.stacked[path]
+        first, modes, default = values[0], self.rules._modes, self.rules._default
+        mode = modes.get(_dotted(path)) if modes else None
+        if mode is None and default and _are_single_values(values, path):
+            mode = default
+        if mode is None and isinstance(first, Mapping | tuple | list):
             return self._collate_fields(values, path)
-        if (mode or self._default) == "list":
-            return [rendered(value) for value in values]
+        if (mode or default) == "list":
+            return list(values)
         if isinstance(first, UNSTACKED_TYPES):
             return values
         if isinstance(first, _NUMBERS):
             return _numbers(values, path)
         arrays = [_as_array(value, path) for value in values]
-        if (mode or self._default) == "pad":
-            return _pad([rendered(array) for array in arrays], path, self.pad_value)
-        return _stack(arrays, path)
+        if (mode or default) == "pad":
+            return _pad(arrays, path, self.rules.pad_value, self.empty)
+        return _stack(arrays, path, self.empty)
 
     def _collate_fields(self, values: Sequence[Any], path: Path) -> Any:
         first = values[0]
@@ -82,7 +98,7 @@ class Collator:
                         f"{_name(path)} has keys {list(first)} in one sample and {list(value)} "
                         "in another; give every sample the same keys"
                     )
-            return {key: self._collate([v[key] for v in values], (*path, key)) for key in first}
+            return {key: self.collate([v[key] for v in values], (*path, key)) for key in first}
         if len(lengths := set(map(len, values))) > 1:
             if not path:
                 raise ValueError(
@@ -92,7 +108,7 @@ class Collator:
             raise _ragged(path, "lengths", sorted(lengths))
         names = getattr(first, "_fields", range(len(first)))
         columns = [
-            self._collate(column, (*path, name))
+            self.collate(column, (*path, name))
             for name, column in zip(names, zip(*values, strict=True), strict=True)
         ]
         return first._make(columns) if hasattr(first, "_make") else columns
@@ -157,9 +173,7 @@ def _numbers(values: Sequence[Any], path: Path) -> NDArray[Any]:
     return batch
 
 
-def _as_array(value: Any, path: Path) -> Any:
-    if type(value) is ImagePlan:
-        return value
+def _as_array(value: Any, path: Path) -> NDArray[Any]:
     torch = sys.modules.get("torch")
     if torch and isinstance(value, torch.Tensor) and value.dtype == torch.bfloat16:
         value = value.float()  # NumPy has no such dtype, and float32 holds it exactly.
@@ -201,24 +215,20 @@ def _common_dtype(dtypes: set[np.dtype[Any]], path: Path) -> np.dtype[Any]:
     return common
 
 
-def _stack(arrays: list[Any], path: Path) -> NDArray[Any]:
+def _stack(arrays: list[NDArray[Any]], path: Path, empty: Empty) -> NDArray[Any]:
     shapes = dict.fromkeys([array.shape for array in arrays])
     if len(shapes) > 1:
         raise _ragged(path, "shapes", list(shapes))
     (shape,), dtypes = shapes, {array.dtype for array in arrays}
     batch = empty((len(arrays), *shape), _common_dtype(dtypes, path))
-    if ImagePlan not in map(type, arrays) and shape and batch.size:
+    if shape and batch.size:
         np.concatenate(arrays, out=batch.reshape(-1, *shape[1:]))
-        return batch
-    for row, array in enumerate(arrays):
-        if type(array) is ImagePlan and len(dtypes) == 1:
-            array.render_into(batch[row])
-        else:
-            batch[row] = rendered(array)
+    else:
+        batch[...] = arrays
     return batch
 
 
-def _pad(arrays: list[NDArray[Any]], path: Path, value: Any) -> NDArray[Any]:
+def _pad(arrays: list[NDArray[Any]], path: Path, value: Any, empty: Empty) -> NDArray[Any]:
     # An empty list has lost its other axes and its dtype, so it fits any batch.
     shaped = [array for array in arrays if array.shape != (0,)] or arrays
     if len({array.ndim for array in shaped}) > 1:

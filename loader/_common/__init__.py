@@ -4,6 +4,7 @@ from loader._common.arguments import (
     as_batch,
     checked_weights,
     flag,
+    is_called_as,
     is_ours,
     one_of,
     optional_seed,
@@ -13,6 +14,7 @@ from loader._common.arguments import (
 )
 from loader._common.draws import (
     Draws,
+    WholeStreamDraws,
     current_draws,
     globals_digest,
     globals_restored,
@@ -21,12 +23,13 @@ from loader._common.draws import (
     seed_globals,
 )
 from loader._common.fingerprint import digest, fingerprint_of
-from loader._common.stream_reader import StreamReader, copied
+from loader._common.stream_reader import StreamReader, copied, rebuilt
 from loader._common.worker_info import WorkerInfo, become_worker, get_worker_info
 
 __all__ = [
     "Draws",
     "StreamReader",
+    "WholeStreamDraws",
     "WorkerInfo",
     "as_batch",
     "become_worker",
@@ -39,10 +42,12 @@ __all__ = [
     "get_worker_info",
     "globals_digest",
     "globals_restored",
+    "is_called_as",
     "is_ours",
     "one_of",
     "optional_seed",
     "pytorch_keywords",
+    "rebuilt",
     "rng",
     "runs_only_our_code",
     "scope",

@@ -5,11 +5,12 @@ from __future__ import annotations
 import functools
 import numbers
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, TypeGuard, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+Stage = TypeVar("Stage")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -76,6 +77,12 @@ def pytorch_keywords(
         return cast(Function, renaming)
 
     return decorate
+
+
+def is_called_as(stage: object, kind: Callable[..., Stage]) -> TypeGuard[Stage]:
+    """Whether calling `stage` runs `kind`'s own code, which a subclass may have replaced."""
+    names = "apply", "__call__"
+    return all(getattr(type(stage), name, None) is getattr(kind, name) for name in names)
 
 
 def is_ours(stage: object) -> bool:

@@ -52,6 +52,10 @@ class Draws:
         return self._generator
 
 
+class WholeStreamDraws(Draws):
+    """Those of a user's stream that the loader splits, so that no stream within it may do so."""
+
+
 class _Scope(threading.local):
     draws: Draws | None = None  # Set while a DataLoader works on a sample.
 

@@ -31,6 +31,11 @@ class StreamReader:
             scope.draws = previous
 
 
+def rebuilt(sample: Any, values: Iterable[Any]) -> Any:
+    """A tuple of the same type as `sample`, which may be a namedtuple."""
+    return sample._make(values) if hasattr(sample, "_make") else tuple(values)
+
+
 def copied(value: Any) -> Any:
     """A copy of arrays, tensors and the plain containers around them. Other objects are shared."""
     kind = type(value)

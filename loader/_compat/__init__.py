@@ -1,5 +1,6 @@
 """PyTorch's and MegEngine's spellings of arguments, turned into ours once."""
 
-from loader._compat.sampling import Sampling, make_plan
+from loader._compat.sampling import arrange
+from loader._compat.settings import OtherLoadersKeywords, Settings, settings_of
 
-__all__ = ["Sampling", "make_plan"]
+__all__ = ["OtherLoadersKeywords", "Settings", "arrange", "settings_of"]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from loader._common import flag, is_ours, whole_number
+from loader._compat.settings import Settings
 from loader._order import (
     Batching,
     Order,
@@ -33,21 +33,7 @@ from loader.sampler import (
 
 
 @dataclass
-class Sampling:
-    """The DataLoader's arguments that bear on the order."""
-
-    sampler: Any
-    batch_size: int | None
-    shuffle: bool | None
-    drop_last: bool
-    world: World | None
-    stream_workers: int  # How many workers each read the stream; 0 where this process does.
-    has_seed: bool
-    marks_padding: bool
-
-
-@dataclass
-class Plan:
+class Arrangement:
     schedule: Schedule
     source: Any  # What the workers index or iterate.
     sampler: Any
@@ -55,6 +41,7 @@ class Plan:
     seed: int | None = None  # The sampler's or the stream's own.
     follows_job: bool = False  # The loader splits the epoch, and no argument named the world.
     length: int | None = None  # The dataset's, where the order was made for that.
+    drop_last: bool = False
 
     @property
     def predates_job(self) -> bool:
@@ -74,14 +61,12 @@ class Plan:
             )
 
 
-def make_plan(dataset: Any, how: Sampling) -> Plan:
-    flag("drop_last", how.drop_last)
-    if how.batch_size is not None:
-        how.batch_size = whole_number("batch_size", how.batch_size, 1)
-    if isinstance(how.sampler, type):
-        is_for_streams = issubclass(how.sampler, StreamSampler)
-        how.sampler = how.sampler() if is_for_streams else how.sampler(dataset)
-    return _stream_plan(dataset, how) if is_stream(dataset) else _indexed_plan(dataset, how)
+def arrange(settings: Settings) -> Arrangement:
+    kind = _of_stream if is_stream(settings.dataset) else _of_indexed
+    arranged = kind(settings.dataset, settings)
+    return replace(
+        arranged, drop_last=settings.drop_last or getattr(settings.sampler, "drop_last", False)
+    )
 
 
 def _agreed_world(ours: World | None, theirs: World | None) -> World:
@@ -92,7 +77,7 @@ def _agreed_world(ours: World | None, theirs: World | None) -> World:
     return ours or theirs or job_world()
 
 
-def _stream_plan(stream: Any, how: Sampling) -> Plan:
+def _of_stream(stream: Any, how: Settings) -> Arrangement:
     if how.sampler is not None and not isinstance(how.sampler, StreamSampler):
         raise TypeError(
             f"a stream has no indices for {type(how.sampler).__name__} to choose; "
@@ -105,19 +90,21 @@ def _stream_plan(stream: Any, how: Sampling) -> Plan:
         order = stream._order(stream.shuffle or bool(how.shuffle))
         schedule: Schedule = OrderSchedule(stream, world, order, batching)
         follows_job = not (how.world or stream._given_world)
-        return Plan(schedule, stream._records, sampler, batching.size, stream.seed, follows_job)
+        return Arrangement(
+            schedule, stream._records, sampler, batching.size, stream.seed, follows_job
+        )
     if how.shuffle:
         raise ValueError("a stream of your own cannot be shuffled; shuffle it in its __iter__")
     world = how.world or job_world()
     splits = _loader_splits(stream, how)
-    if how.stream_workers:
-        schedule = ParallelStreamSchedule(stream, world, batching, how.stream_workers)
+    if how.parallel_stream:
+        schedule = ParallelStreamSchedule(stream, world, batching, how.num_workers)
     else:
         schedule = StreamSchedule(stream, world, splits, batching)
-    return Plan(schedule, stream, sampler, batching.size)
+    return Arrangement(schedule, stream, sampler, batching.size)
 
 
-def _indexed_plan(dataset: Any, how: Sampling) -> Plan:
+def _of_indexed(dataset: Any, how: Settings) -> Arrangement:
     sampler = how.sampler
     if sampler is None:
         kind = RandomSampler if how.shuffle else SequentialSampler
@@ -143,15 +130,15 @@ def _indexed_plan(dataset: Any, how: Sampling) -> Plan:
         schedule = OrderSchedule(inner, world, _order_of(inner, dataset), batching, endless)
         follows_job = not how.world and (how.sampler is None or not inner._given_world)
         length = len(dataset) if inner.dataset is dataset else None
-        return Plan(schedule, dataset, shown, batching.size, inner.seed, follows_job, length)
+        return Arrangement(schedule, dataset, shown, batching.size, inner.seed, follows_job, length)
     *_, innermost = _layers(sampler)
     splits = _loader_splits(sampler, how)
     is_random = isinstance(innermost, MapSampler) and type(innermost) is not SequentialSampler
-    if how.has_seed and is_random and innermost.seed is None:
+    if how.seed is not None and is_random and innermost.seed is None:
         warnings.warn(
             f"the loader's seed does not reach this {type(innermost).__name__}, which is wrapped "
             "or subclassed, so it changes only the augmentation. Give the sampler a seed too.",
-            stacklevel=4,
+            stacklevel=6,
         )
     world = how.world or getattr(innermost, "_given_world", None) or job_world()
     replayed = SamplerSchedule(sampler, type(innermost).__name__, world, splits, how.drop_last)
@@ -165,8 +152,8 @@ def _indexed_plan(dataset: Any, how: Sampling) -> Plan:
                 f"this {type(innermost).__name__} was made before the job's ranks were known, so "
                 "each would take every sample; make it after init_process_group"
             )
-        return Plan(replayed, dataset, shown, size, seed, follows_job=True)
-    return Plan(replayed, dataset, shown, size, seed)
+        return Arrangement(replayed, dataset, shown, size, seed, follows_job=True)
+    return Arrangement(replayed, dataset, shown, size, seed)
 
 
 def _order_of(sampler: MapSampler, dataset: Any) -> Order:
@@ -181,7 +168,7 @@ def _order_of(sampler: MapSampler, dataset: Any) -> Order:
 
 def _unwrapped(sampler: Any) -> tuple[Any, Batching | None]:
     """One of our samplers and its batching, where `sampler` comes down to that."""
-    if isinstance(sampler, MapSampler) and is_ours(sampler):
+    if isinstance(sampler, MapSampler) and sampler._is_addressable:
         return sampler, Batching(sampler.batch_size, sampler.drop_last)
     if type(sampler) is BatchSampler:
         inner, batching = _unwrapped(sampler.sampler)
@@ -205,7 +192,7 @@ def _own_world(layer: Any) -> tuple[Any, Any]:
     return size if isinstance(size, int) else 1, getattr(layer, "rank", None)
 
 
-def _loader_splits(source: Any, how: Sampling) -> bool:
+def _loader_splits(source: Any, how: Settings) -> bool:
     """Code written for PyTorch splits itself, so only an explicit world splits a user's."""
     for layer in _layers(source):
         size, rank = _own_world(layer)
@@ -217,7 +204,7 @@ def _loader_splits(source: Any, how: Sampling) -> bool:
                 f"the loader has {how.world}, but {split}, as rank {rank}; "
                 "give only one of them a world, or both the same"
             )
-        if how.marks_padding:
+        if how.validity_mask:
             raise ValueError(
                 f"validity_mask cannot tell which samples are repeats, because {split}. Give it "
                 "a world of one and the loader world_size and rank, or use a built-in sampler."

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import dataclasses
 import warnings
 from collections.abc import Callable, Mapping, MutableMapping
 from typing import Any
 
 import numpy as np
 
-from loader._pixels import rebuilt
+from loader._common import rebuilt
 from recordio._common import require
 
 
@@ -32,10 +33,7 @@ class TorchOutput:
             except (AssertionError, ImportError, RuntimeError) as error:
                 raise ValueError(f"cannot use device={device!r}: {error}") from None
         elif pin_memory and self._accelerator is None:
-            warnings.warn("pin_memory does nothing without a CUDA or similar device", stacklevel=4)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return TorchOutput, (self._accelerator is not None, self._device)
+            warnings.warn("pin_memory does nothing without a CUDA or similar device", stacklevel=5)
 
     @property
     def copies(self) -> bool:
@@ -70,6 +68,11 @@ class TorchOutput:
             value = value.pin_memory()
         if self._device is not None and hasattr(value, "to"):
             value = value.to(self._device)
+        elif self._device is not None and dataclasses.is_dataclass(value):
+            value = copy.copy(value)
+            for field in dataclasses.fields(value):
+                moved = _mapped(getattr(value, field.name), self._converted)
+                object.__setattr__(value, field.name, moved)  # It may be frozen.
         return value
 
 
@@ -95,12 +98,14 @@ def _mapped(value: Any, change: Callable[[Any], Any]) -> Any:
     if isinstance(value, Mapping):
         items = {key: _mapped(item, change) for key, item in value.items()}
         with contextlib.suppress(TypeError):
-            if not isinstance(value, MutableMapping):
-                return type(value)(items)  # type: ignore[call-arg]
-            changed = copy.copy(value)
-            for key, item in items.items():
-                changed[key] = item
-            return changed
+            if isinstance(value, MutableMapping):
+                changed = copy.copy(value)
+                for key, item in items.items():
+                    changed[key] = item
+            else:
+                changed = type(value)(items)  # type: ignore[call-arg,assignment]
+            if all(changed.get(key) is item for key, item in items.items()):
+                return changed
         return items
     if isinstance(value, tuple | list):
         parts = [_mapped(item, change) for item in value]

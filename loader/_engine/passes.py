@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any, NamedTuple
 
-from loader._engine.stages import STAGES, Made
+from loader._engine.batcher import Made
+from loader._engine.stages import STAGES
 from loader._engine.workers import Workers
 from loader._order import Bookmark, Cursor, Progress, Steps
 from recordio import RecordError
@@ -25,8 +26,8 @@ class Stats:
     batches: int = 0
     samples: int = 0
     skipped: int = 0
-    waited: float = 0.0
-    seconds: list[float] = field(default_factory=lambda: [0.0] * len(STAGES))
+    stage_seconds: dict[str, float] = field(default_factory=lambda: dict.fromkeys(STAGES, 0.0))
+    wait_seconds: float = 0.0
 
 
 class Start(NamedTuple):
@@ -70,7 +71,10 @@ class Pass:
         if self._is_finished:
             raise StopIteration
         if not self._stop.alive:
-            raise RuntimeError("this pass was closed or has failed; iterate the loader again")
+            raise RuntimeError(
+                "this pass has failed, or was closed by close() or by another pass that took "
+                "over a resumed epoch; iterate the loader again. To look at a batch, use peek()."
+            )
         if os.getpid() != self._owner:
             raise RuntimeError(
                 "this pass began before a fork, and its workers stayed with the parent process; "
@@ -83,7 +87,7 @@ class Pass:
                 batch = self._workers.handed_over(made)
                 self._stats.batches += 1
                 self._stats.samples += len(made.valid)
-            self._stats.waited += perf_counter() - start
+            self._stats.wait_seconds += perf_counter() - start
         except BaseException as error:
             self.close()
             if isinstance(error, StopIteration):  # It would pass for the end of the epoch.
@@ -127,7 +131,7 @@ class Pass:
             start = perf_counter()
             try:
                 task, after = next(self._steps)
-                self._stats.seconds[STAGES.index("read")] += perf_counter() - start
+                self._stats.stage_seconds["read"] += perf_counter() - start
             except Exception as error:
                 self._steps = None
                 self._failure = None if isinstance(error, StopIteration) else error
@@ -136,7 +140,8 @@ class Pass:
                 self._pending.append(after)
 
     def _count(self, made: Made) -> None:
-        self._stats.seconds = list(map(float.__add__, self._stats.seconds, made.seconds))
+        for stage, seconds in made.seconds.items():
+            self._stats.stage_seconds[stage] += seconds
         self._ended_streams = self._ended_streams + 1 if made.stream_ended else 0
         if made.stream_ended and self._ended_streams >= self._workers.count:
             self._steps = None

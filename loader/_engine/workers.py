@@ -6,45 +6,15 @@ import functools
 import os
 import weakref
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
-from loader._common import one_of
+from loader._compat import Settings
+from loader._engine.batcher import Batcher, Made
 from loader._engine.output import TorchOutput
-from loader._engine.stages import Batcher, Made
 from recordio._workers import BlockCache, InlinePool, Pool, ProcessPool, ThreadPool
 
 _BATCHES_HELD = 3  # By a caller, typically: one in use, one being dropped, one on its way to a GPU.
 _ARRAYS_A_BATCH = 2
-
-
-@dataclass(frozen=True)
-class Staffing:
-    """The DataLoader's arguments that bear on its workers."""
-
-    count: int
-    worker_type: str
-    prefetch: int
-    timeout: float | None
-    context: Any
-    user_setup: Callable[[int], None] | None
-    persistent: bool
-
-    def worker_type_for(self, batcher: Batcher, is_parallel_stream: bool) -> str:
-        if is_parallel_stream:
-            one_of("with parallel_stream, worker_type", self.worker_type, "auto", "process")
-            return "process"
-        if self.worker_type != "auto":
-            return self.worker_type
-        is_for_processes = self.context or self.user_setup
-        return "thread" if batcher.is_all_ours and not is_for_processes else "process"
-
-
-def _make_here(
-    batcher: Batcher, cache: BlockCache, finish: Callable[[Made], Made], task: Any
-) -> Made:
-    with cache.in_use():
-        return finish(batcher(task))
 
 
 def _finished(output: TorchOutput | None, validity_mask: bool, made: Made) -> Made:
@@ -86,17 +56,15 @@ def _close_all(pools: dict[int, Pool]) -> None:
 class Workers:
     """Lends a pool to each pass. Processes are kept between epochs; threads are cheap to start."""
 
-    def __init__(
-        self, batcher: Batcher, staffing: Staffing, output: TorchOutput | None, validity_mask: bool
-    ) -> None:
-        self.count = staffing.count
-        self.timeout = staffing.timeout
-        self.depth = max(self.count * staffing.prefetch, 1)  # Batches that may be in the making.
+    def __init__(self, batcher: Batcher, settings: Settings, output: TorchOutput | None) -> None:
+        self.count = settings.num_workers
+        self.timeout = settings.timeout
+        self.depth = max(self.count * settings.prefetch, 1)  # Batches that may be in the making.
         self._batcher = batcher
-        self._staffing = staffing
+        self._settings = settings
         self._output = output
-        self._finish = functools.partial(_finished, output, validity_mask)
-        self._keeps = staffing.persistent and batcher.runs_in == "process"
+        self._finish = functools.partial(_finished, output, settings.validity_mask)
+        self._keeps = settings.keeps_workers and batcher.runs_in == "process"
         self._cache = BlockCache(_ARRAYS_A_BATCH * (self.depth + _BATCHES_HELD))
         self._idle: dict[int, Pool] = {}  # By process id: a forked child cannot use its parent's.
         weakref.finalize(self, _close_all, self._idle)
@@ -106,13 +74,21 @@ class Workers:
             self._output.follow_current_device()
         if os.getpid() in self._idle:
             return self._idle.pop(os.getpid())
-        setup = functools.partial(self._batcher.start_worker, self.count, self._staffing.user_setup)
+        setup = functools.partial(
+            self._batcher.start_worker, self.count, self._settings.worker_setup
+        )
         if self._batcher.runs_in == "process":
-            processes = ProcessPool(self._batcher, self.count, setup, self._staffing.context)
+            processes = ProcessPool(
+                self._batcher, self.count, setup, self._settings.context, wants_memory=True
+            )
             ahead = self._output is not None and self._output.copies
             # A thread waits from when a task is given, so only the caller's own wait is timed.
             return _FinishedHere(processes, self._finish, None if ahead else self.timeout, ahead)
-        work = functools.partial(_make_here, self._batcher, self._cache, self._finish)
+        batcher, finish, empty = self._batcher, self._finish, self._cache.empty
+
+        def work(task: Any) -> Made:
+            return finish(batcher(task, empty))
+
         return ThreadPool(work, self.count, setup) if self.count else InlinePool(work)
 
     def handed_over(self, made: Made) -> Any:

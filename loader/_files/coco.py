@@ -13,7 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from loader.dataset._coco_paths import ImagePaths
+from loader._files.coco_paths import ImagePaths
 from recordio import RecordError
 
 Entry = dict[str, Any]

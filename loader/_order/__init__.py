@@ -2,14 +2,7 @@
 
 from loader._order.bookmark import Bookmark, Progress
 from loader._order.epochs import EpochCounter, OldEpoch, set_epoch_within
-from loader._order.order import (
-    Lookup,
-    Order,
-    batch_count,
-    cut_batches,
-    download_plan,
-    permute_windows,
-)
+from loader._order.order import BLOCK, Lookup, Order, ReadAhead, Run, batch_count, permute_windows
 from loader._order.schedule import (
     Batching,
     Cursor,
@@ -27,6 +20,7 @@ from loader._order.share import Share, World, given_world, group_world, job_worl
 from loader._order.state import State, parse_state
 
 __all__ = [
+    "BLOCK",
     "Batching",
     "Bookmark",
     "Cursor",
@@ -37,6 +31,8 @@ __all__ = [
     "OrderSchedule",
     "ParallelStreamSchedule",
     "Progress",
+    "ReadAhead",
+    "Run",
     "SamplerSchedule",
     "Schedule",
     "Share",
@@ -47,8 +43,6 @@ __all__ = [
     "WorkerTurn",
     "World",
     "batch_count",
-    "cut_batches",
-    "download_plan",
     "given_world",
     "group_world",
     "job_world",

@@ -27,11 +27,9 @@ class Bookmark:
         self.watch = EpochWatch(None)  # On the sampler or stream, which has a set_epoch too.
         self._loaded: Cursor | None = None
         self._is_read_ahead = False  # The last delivered batch waits in a trainer, unused.
-        self.keeps_count = False
 
-    def load(self, cursor: Cursor, at_end: bool, keeps_count: bool) -> None:
-        """With `keeps_count`, a trainer's numbers for the epochs are ignored from here on."""
-        self.keeps_count = keeps_count
+    def load(self, cursor: Cursor, at_end: bool) -> None:
+        self.watch.requested()
         self.upcoming = self.latest = Progress(cursor, at_end)
         self._loaded = cursor
 
@@ -45,12 +43,14 @@ class Bookmark:
         keeps_place = cursor.epoch == epoch and (self.is_loaded or not self.upcoming.is_claimed)
         self.upcoming = self.latest = Progress(cursor if keeps_place else Cursor(epoch))
 
-    def follow_trainer(self, epoch: int) -> None:
+    def go_on(self) -> None:
+        """Make the next pass go on where the last one stopped."""
         self.watch.requested()
-        if self.keeps_count:
-            self.upcoming.is_claimed = False  # The next pass goes on where the last one stopped.
-        elif not (self._is_read_ahead and self.upcoming.is_claimed):  # That pass has its epoch.
-            self.set_epoch(epoch)
+        self.upcoming.is_claimed = False
+
+    @property
+    def is_being_read_ahead(self) -> bool:
+        return self._is_read_ahead and self.upcoming.is_claimed
 
     def place(self) -> tuple[Cursor, bool]:
         """The cursor to save, and whether it is after its epoch's last batch."""

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,12 +12,24 @@ from numpy.typing import NDArray
 
 from loader._order.share import Share
 from recordio._common import Indices, derive_key, permute
-from recordio._reading import CachedShards, Need, Prefetcher, worth_fetching
 
 Lookup = Callable[[Indices], Indices]  # From an epoch's positions to the dataset's indices.
+ReadAhead = Generator[None, None, None]  # Advanced once before each batch is read.
 
-_BLOCK = 8192  # Positions looked up together, so that NumPy's cost per call disappears.
-_SLACK = 0.25  # Of a rank's share: what it may download of other ranks' records.
+BLOCK = 8192  # Positions looked up together, so that NumPy's cost per call disappears.
+
+
+class Run(NamedTuple):
+    """Some places of a rank's share of one epoch, to be read in batches."""
+
+    lookup: Lookup
+    share: Share
+    places: range
+    batch_size: int
+
+
+def _nothing_ahead(run: Run, window: int) -> ReadAhead:
+    yield
 
 
 @dataclass(frozen=True)
@@ -26,16 +37,20 @@ class Order:
     size: int
     lookup: Callable[[int, int], Lookup]  # Given a seed and an epoch.
     describe: Callable[[], str]  # Tells this order from others, in a saved state.
-    # Set for a stream: ranks take contiguous runs, which are read ahead this many at a time.
-    window: int | None = None
-    read_ahead: Callable[[Indices], None] | None = None
-    remote: CachedShards | None = None  # In place of `read_ahead`, for a stream from a URL.
+    window: int = 0  # Set for a stream, whose ranks take contiguous shares.
+    read_ahead: Callable[[Run, int], ReadAhead] = _nothing_ahead
 
-
-class Cut(NamedTuple):
-    indices: Indices
-    positions: Indices
-    valid: NDArray[np.bool_]
+    def batches(self, run: Run) -> Iterator[tuple[Indices, Indices, NDArray[np.bool_]]]:
+        """Each batch's indices, its positions, and which of them are no padding."""
+        size = run.batch_size
+        block = max(BLOCK // size, 1) * size
+        with contextlib.closing(self.read_ahead(run, self.window)) as ahead:
+            for first in run.places[::block]:
+                positions, valid = run.share.positions(first, min(first + block, run.places.stop))
+                indices = run.lookup(positions)
+                for at in range(0, len(positions), size):
+                    next(ahead, None)
+                    yield indices[at : at + size], positions[at : at + size], valid[at : at + size]
 
 
 def batch_count(samples: int, batch_size: int, drop_last: bool) -> int:
@@ -47,73 +62,6 @@ def permute_windows(positions: Indices, window: int, span: range, *key: object) 
     numbers, permuted = positions // window, positions.copy()
     for number in np.unique(numbers).tolist():
         first, end = max(number * window, span.start), min((number + 1) * window, span.stop)
-        own = numbers == number
-        permuted[own] = first + permute(
-            positions[own] - first, end - first, derive_key(*key, number)
-        )
+        own, own_key = numbers == number, derive_key(*key, number)
+        permuted[own] = first + permute(positions[own] - first, end - first, own_key)
     return permuted
-
-
-def cut_batches(
-    order: Order, lookup: Lookup, share: Share, start: int, stop: int, batch_size: int
-) -> Iterator[Cut]:
-    """The batches of a share's places from `start` to `stop`."""
-    block = max(_BLOCK // batch_size, 1) * batch_size
-    hints = _hints(order, lookup, share, start, stop, batch_size)
-    with _prefetcher(order, lookup, share, start, stop) as prefetcher:
-        for first in range(start, stop, block):
-            positions, valid = share.positions(first, min(first + block, stop))
-            indices = lookup(positions)
-            for at in range(0, len(positions), batch_size):
-                if order.read_ahead is not None and (upcoming := next(hints, None)) is not None:
-                    order.read_ahead(upcoming)
-                end = at + batch_size
-                if prefetcher is not None:
-                    prefetcher.wait_for(first - start + at, first - start + end)
-                yield Cut(indices[at:end], positions[at:end], valid[at:end])
-
-
-def _prefetcher(
-    order: Order, lookup: Lookup, share: Share, start: int, stop: int
-) -> contextlib.AbstractContextManager[Prefetcher | None]:
-    if order.remote is None or order.window is None:
-        return contextlib.nullcontext()
-    needs = download_plan(order, lookup, share, start, stop)
-    return contextlib.closing(Prefetcher(order.remote, needs, order.window))
-
-
-def download_plan(
-    order: Order, lookup: Lookup, share: Share, start: int, stop: int
-) -> Iterator[Need]:
-    """The shards that a pass over a share downloads, in order: none for a local dataset."""
-    if order.remote is None:
-        return iter(())
-    step = max(order.window or 1, _BLOCK)
-    blocks = (
-        lookup(share.positions(at, min(at + step, stop))[0]) for at in range(start, stop, step)
-    )
-    # A lone rank wastes nothing: its other workers, or its next epoch, read the rest.
-    slack = math.inf if share.length == order.size else _SLACK * share.length
-    return worth_fetching(order.remote, blocks, slack)
-
-
-def _hints(
-    order: Order, lookup: Lookup, share: Share, start: int, stop: int, batch_size: int
-) -> Iterator[Indices]:
-    """The first window's records at once, then the next windows' in file order, by the batch."""
-    window, first = order.window or 1, start
-    while start < stop:
-        # Whole windows only, so that each stretch of a file is read once.
-        reach = max(window, batch_size)
-        positions, _ = share.positions(start, min(start + reach, stop))
-        numbers = positions // window
-        if start + reach < stop and numbers[0] != numbers[-1]:
-            positions = positions[numbers != numbers[-1]]
-        records = np.sort(lookup(positions))
-        if start == first:
-            yield records
-            if len(records) < window:  # It began mid-window, so is not yet a window ahead.
-                first += len(records)
-        else:
-            yield from np.array_split(records, max(len(records) // batch_size, 1))
-        start += len(records)

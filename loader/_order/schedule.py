@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import itertools
 import sys
 import warnings
@@ -15,11 +16,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from loader._common import Draws, StreamReader, as_batch, copied, digest, globals_digest
+from loader._common import (
+    Draws,
+    StreamReader,
+    WholeStreamDraws,
+    as_batch,
+    copied,
+    digest,
+    globals_digest,
+)
 from loader._order.epochs import EpochWatch
-from loader._order.order import Order, batch_count, cut_batches
+from loader._order.order import Order, Run, batch_count
 from loader._order.share import Share, Taken, World
-from recordio._common import Indices, derive_key
+from recordio._common import Indices, derive_key, keys_at
 from recordio._workers import ThreadPool
 
 _TRACED_SAMPLES = 16
@@ -50,14 +59,31 @@ class Task(NamedTuple):
     valid: NDArray[np.bool_]
     indices: Any = None
     samples: list[Any] | None = None
+    is_stand_in: bool = False  # It has no position of its own to draw by.
+
+    def sample_draws(self) -> list[Draws]:
+        key = derive_key("sample", self.seed, self.epoch)
+        keys = [key] if self.is_stand_in else keys_at(key, self.positions).tolist()
+        return [Draws(own, self.epoch) for own in keys]
+
+    def batch_draws(self) -> Draws:
+        key = derive_key("sample", self.seed, self.epoch)
+        return Draws(derive_key("batch", key, self.positions[0]), self.epoch)
+
+    def only(self, row: int) -> Task:
+        fields = "positions", "valid", "indices" if self.samples is None else "samples"
+        return self._replace(**{name: getattr(self, name)[row : row + 1] for name in fields})
+
+    def name(self, row: int) -> str:
+        if self.samples is not None:
+            return f"sample {self.positions[row]} of the stream"
+        return f"sample {self.indices[row]}"
 
 
 Steps = Generator[tuple[Any, Cursor], None, None]  # Each task, and the point after it.
 
 
 class Schedule(ABC):
-    is_used_up_by_a_pass = False
-
     def __init__(self, source: Any, world: World) -> None:
         self.world = world
         self.watch = EpochWatch(source)
@@ -76,6 +102,10 @@ class Schedule(ABC):
     def after(self, epoch: int, steps: int) -> Cursor | None:
         """The point after an epoch's first steps, if it is known without taking them."""
         return None
+
+    def stand_in(self, dataset: object) -> Schedule:
+        """One with the same steps, which can be taken without changing this one's."""
+        return self
 
 
 @dataclass(frozen=True)
@@ -99,7 +129,7 @@ class OrderSchedule(Schedule):
         self._endless = endless
 
     def _share(self, earlier: Taken) -> Share:
-        return Share(self._order.size, earlier, self.world, self._order.window is not None)
+        return Share(self._order.size, earlier, self.world, bool(self._order.window))
 
     def length(self) -> int:
         return sys.maxsize if self._endless else self._batching.count(self._share(()).length)
@@ -126,7 +156,9 @@ class OrderSchedule(Schedule):
         share, size, epoch = self._share(earlier), self._batching.size, cursor.epoch
         stop = min(done + self._batching.count(max(share.length - done, 0)) * size, share.length)
         lookup = self._order.lookup(order_seed, epoch)
-        for indices, positions, valid in cut_batches(self._order, lookup, share, done, stop, size):
+        for indices, positions, valid in self._order.batches(
+            Run(lookup, share, range(done, stop), size)
+        ):
             done += len(indices)
             after = Cursor(epoch, (*earlier, (self.world.size, done)))
             yield Task(seed, epoch, positions, valid, indices), after
@@ -147,12 +179,21 @@ class _IteratedSchedule(Schedule):
         self._view = 0 if splits else world.rank  # Ranks with the same view see the same items.
         self._was_started = False
         inner = source if isinstance(source, Iterator) else getattr(source, "sampler", None)
-        self.is_used_up_by_a_pass = isinstance(inner, Iterator)
+        self._is_iterator = isinstance(inner, Iterator)
 
     def describe(self) -> str:
         if self._sharers == self.world.size:
             return self._name
         return f"{self._name}, which splits itself among {self.world.size} ranks"
+
+    def stand_in(self, dataset: object) -> Schedule:
+        try:
+            return copy.deepcopy(self, {} if dataset is self._source else {id(dataset): dataset})
+        except Exception as error:
+            raise TypeError(
+                f"this {self._name} cannot be read twice, since it cannot be copied ({error}); "
+                "look at the first batch of a pass instead"
+            ) from error
 
     def _own(self, items: list[Any], seen: int, places: Indices | None = None) -> tuple[Any, ...]:
         """This rank's positions, validity and items, by default every nth of the step's."""
@@ -179,7 +220,7 @@ class _IteratedSchedule(Schedule):
             )
 
     def _start(self, has_items: bool) -> None:
-        if self._was_started and not has_items and self.is_used_up_by_a_pass:
+        if self._was_started and not has_items and self._is_iterator:
             raise ValueError(
                 f"this {self._name} was used up by an earlier pass. For several epochs, give the "
                 "loader an object whose __iter__ starts again."
@@ -257,7 +298,8 @@ class StreamSchedule(_IteratedSchedule):
 
     def steps(self, cursor: Cursor, seed: int, order_seed: int) -> Steps:
         self.watch.tell(cursor.epoch)
-        draws = Draws(derive_key("stream", seed, cursor.epoch, self._view), cursor.epoch)
+        kind = WholeStreamDraws if self._sharers > 1 else Draws
+        draws = kind(derive_key("stream", seed, cursor.epoch, self._view), cursor.epoch)
         reader, seen = StreamReader(self._source, draws), _seen_at(cursor)
         count, checksum = self._batching.size * self._sharers, 0
         with self._first_read():

@@ -66,7 +66,7 @@ class Share:
     """
 
     def __init__(self, size: int, earlier: Taken, world: World, contiguous: bool) -> None:
-        self._size = size
+        self.size = size
         self._world = world
         self._contiguous = contiguous
         # For each earlier world: where each rank stopped, and how much all before it left over.
@@ -88,8 +88,8 @@ class Share:
         places = np.arange(start, stop)
         ranks, rank = self._world
         if not self._contiguous:
-            positions = self._size - self._left + places * ranks + rank
-            return positions % self._size, positions < self._size
+            positions = self.size - self._left + places * ranks + rank
+            return positions % self.size, positions < self.size
         first, end = rank * self._left // ranks, (rank + 1) * self._left // ranks
         valid = first + places < end
         positions = np.minimum(first + places, max(end - 1, first))

@@ -24,6 +24,18 @@ class State:
     cursor: Cursor
     at_end: bool  # The cursor is after its epoch's last batch.
 
+    def check(self, dataset: str, order: str) -> None:
+        if self.dataset != dataset:
+            raise ValueError(
+                "this state was saved from another dataset, or the dataset has changed since. "
+                "Open the same data, or start afresh, with set_epoch to keep the epoch."
+            )
+        if self.order != order:
+            raise ValueError(
+                f"this state was saved with {self.order}, but the loader has {order}. "
+                "Sample in the same way, or start afresh."
+            )
+
     def to_dict(self) -> dict[str, Any]:
         return {
             "version": _VERSION,

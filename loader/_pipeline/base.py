@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from loader._common import Draws, current_draws, is_ours
+from loader._common import Draws, current_draws, is_called_as, rebuilt
 from loader._pipeline.roles import ROLES, Place, Roles, find_fields, passes_through
 from loader._pipeline.torchvision import needs_torch_image, require_torch_image
-from loader._pixels import ImagePlan, Scene, as_plan, rebuilt, rendered
+from loader._pixels import Canvas, ImagePlan, Scene, as_plan, rendered
 
 Step = Callable[[Any], Any]  # From a sample to a sample, either of which may hold plans.
 
@@ -104,14 +104,18 @@ class VisionTransform(Transform):
 
 
 class PlanTransform(VisionTransform):
-    """A built-in transform. It acts on an ImagePlan, so that a run of them costs one pass."""
+    """A transform that edits an image's plan, so that a run of them costs one pass over the pixels.
+
+    Subclasses write `edit`. Boxes, masks and keypoints follow by themselves.
+    """
 
     _makes_planar = False
     _needs_byte_scale = False
     _leaves_byte_scale = False
 
     @abstractmethod
-    def edit(self, scene: ImagePlan | Scene, draws: Draws) -> None: ...
+    def edit(self, canvas: Canvas, draws: Draws) -> None:
+        """Call the canvas's `crop`, `flip`, `resize` or `pad`, choosing by the sample's draws."""
 
     def apply(self, input: Any) -> Any:
         return rendered(Chain([self], self._own_order, False)(input))
@@ -196,7 +200,7 @@ def fuse(transforms: Iterable[Any], planar: bool) -> list[Step]:
     """The steps that do what the transforms do in turn, with built-in neighbours joined."""
     steps: list[Step] = []
     for transform in transforms:
-        if not (isinstance(transform, PlanTransform) and is_ours(transform)):
+        if not (isinstance(transform, PlanTransform) and is_called_as(transform, PlanTransform)):
             steps.append(UserStep(transform))
         elif steps and isinstance(steps[-1], Chain) and steps[-1].order == transform._own_order:
             steps[-1].stages.append(transform)

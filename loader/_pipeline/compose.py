@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from loader._common import current_draws, is_ours
+from loader._common import current_draws, is_called_as
 from loader._pipeline.base import (
     Step,
     Transform,
@@ -124,7 +124,7 @@ class Pipeline:
 
 def flattened(transforms: Iterable[Any]) -> Iterator[Any]:
     for transform in transforms:
-        if isinstance(transform, Compose) and is_ours(transform) and not transform.shuffle_indices:
+        if is_called_as(transform, Compose) and not transform.shuffle_indices:
             yield from flattened(transform._children())
         else:
             yield transform

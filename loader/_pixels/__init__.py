@@ -1,6 +1,21 @@
 """The plan of an image, and its rendering."""
 
-from loader._pixels.plan import UNIT_RANGE, ImagePlan, clock, rebuilt, rendered
+from loader._pixels.plan import UNIT_RANGE, UNREAD_CLOCK, Canvas, Clock, ImagePlan
+from loader._pixels.rendering import Place, render, render_columns, rendered, shallow, timed
 from loader._pixels.scene import Scene, as_plan
 
-__all__ = ["UNIT_RANGE", "ImagePlan", "Scene", "as_plan", "clock", "rebuilt", "rendered"]
+__all__ = [
+    "UNIT_RANGE",
+    "UNREAD_CLOCK",
+    "Canvas",
+    "Clock",
+    "ImagePlan",
+    "Place",
+    "Scene",
+    "as_plan",
+    "render",
+    "render_columns",
+    "rendered",
+    "shallow",
+    "timed",
+]

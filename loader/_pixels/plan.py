@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from time import perf_counter
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -18,14 +17,41 @@ UNIT_RANGE = Normalisation(255, 0, 1)
 _UINT8, _FLOAT32 = np.dtype(np.uint8), np.dtype(np.float32)
 
 
-class _Clock(threading.local):
-    """Seconds that this thread's plans took, which belong to no stage that happened to ask."""
+class Clock:
+    """The seconds that some plans have spent on decoding and on drawing."""
 
-    decode = 0.0
-    render = 0.0
+    decoding = drawing = 0.0
+
+    def take(self) -> tuple[float, float]:
+        seconds, self.decoding, self.drawing = (self.decoding, self.drawing), 0.0, 0.0
+        return seconds
 
 
-clock = _Clock()
+UNREAD_CLOCK = Clock()
+
+
+class Canvas(Protocol):
+    """What a PlanTransform edits: one image, or an image with its masks, boxes and points."""
+
+    @property
+    def width(self) -> int: ...
+
+    @property
+    def height(self) -> int: ...
+
+    @property
+    def images(self) -> Sequence[ImagePlan]: ...
+
+    @property
+    def masks(self) -> Sequence[ImagePlan]: ...
+
+    def crop(self, x: int, y: int, width: int, height: int) -> None: ...
+
+    def flip(self, horizontally: bool) -> None: ...
+
+    def resize(self, width: int, height: int, interpolation: int, antialias: bool) -> None: ...
+
+    def pad(self, sides: tuple[int, int, int, int], value: Any, mask_value: Any) -> None: ...
 
 
 class ImagePlan:
@@ -50,6 +76,7 @@ class ImagePlan:
         "_source",
         "_x",
         "_y",
+        "clock",
         "height",
         "is_flat",
         "planar",
@@ -64,6 +91,7 @@ class ImagePlan:
         may_reduce: bool = False,
         may_be_mask: bool = False,
     ) -> None:
+        self.clock = UNREAD_CLOCK
         self._color = color
         self._name = name
         self._may_reduce = may_reduce
@@ -127,6 +155,11 @@ class ImagePlan:
         )
 
     def crop(self, x: int, y: int, width: int, height: int) -> None:
+        if not (0 <= x <= self.width - width and 0 <= y <= self.height - height):
+            raise ValueError(
+                f"a crop of {width}x{height} at ({x}, {y}) reaches outside the image, "
+                f"which is {self.width}x{self.height}; pad it first"
+            )
         self._x += self.width - x - width if self._flip_x else x
         self._y += self.height - y - height if self._flip_y else y
         self.width, self.height = width, height
@@ -189,6 +222,9 @@ class ImagePlan:
         self.render_into(out)
         return out
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Pixels:
+        return np.asarray(self.render(), dtype)
+
     def render_into(self, out: Pixels) -> None:
         self._draw(out if out.ndim == 3 else out[..., None], self.planar)
 
@@ -225,7 +261,7 @@ class ImagePlan:
             if self._normalisation is not None:
                 pixels = self._normalisation.apply(pixels)
             out[...] = pixels.transpose(2, 0, 1) if planar else pixels
-        clock.render += perf_counter() - start
+        self.clock.drawing += perf_counter() - start
 
     def _region(self, x: int, y: int, width: int, height: int, reduce: int = 1) -> Pixels:
         source = self._source
@@ -239,7 +275,7 @@ class ImagePlan:
                 raise
             describe, subject = self._name
             raise ImageError(f"{describe(subject)}: {error}") from None
-        clock.decode += perf_counter() - start
+        self.clock.decoding += perf_counter() - start
         return pixels
 
 
@@ -258,19 +294,3 @@ def padded(pixels: Pixels, sides: tuple[int, int, int, int], value: Any) -> Pixe
     out[1:] = out[:1]  # Copying rows is much quicker than repeating one pixel.
     out[top : top + height, left : left + width] = pixels
     return out
-
-
-def rebuilt(sample: Any, values: Any) -> Any:
-    """A tuple of the same type as `sample`, which may be a namedtuple."""
-    return sample._make(values) if hasattr(sample, "_make") else tuple(values)
-
-
-def rendered(sample: Any) -> Any:
-    """The sample with plain arrays in place of its plans. User code sees no other form."""
-    if type(sample) is ImagePlan:
-        return sample.render()
-    if isinstance(sample, tuple) and ImagePlan in map(type, sample):
-        return rebuilt(sample, map(rendered, sample))
-    if isinstance(sample, dict) and ImagePlan in map(type, sample.values()):
-        return {name: rendered(value) for name, value in sample.items()}
-    return sample

@@ -1,28 +1,28 @@
 """What a dataset is, and how the loader reads one."""
 
-from loader._sources.base import (
-    BuiltinDataset,
-    Columns,
-    Dataset,
-    StreamDataset,
-    column_list,
-    fetch,
-    fetch_columns,
-    in_range,
-    is_stream,
-)
+from loader._sources.base import BuiltinDataset, Dataset, StreamDataset, is_stream
+from loader._sources.combined import Combined, ConcatDataset, Subset, WrappedDataset, random_split
+from loader._sources.reading import Columns, Request, read_columns, read_samples
+from loader._sources.stream_order import downloads, shards_shuffled, stream_order
 from loader._sources.transformed import TransformedDataset, spatial_order
 
 __all__ = [
     "BuiltinDataset",
     "Columns",
+    "Combined",
+    "ConcatDataset",
     "Dataset",
+    "Request",
     "StreamDataset",
+    "Subset",
     "TransformedDataset",
-    "column_list",
-    "fetch",
-    "fetch_columns",
-    "in_range",
+    "WrappedDataset",
+    "downloads",
     "is_stream",
+    "random_split",
+    "read_columns",
+    "read_samples",
+    "shards_shuffled",
     "spatial_order",
+    "stream_order",
 ]

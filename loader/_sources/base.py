@@ -1,22 +1,19 @@
-"""What a dataset is, and how the loader takes samples from one."""
+"""What a dataset is."""
 
 from __future__ import annotations
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, SupportsIndex
 
-import numpy as np
-from numpy.typing import NDArray
-
-from loader._common import Draws, scope
-from loader._pixels import rendered
+from loader._common import scope
+from loader._pixels import rendered, timed
+from loader._sources.reading import Columns, Request, batch_reader, in_range
 from recordio._common import Indices
 from recordio._reading import record_number
+from recordio._workers import Empty
 from recordio._writing import length_of
-
-Columns = list[NDArray[Any]] | dict[str, NDArray[Any]]  # A batch as the default Collator gives it.
 
 
 class Dataset(ABC):
@@ -29,7 +26,7 @@ class Dataset(ABC):
     def __len__(self) -> int: ...
 
     def __add__(self, other: Any) -> Dataset:
-        from loader.dataset._combine import ConcatDataset  # It subclasses this class.
+        from loader._sources.combined import ConcatDataset  # It subclasses this class.
 
         return ConcatDataset([self, other])
 
@@ -78,21 +75,29 @@ def is_stream(dataset: Any) -> bool:
 
 
 class BuiltinDataset(Dataset):
-    """One of ours. Its samples hold plans of their images, so that transforms can be fused."""
+    """A BatchReader. Its samples hold plans of their images, so that transforms cost one pass."""
+
+    _reads_batches = True
 
     @abstractmethod
     def _sample(self, index: int) -> Any:
-        """The sample at an index that is in range, with an ImagePlan for each image."""
+        """The stored sample at an index that is in range, with an ImagePlan for each image."""
 
-    def _samples(self, indices: Indices, draws: Sequence[Draws | None]) -> list[Any]:
-        """Many samples. While user code runs for one, `scope.draws` must be that one's."""
-        samples = []
-        for index, scope.draws in zip(indices.tolist(), draws, strict=True):
-            samples.append(self._sample(index))
+    def _stored(self, indices: Indices) -> Iterable[Any]:
+        return map(self._sample, indices.tolist())
+
+    def _own_transform(self) -> Callable[[Any], Any] | None:
+        return None
+
+    def _samples(self, request: Request) -> list[Any]:
+        samples, transform = [], self._own_transform()
+        stored = iter(self._stored(request.indices))
+        for scope.draws in request.draws:
+            sample = timed(next(stored), request.clock)
+            samples.append(transform(sample) if transform else sample)
         return samples
 
-    def _columns(self, indices: Indices) -> Columns | None:
-        """The collated batch, where there is a quicker way to it than sample by sample."""
+    def _columns(self, indices: Indices, epoch: int, empty: Empty) -> Columns | None:
         return None
 
     def _record(self, index: int) -> Any:
@@ -100,13 +105,14 @@ class BuiltinDataset(Dataset):
 
     def _several(self, indices: Indices) -> Any:
         """What `[]` gives for a slice or a list."""
-        raise TypeError(f"{type(self).__name__} takes one index at a time; for several, use Subset")
+        return [self[index] for index in indices.tolist()]
 
     def __getitem__(self, index: SupportsIndex | slice | list[int]) -> Any:
         if isinstance(index, slice | list):
             indices = range(len(self))[index] if isinstance(index, slice) else index
             return self._several(in_range(indices, len(self)))
-        return rendered(self._sample(record_number(index, len(self))))
+        sample, transform = self._sample(record_number(index, len(self))), self._own_transform()
+        return rendered(transform(sample) if transform else sample)
 
     def __iter__(self) -> Iterator[Any]:
         # Python's own loop over [] would take an IndexError in a transform for the end.
@@ -114,61 +120,5 @@ class BuiltinDataset(Dataset):
 
     def as_record(self, index: int) -> Any:
         """What `recordio.pack` stores: images as their original bytes, untransformed."""
-        return self._record(record_number(index, len(self))) if _is_intact(self) else self[index]
-
-
-def _is_intact(dataset: Any) -> bool:
-    """Whether `[]` is ours. A subclass that overrides it must be asked through it."""
-    return getattr(type(dataset), "__getitem__", None) is BuiltinDataset.__getitem__
-
-
-def in_range(indices: Any, length: int) -> Indices:
-    array = np.asarray(indices)
-    if not array.size:
-        return array.astype(np.int64)
-    if array.dtype.kind not in "iu" or array.ndim != 1:
-        raise TypeError(f"indices must be integers, not {indices!r:.60}")
-    lowest = int(array.min())
-    record_number(lowest, length)
-    record_number(int(array.max()), length)
-    array = np.ascontiguousarray(array, np.int64)
-    return array % length if lowest < 0 else array
-
-
-def fetch(dataset: Any, indices: Any, draws: Sequence[Draws | None]) -> list[Any]:
-    """Any dataset's samples. Those of ours may hold plans."""
-    if _is_intact(dataset):
-        samples: list[Any] = dataset._samples(in_range(indices, len(dataset)), draws)
-        return samples
-    keys = indices.tolist() if isinstance(indices, np.ndarray) else indices
-    if _fetches_batches(type(dataset)):
-        scope.draws = draws[0]
-        batch = dataset.__getitems__(keys)
-        if isinstance(batch, Mapping):
-            raise TypeError(
-                f"{type(dataset).__name__}.__getitems__ gave a dict, not a list of samples"
-            )
-        return list(batch)
-    samples = []
-    for key, scope.draws in zip(keys, draws, strict=True):
-        samples.append(dataset[key])
-    return samples
-
-
-def _fetches_batches(kind: type) -> bool:
-    """PyTorch's hook for a batch, unless a subclass has since replaced `[]`."""
-    for base in kind.__mro__:
-        if vars(base).get("__getitems__") or "__getitem__" in vars(base):
-            return bool(vars(base).get("__getitems__"))
-    return False
-
-
-def fetch_columns(dataset: Any, indices: Any) -> Columns | None:
-    if not _is_intact(dataset):
-        return None
-    columns: Columns | None = dataset._columns(in_range(indices, len(dataset)))
-    return columns
-
-
-def column_list(columns: Columns) -> list[NDArray[Any]]:
-    return list(columns.values()) if isinstance(columns, Mapping) else columns
+        is_own = batch_reader(self) is not None
+        return self._record(record_number(index, len(self))) if is_own else self[index]

@@ -71,29 +71,37 @@ class TransformedDataset(BuiltinDataset):
     def _inner_stages(self) -> list[Any]:
         return [self.transform, self.target_transform]
 
-    def _transformed(self, sample: Any) -> Any:
-        """Subclasses pass each sample through this."""
-        if self.transform is not None:
-            sample = self._with_image_transformed(sample)
-        if self.target_transform is not None:
-            place = 1 if isinstance(sample, tuple) else _label_key(sample)
-            target = UserStep(self.target_transform)(sample[place])
-            sample = with_values(sample, [place], [target])
-        return sample
+    def _own_transform(self) -> Step | None:
+        """Made for each batch, so that a transform that is replaced or changed takes effect."""
+        on_image = None if self.transform is None else self._image_step()
+        if self.target_transform is None:
+            return on_image
+        on_target = UserStep(self.target_transform)
 
-    def _with_image_transformed(self, sample: Any) -> Any:
+        def on_both(sample: Any) -> Any:
+            sample = on_image(sample) if on_image else sample
+            place = 1 if isinstance(sample, tuple) else _label_key(sample)
+            return with_values(sample, [place], [on_target(sample[place])])
+
+        return on_both
+
+    def _image_step(self) -> Step:
         order = spatial_order(self)
         transform = with_order(self.transform, order)
-        if isinstance(transform, VisionTransform):
-            if isinstance(order, NamedRoles) and transform is not self.transform:
-                # Names alone do not change what the user's callables are given.
-                stages = flattened([transform])
-                return Pipeline(_for_whole_samples(stage, order) for stage in stages)(sample)
-            if transform._own_order or (
-                isinstance(sample, dict) and any(map(annotation_role, sample))
-            ):
-                return Pipeline([transform])(sample)
-        return _on_images(Pipeline([transform]), order, sample)
+        is_vision = isinstance(transform, VisionTransform)
+        if is_vision and isinstance(order, NamedRoles) and transform is not self.transform:
+            # Names alone do not change what the user's callables are given.
+            return Pipeline(_for_whole_samples(stage, order) for stage in flattened([transform]))
+        pipeline = Pipeline([transform])
+        if is_vision and transform._own_order:
+            return pipeline
+
+        def step(sample: Any) -> Any:
+            if is_vision and isinstance(sample, dict) and any(map(annotation_role, sample)):
+                return pipeline(sample)
+            return _on_images(pipeline, order, sample)
+
+        return step
 
 
 def _on_images(step: Step, order: Roles | None, sample: Any) -> Any:

@@ -1,10 +1,16 @@
 """Datasets: packed records, arrays, combinations of datasets, and the published vision sets."""
 
-from loader._sources import Dataset, StreamDataset
+from loader._sources import (
+    ConcatDataset,
+    Dataset,
+    StreamDataset,
+    Subset,
+    WrappedDataset,
+    random_split,
+)
 from loader.dataset._arrays import ArrayDataset
 from loader.dataset._cifar import CIFAR10, CIFAR100
 from loader.dataset._coco import COCO
-from loader.dataset._combine import ConcatDataset, Subset, random_split
 from loader.dataset._image_folder import ImageFolder
 from loader.dataset._imagenet import ImageNet
 from loader.dataset._mixed import MixedDataset
@@ -34,5 +40,6 @@ __all__ = [
     "RecordStream",
     "StreamDataset",
     "Subset",
+    "WrappedDataset",
     "random_split",
 ]

@@ -10,7 +10,7 @@ import numpy as np
 from loader._common import digest
 from loader._sources import BuiltinDataset, Columns
 from recordio._common import Indices
-from recordio._workers import empty
+from recordio._workers import Empty
 
 
 class ArrayDataset(BuiltinDataset):
@@ -40,7 +40,7 @@ class ArrayDataset(BuiltinDataset):
         rows = indices.tolist()
         return tuple([a[n] for n in rows] if isinstance(a, list) else a[rows] for a in self.arrays)
 
-    def _columns(self, indices: Indices) -> Columns | None:
+    def _columns(self, indices: Indices, epoch: int, empty: Empty) -> Columns | None:
         for array in self.arrays:
             is_plain = type(array) in (np.ndarray, np.memmap) and array.flags.c_contiguous
             if not (is_plain and array.dtype.kind in "biufc" and array.dtype.isnative):

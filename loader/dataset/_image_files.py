@@ -70,7 +70,7 @@ class AnnotatedImages(ImageFiles):
         values = (
             self._view(image, path) if role == "image" else fields[role] for role in self.order
         )
-        return self._transformed(tuple(values))
+        return tuple(values)
 
     def _record(self, index: int) -> dict[str, Any]:
         image, _, name = self._image(index)

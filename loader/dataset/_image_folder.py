@@ -99,7 +99,7 @@ class ImageFolder(ImageFiles):
     def _sample(self, index: int) -> Any:
         path, label = self.samples[index]
         target = self.classes[label] if self.class_name else label
-        return self._transformed((self._view(read_image(path), path), target))
+        return self._view(read_image(path), path), target
 
     def _record(self, index: int) -> dict[str, Any]:
         path, label = self.samples[index]

@@ -13,6 +13,7 @@ from loader._sources import Columns, TransformedDataset
 from loader.dataset._arrays import ArrayDataset
 from recordio._common import Indices
 from recordio._image import formats, to_color
+from recordio._workers import Empty
 
 
 class InMemoryImages(TransformedDataset):
@@ -49,9 +50,9 @@ class InMemoryImages(TransformedDataset):
 
     def _sample(self, index: int) -> Any:
         image, *labels = self._record(index).values()
-        return self._transformed((ImagePlan(image), *labels))
+        return ImagePlan(image), *labels
 
-    def _columns(self, indices: Indices) -> Columns | None:
+    def _columns(self, indices: Indices, epoch: int, empty: Empty) -> Columns | None:
         is_grey = self.data.ndim == 3
         if self.transform is not None or self.target_transform is not None:
             return None
@@ -59,4 +60,4 @@ class InMemoryImages(TransformedDataset):
             return None
         images = self.data.reshape(*self.data.shape, 1) if is_grey else self.data
         labels = (np.asarray(row, np.int64) for row in self._labels().values())
-        return ArrayDataset(images, *labels)._columns(indices)
+        return ArrayDataset(images, *labels)._columns(indices, epoch, empty)

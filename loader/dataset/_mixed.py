@@ -9,7 +9,7 @@ import numpy as np
 
 from loader._common import checked_weights, digest, fingerprint_of, optional_seed, whole_number
 from loader._order import EpochCounter, Lookup, OldEpoch, permute_windows
-from loader.dataset._combine import Combined
+from loader._sources import Combined
 from loader.dataset._interleaving import Interleaving
 from recordio._common import Indices, derive_key, permute, permute_rounds
 

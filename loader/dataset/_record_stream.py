@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from loader._common import (
     Draws,
+    WholeStreamDraws,
     WorkerInfo,
     flag,
     get_worker_info,
@@ -20,20 +19,20 @@ from loader._order import (
     EpochCounter,
     Lookup,
     Order,
+    Run,
     Share,
     World,
-    cut_batches,
     given_world,
     job_world,
     permute_windows,
 )
 from loader._pixels import rendered
-from loader._sources import StreamDataset
+from loader._sources import StreamDataset, stream_order
 from loader._trainers import Dealer, accelerates_dealer
 from loader.dataset._records import Records
 from recordio import RecordError
-from recordio._common import Indices, derive_key, permute
-from recordio._reading import CachedShards, Store
+from recordio._common import Indices, derive_key
+from recordio._reading import Store
 from recordio._storage import Location, Options, cache_at
 from recordio._writing import parse_size
 
@@ -106,36 +105,7 @@ class RecordStream(EpochCounter, StreamDataset):
         return self._records.fingerprint
 
     def _order(self, shuffle: bool) -> Order:
-        size = len(self._records)
-        window = self._window or self._store.index.window
-        # Windows of nearly one size, so that the last is not a poorly mixed sliver.
-        window = max(-(-size // max(-(-size // window), 1)), 1)
-        mixed = window if shuffle else None
-
-        def lookup(seed: int, epoch: int) -> Lookup:
-            return np.asarray if mixed is None else self._shuffled(mixed, seed, epoch)
-
-        def describe() -> str:
-            return f"stream of {size}" + (f" shuffled in windows of {mixed}" if mixed else "")
-
-        shards = self._store.shards
-        if isinstance(shards, CachedShards):
-            return Order(size, lookup, describe, window, remote=shards)
-        return Order(size, lookup, describe, window, shards.read_ahead)
-
-    def _shuffled(self, window: int, seed: int, epoch: int) -> Lookup:
-        starts = np.array(self._store.index.starts)
-        count, size = len(starts) - 1, int(starts[-1])
-        shards = permute(np.arange(count), count, derive_key("shards", seed, epoch))
-        new_starts = np.append(0, np.diff(starts)[shards].cumsum())
-
-        def lookup(positions: Indices) -> Indices:
-            places = permute_windows(positions, window, range(size), "window", seed, epoch)
-            turns = np.searchsorted(new_starts, places, "right") - 1
-            records: Indices = starts[shards[turns]] + places - new_starts[turns]
-            return records
-
-        return lookup
+        return stream_order(self._store, self._window, shuffle)
 
     def __iter__(self) -> Iterator[Any]:
         """This rank's samples. In a worker of torch's DataLoader, that worker's part of them."""
@@ -150,6 +120,9 @@ class RecordStream(EpochCounter, StreamDataset):
                 dealer.portion,
                 dealer.reads_on_every_rank,
             )
+        if isinstance(scope.draws, WholeStreamDraws):
+            self._refuse_own_split("The loader")
+            world = World(1, 0)
         share = Share(order.size, (), world, contiguous=True)
         part = _workers_part(share.length, worker, portion)
         seed, epoch = self.seed or 0, self._take_epoch()
@@ -160,9 +133,8 @@ class RecordStream(EpochCounter, StreamDataset):
         lookup = order.lookup(seed, epoch)
         if worker and is_uncounted and world.size > 1 and self.shuffle and not worker._first_seed:
             lookup = _remixed(lookup, order, share, part, worker.seed)
-        per_read = self._store.records_per_read
-        cuts = cut_batches(order, lookup, share, part.start, part.stop, per_read)
-        return (rendered(sample) for cut in cuts for sample in self._samples(cut.indices))
+        batches = order.batches(Run(lookup, share, part, self._store.records_per_read))
+        return (sample for indices, _, _ in batches for sample in self._samples(indices))
 
     def _take_epoch(self) -> int:
         """Within a user's stream that does not pass `set_epoch` on, keep up with the loader."""
@@ -173,27 +145,32 @@ class RecordStream(EpochCounter, StreamDataset):
                 self.epoch = self._firsts.setdefault(reading.epoch, max(self.epoch, reading.epoch))
         return super()._take_epoch()
 
-    def _check_dealing(self, dealer: Dealer, size: int, workers: int) -> None:
-        if self._given_world and self._given_world.size > 1 and self._job().size > 1:
+    def _refuse_own_split(self, splitter: str) -> None:
+        if self._given_world and self._given_world.size > 1:
             raise ValueError(
-                "Accelerate splits this stream among the ranks, and so do its own world_size and "
+                f"{splitter} splits this stream among the ranks, and so do its own world_size and "
                 "rank, which would lose samples. Leave those two out."
             )
+
+    def _check_dealing(self, dealer: Dealer, size: int, workers: int) -> None:
+        if self._job().size > 1:
+            self._refuse_own_split("Accelerate")
         # On one rank, each worker may end with a short batch.
         batches = -(-size // dealer.portion) + (workers - 1) * (self._job().size == 1)
         if dealer.portions_skipped > batches + -batches % self._job().size:
             raise ValueError(
                 "more batches are to be skipped than an epoch of this stream has, as when the "
                 "Trainer resumes a stream after its first epoch; it would repeat samples. "
-                "Add loader.TrainerMixin to the Trainer."
+                "Give the RecordStream itself to a Trainer that has loader.TrainerMixin."
             )
 
     def _samples(self, indices: Indices) -> Iterator[Any]:
         try:
-            rows = self._store.rows(indices, self._records._decoder)
+            stored = self._records._stored(indices)
         except RecordError:  # Those before the damaged one are still delivered.
-            return map(self._records._sample, indices.tolist())
-        return map(self._records._finished, indices.tolist(), rows)
+            stored = map(self._records._sample, indices.tolist())
+        transform = self._records._own_transform()
+        return map(rendered, map(transform, stored) if transform else stored)
 
 
 def _workers_part(length: int, worker: WorkerInfo | None, portion: int | None) -> range:
@@ -214,4 +191,4 @@ def _remixed(lookup: Lookup, order: Order, share: Share, part: range, key: int) 
     positions, _ = share.positions(part.start, part.start + 1)
     last, _ = share.positions(max(part.stop - 1, 0), part.stop or 1)
     span = range(int(positions[0]), int(last[0]) + 1)
-    return lambda positions: lookup(permute_windows(positions, order.window or 1, span, key))
+    return lambda positions: lookup(permute_windows(positions, order.window, span, key))

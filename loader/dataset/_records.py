@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from loader._common import Draws, scope
 from loader._pipeline import IMAGE_NAMES, annotation_role, order_by_names
 from loader._pixels import ImagePlan
 from loader._sources import Columns, TransformedDataset
@@ -15,7 +14,7 @@ from recordio._common import Indices
 from recordio._image import formats
 from recordio._reading import Store, require_index
 from recordio._storage import Location, Options
-from recordio._workers import empty
+from recordio._workers import Empty
 
 
 class Records(TransformedDataset):
@@ -91,12 +90,8 @@ class Records(TransformedDataset):
     def _sample(self, index: int) -> Any:
         return self._finished(index, self._row(index))
 
-    def _samples(self, indices: Indices, draws: Sequence[Draws | None]) -> list[Any]:
-        rows = self._store.rows(indices, self._decoder)
-        samples = []
-        for index, row, scope.draws in zip(indices.tolist(), rows, draws, strict=True):
-            samples.append(self._finished(index, row))
-        return samples
+    def _stored(self, indices: Indices) -> Iterable[Any]:
+        return map(self._finished, indices.tolist(), self._store.rows(indices, self._decoder))
 
     def _finished(self, index: int, row: list[Any]) -> Any:
         for at, color, may_be_mask in self._images:
@@ -104,10 +99,7 @@ class Records(TransformedDataset):
             row[at] = ImagePlan(
                 image, color, (self._describe, index), self._may_reduce, may_be_mask
             )
-        sample = dict(zip(self.fields, row, strict=True)) if self._as_dicts else tuple(row)
-        if self.transform is None and self.target_transform is None:
-            return sample
-        return self._transformed(sample)
+        return dict(zip(self.fields, row, strict=True)) if self._as_dicts else tuple(row)
 
     def _as_image(self, index: int, value: Any) -> Image:
         try:
@@ -115,7 +107,7 @@ class Records(TransformedDataset):
         except (ImageError, TypeError) as error:
             raise ImageError(f"{self._describe(index)}: {error}") from None
 
-    def _columns(self, indices: Indices) -> Columns | None:
+    def _columns(self, indices: Indices, epoch: int, empty: Empty) -> Columns | None:
         if self._images or self.transform is not None or self.target_transform is not None:
             return None
         columns = self._store.columns(indices, self._decoder, empty)

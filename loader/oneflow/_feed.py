@@ -125,8 +125,7 @@ class Feed:
         return rendering.result()
 
     def _begin(self, batch: Batch, recipe: Recipe) -> Rendering:
-        with self._memory.in_use():
-            return recipe.begin(batch, self._pool, self._workers)
+        return Rendering(recipe, batch, self._pool, self._workers, self._memory.empty)
 
     def close(self, wait: bool) -> None:
         """Batches already delivered stay usable, on the caller's thread."""

@@ -7,17 +7,14 @@ import logging
 from collections.abc import Iterator
 from typing import Any, cast
 
-import numpy as np
-
 from loader._common import whole_number
-from loader._order import Lookup, Share, World, cut_batches, given_world, job_world
-from loader.dataset._record_stream import RecordStream
-from loader.dataset._records import Records
+from loader._order import Run, Share, World, given_world, job_world
+from loader._sources import shards_shuffled, stream_order
 from loader.oneflow._arguments import order_seed, require_local
 from loader.oneflow._feed import Reader, full_batches
 from loader.oneflow._records import RecordBatch
 from recordio import RecordError
-from recordio._common import Indices, derive_key, permute
+from recordio._common import Indices
 from recordio._format import Index
 from recordio._reading import Store, require_finished, sample_parts
 from recordio._storage import DiskCache, Location, Options, cache_at
@@ -62,33 +59,19 @@ class _NamedParts(Store):
         super()._check_files_exist()
 
 
-class _Stream(RecordStream):
-    """RecordStream's order and reading ahead, over a store that is already open."""
-
-    def __init__(self, store: Store, window: int | None) -> None:
-        self._store = store
-        self._records = Records(store, (), "RGB", False, False, None, None)
-        self._window = window
-
-    def runs(self, size: int, world: World, seed: int, moves_parts: bool) -> Iterator[Indices]:
-        """This rank's records, epoch after epoch."""
-        order = self._order(shuffle=self._window is not None)
-        share = Share(order.size, (), world, contiguous=True)
-        for epoch in itertools.count():
-            if epoch and moves_parts and self._window is None:
-                lookup = self._parts_shuffled(seed, epoch)
-            else:
-                lookup = order.lookup(seed, epoch)
-            for cut in cut_batches(order, lookup, share, 0, share.length, size):
-                yield cut.indices
-
-    def _parts_shuffled(self, seed: int, epoch: int) -> Lookup:
-        starts = np.array(self._store.index.starts)
-        count = len(starts) - 1
-        parts = permute(np.arange(count), count, derive_key("shards", seed, epoch))
-        ends = np.diff(starts)[parts].cumsum()
-        shifts = starts[parts + 1] - ends
-        return lambda positions: positions + shifts[np.searchsorted(ends, positions, "right")]
+def _runs(
+    store: Store, window: int | None, size: int, world: World, seed: int, moves_parts: bool
+) -> Iterator[Indices]:
+    """This rank's records, epoch after epoch, in a RecordStream's order."""
+    order = stream_order(store, window, shuffle=window is not None)
+    share = Share(order.size, (), world, contiguous=True)
+    for epoch in itertools.count():
+        only_parts_move = epoch and moves_parts and window is None
+        lookup = (
+            shards_shuffled(store, seed, epoch) if only_parts_move else order.lookup(seed, epoch)
+        )
+        for indices, _, _ in order.batches(Run(lookup, share, range(share.length), size)):
+            yield indices
 
 
 class OFRecordReader(Reader):
@@ -139,8 +122,8 @@ class OFRecordReader(Reader):
         cache = cache_at(cache_dir, parse_size(cache_size))
         store = _NamedParts(ofrecord_dir, names, storage_options, cache)
         store.count_records()
-        stream = _Stream(store, window if random_shuffle else None)
-        runs = stream.runs(size, world, order_seed(random_seed, world), bool(shuffle_after_epoch))
+        mixed, seed = window if random_shuffle else None, order_seed(random_seed, world)
+        runs = _runs(store, mixed, size, world, seed, bool(shuffle_after_epoch))
         batches = (RecordBatch(store, indices) for indices in full_batches(runs, size))
         super().__init__(batches, num_workers)
 

@@ -10,8 +10,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from loader._pixels import ImagePlan
-from recordio._workers import empty
+from loader._pixels import ImagePlan, render
+from recordio._workers import Empty
 
 Size = tuple[int, int]  # Width and height.
 
@@ -58,20 +58,19 @@ class Recipe:
         steps = tuple(step.following() for step in self.steps)
         return replace(self, source=self.source.following(), steps=steps)
 
-    def begin(self, batch: Any, pool: Executor | None, workers: int) -> Rendering:
-        return Rendering(self, batch, pool, workers)
-
     def render(self, batch: Any) -> Any:
         """For a batch that no reader's threads serve."""
         workers = default_workers()
         with ThreadPoolExecutor(workers, "recordio-worker") as pool:
-            return self.begin(batch, pool, workers).result()
+            return Rendering(self, batch, pool, workers, np.empty).result()
 
 
 class Rendering:
     """A recipe at work on one batch."""
 
-    def __init__(self, recipe: Recipe, batch: Any, pool: Executor | None, workers: int) -> None:
+    def __init__(
+        self, recipe: Recipe, batch: Any, pool: Executor | None, workers: int, empty: Empty
+    ) -> None:
         count, shape = recipe.count, recipe.shape
         self._out: Any = [None] * count if shape is None else empty((count, *shape), recipe.dtype)
         self._work = recipe, batch, self._out
@@ -97,10 +96,11 @@ class Rendering:
 
 
 def _draw(recipe: Recipe, batch: Any, out: Any, rows: range) -> None:
-    for row, plan in zip(rows, recipe.source.plans(batch, rows), strict=True):
+    plans = recipe.source.plans(batch, rows)
+    for row, plan in zip(rows, plans, strict=True):
         for step in recipe.steps:
             step.act(plan, row)
-        if recipe.shape is None:
-            out[row] = plan.render()
-        else:
-            plan.render_into(out[row])
+    if recipe.shape is None:
+        out[rows.start : rows.stop] = [plan.render() for plan in plans]
+    else:
+        render(plans, out[rows.start : rows.stop])

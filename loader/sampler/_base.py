@@ -14,10 +14,10 @@ from loader._order import (
     EpochCounter,
     Lookup,
     Order,
+    Run,
     Share,
     World,
     batch_count,
-    cut_batches,
     given_world,
     job_world,
 )
@@ -38,7 +38,10 @@ class Sampler(ABC):
 
 
 class MapSampler(EpochCounter, Sampler):
-    """Splits an epoch's indices among ranks and into batches. Subclasses write `sample`.
+    """Splits an epoch's indices among ranks and into batches.
+
+    A subclass writes `epoch_order`, and then resumes at once, at any world size. One that writes
+    `sample` instead is replayed to resume.
 
     Rank r takes every `world_size`th index from the rth. The epoch's first indices are repeated
     where the ranks' shares would differ in length. Each pass is a new epoch.
@@ -69,9 +72,13 @@ class MapSampler(EpochCounter, Sampler):
         """How many samples this rank takes in an epoch."""
         return -(-self._size // self.world_size)
 
+    def epoch_order(self, seed: int, epoch: int) -> Lookup:
+        """A function from an array of positions in that epoch to the dataset's indices there."""
+        raise NotImplementedError(f"{type(self).__name__} needs a sample method, or epoch_order")
+
     def sample(self) -> Sequence[int]:
         """The whole epoch's indices. For the same order on every rank, draw from `self.rng`."""
-        lookup = self._lookup(self.seed or 0, self._running_epoch)
+        lookup = self.epoch_order(self.seed or 0, self._running_epoch)
         indices: list[int] = lookup(np.arange(self._size)).tolist()
         return indices
 
@@ -89,20 +96,22 @@ class MapSampler(EpochCounter, Sampler):
 
     def __iter__(self) -> Iterator[list[int]]:
         self._begin(self._take_epoch())
-        if not is_ours(self):
+        if not self._is_addressable:
             return self.batch()
         share = Share(self._size, (), World(self.world_size, self.rank), contiguous=False)
-        lookup = self._lookup(self.seed or 0, self._running_epoch)
+        lookup = self.epoch_order(self.seed or 0, self._running_epoch)
         stop = min(len(self) * self.batch_size, share.length)
-        cuts = cut_batches(self._order(), lookup, share, 0, stop, self.batch_size)
-        return (cut.indices.tolist() for cut in cuts)
+        batches = self._order().batches(Run(lookup, share, range(stop), self.batch_size))
+        return (indices.tolist() for indices, _, _ in batches)
+
+    @property
+    def _is_addressable(self) -> bool:
+        """Whether `epoch_order` tells the order. A subclass that inherits it may not follow it."""
+        return is_ours(self) or not self.epoch_order.__module__.startswith("loader.")
 
     def _begin(self, epoch: int) -> None:
         self._running_epoch = epoch
         self.rng = np.random.RandomState(derive_key("sampler", self.seed or 0, epoch) >> 32)
-
-    def _lookup(self, seed: int, epoch: int) -> Lookup:
-        raise NotImplementedError(f"{type(self).__name__} needs a sample method")
 
     def _settings(self) -> tuple[Any, ...]:
         """Whatever decides the order besides the size, the seed and the epoch."""
@@ -112,7 +121,7 @@ class MapSampler(EpochCounter, Sampler):
         def describe() -> str:
             return f"{type(self).__name__} of {self._size} ({digest(*self._settings())[:8]})"
 
-        return Order(self._size, self._lookup, describe)
+        return Order(self._size, self.epoch_order, describe)
 
 
 def regrouped(items: Iterable[Any], batch_size: int, drop_last: bool) -> Iterator[list[Any]]:

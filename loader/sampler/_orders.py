@@ -45,7 +45,7 @@ class SequentialSampler(MapSampler):
     def _settings(self) -> tuple[Any, ...]:
         return (self.indices,)
 
-    def _lookup(self, seed: int, epoch: int) -> Lookup:
+    def epoch_order(self, seed: int, epoch: int) -> Lookup:
         return np.asarray if self.indices is None else self.indices.take
 
 
@@ -82,7 +82,7 @@ class RandomSampler(MapSampler):
     def _settings(self) -> tuple[Any, ...]:
         return self.indices, self.replacement
 
-    def _lookup(self, seed: int, epoch: int) -> Lookup:
+    def epoch_order(self, seed: int, epoch: int) -> Lookup:
         def lookup(positions: Indices) -> Indices:
             if self.replacement:
                 uniform = _uniform_at(positions, "replacement", seed, epoch)
@@ -134,7 +134,7 @@ class ReplacementSampler(MapSampler):
     def _settings(self) -> tuple[Any, ...]:
         return (self.weights,)
 
-    def _lookup(self, seed: int, epoch: int) -> Lookup:
+    def epoch_order(self, seed: int, epoch: int) -> Lookup:
         totals = None if self.weights is None else self.weights.cumsum()
 
         def lookup(positions: Indices) -> Indices:
@@ -176,9 +176,9 @@ class WeightedRandomSampler(ReplacementSampler):
     def _settings(self) -> tuple[Any, ...]:
         return self.weights, self.replacement
 
-    def _lookup(self, seed: int, epoch: int) -> Lookup:
+    def epoch_order(self, seed: int, epoch: int) -> Lookup:
         if self.replacement:
-            return super()._lookup(seed, epoch)
+            return super().epoch_order(seed, epoch)
         # A race of exponential clocks finishes in the order of successive weighted draws.
         weights = np.asarray(self.weights)
         runners = np.flatnonzero(weights)

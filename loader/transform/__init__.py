@@ -1,6 +1,6 @@
 """Transforms of images, acting on their boxes, keypoints and masks too."""
 
-from loader._pipeline import Compose, PseudoTransform, Transform, VisionTransform
+from loader._pipeline import Compose, PlanTransform, PseudoTransform, Transform, VisionTransform
 from loader.transform._color import (
     BrightnessTransform,
     ColorJitter,
@@ -31,6 +31,7 @@ __all__ = [
     "Lighting",
     "Normalize",
     "Pad",
+    "PlanTransform",
     "PseudoTransform",
     "RandomCrop",
     "RandomHorizontalFlip",

@@ -12,7 +12,7 @@ import numpy as np
 
 from loader._common import Draws, one_of
 from loader._pipeline import PlanTransform, Roles
-from loader._pixels import ImagePlan, Scene
+from loader._pixels import Canvas
 from recordio._image import Pixels
 
 Amount = float | Sequence[float]
@@ -52,8 +52,8 @@ class _ColorTransform(PlanTransform):
     @abstractmethod
     def _recolor(self, pixels: Pixels, draws: Draws) -> Pixels: ...
 
-    def edit(self, scene: ImagePlan | Scene, draws: Draws) -> None:
-        for image in scene.images:
+    def edit(self, canvas: Canvas, draws: Draws) -> None:
+        for image in canvas.images:
             pixels = image.pixels()
             if pixels.shape[2] not in (1, 3) and not self._takes_any_channels:
                 name = type(self).__name__
@@ -170,9 +170,9 @@ class ColorJitter(PlanTransform):
             kind(amount, color=color) for kind, amount in zip(kinds, amounts, strict=True) if amount
         ]
 
-    def edit(self, scene: ImagePlan | Scene, draws: Draws) -> None:
+    def edit(self, canvas: Canvas, draws: Draws) -> None:
         for at in draws.shuffled(len(self._parts)):
-            self._parts[at].edit(scene, draws)
+            self._parts[at].edit(canvas, draws)
 
 
 class Lighting(_ColorTransform):

@@ -10,7 +10,7 @@ import numpy as np
 
 from loader._common import Draws, one_of
 from loader._pipeline import PlanTransform, Roles
-from loader._pixels import UNIT_RANGE, ImagePlan, Scene, as_plan
+from loader._pixels import UNIT_RANGE, Canvas, as_plan
 from recordio._common import require
 from recordio._image import Normalisation
 
@@ -38,8 +38,8 @@ class Normalize(PlanTransform):
     def _is_plainly_planar(self, shape: tuple[int, ...]) -> bool:
         return len(shape) == 3 and shape[0] == self._plain.channels != shape[2] and shape[0] > 1
 
-    def edit(self, scene: ImagePlan | Scene, draws: Draws) -> None:
-        for image in scene.images:
+    def edit(self, canvas: Canvas, draws: Draws) -> None:
+        for image in canvas.images:
             if self._expects_unit_range and image.dtype in (np.uint8, np.uint16):
                 warnings.warn(
                     f"Normalize has means below 1, but the image is {image.dtype} and is not "
@@ -58,8 +58,8 @@ class ToMode(PlanTransform):
         super().__init__(order)
         self.mode = one_of("mode", mode, "CHW")
 
-    def edit(self, scene: ImagePlan | Scene, draws: Draws) -> None:
-        for plan in (*scene.images, *scene.masks):
+    def edit(self, canvas: Canvas, draws: Draws) -> None:
+        for plan in (*canvas.images, *canvas.masks):
             plan.planar = True
 
 
@@ -74,8 +74,8 @@ class ToTensor(PlanTransform):
     def __init__(self, *, order: Roles | None = None) -> None:
         super().__init__(order)
 
-    def edit(self, scene: ImagePlan | Scene, draws: Draws) -> None:
-        for image in scene.images:
+    def edit(self, canvas: Canvas, draws: Draws) -> None:
+        for image in canvas.images:
             if image.dtype == np.uint8:
                 image.normalise(UNIT_RANGE, UNIT_RANGE)
             elif image.dtype != np.float32:
@@ -105,9 +105,9 @@ class TorchTransformCompose(PlanTransform):
     def _inner_stages(self) -> list[Any]:
         return self.transforms
 
-    def edit(self, scene: ImagePlan | Scene, draws: Draws) -> None:
+    def edit(self, canvas: Canvas, draws: Draws) -> None:
         pillow = require("PIL.Image", "torch")
-        for image in scene.images:
+        for image in canvas.images:
             pixels = self._reordered(image.pixels())
             value = pillow.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
             for transform in self.transforms:

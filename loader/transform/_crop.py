@@ -7,7 +7,7 @@ from typing import Any
 
 from loader._common import Draws, pytorch_keywords, whole_number
 from loader._pipeline import PlanTransform, Roles
-from loader._pixels import ImagePlan, Scene
+from loader._pixels import Canvas
 from loader.transform._resize import Size, height_and_width
 
 
@@ -47,8 +47,8 @@ class Pad(PlanTransform):
         self.value = value
         self.mask_value = mask_value
 
-    def edit(self, scene: ImagePlan | Scene, draws: Draws) -> None:
-        scene.pad(self.size, self.value, self.mask_value)
+    def edit(self, canvas: Canvas, draws: Draws) -> None:
+        canvas.pad(self.size, self.value, self.mask_value)
 
 
 class CenterCrop(PlanTransform):
@@ -59,15 +59,15 @@ class CenterCrop(PlanTransform):
         super().__init__(order)
         self.output_size = height_and_width(output_size)
 
-    def edit(self, scene: ImagePlan | Scene, draws: Draws) -> None:
+    def edit(self, canvas: Canvas, draws: Draws) -> None:
         height, width = self.output_size
-        if height > scene.height or width > scene.width:
+        if height > canvas.height or width > canvas.width:
             raise ValueError(
                 f"CenterCrop{self.output_size} is larger than the image, "
-                f"{(scene.height, scene.width)}; put a Resize or a Pad before it"
+                f"{(canvas.height, canvas.width)}; put a Resize or a Pad before it"
             )
-        x, y = round((scene.width - width) / 2), round((scene.height - height) / 2)
-        scene.crop(x, y, width, height)
+        x, y = round((canvas.width - width) / 2), round((canvas.height - height) / 2)
+        canvas.crop(x, y, width, height)
 
 
 class RandomCrop(PlanTransform):
@@ -91,16 +91,16 @@ class RandomCrop(PlanTransform):
         self.padding_value = padding_value
         self.padding_maskvalue = padding_maskvalue
 
-    def edit(self, scene: ImagePlan | Scene, draws: Draws) -> None:
+    def edit(self, canvas: Canvas, draws: Draws) -> None:
         height, width = self.output_size
         top, bottom, left, right = self.padding_size
-        bottom = max(bottom, height - scene.height - top)
-        right = max(right, width - scene.width - left)
+        bottom = max(bottom, height - canvas.height - top)
+        right = max(right, width - canvas.width - left)
         # A float value changes the dtype, which must not depend on the image's size.
         if top or bottom or left or right or _has_float(self.padding_value):
-            scene.pad((top, bottom, left, right), self.padding_value, self.padding_maskvalue)
-        x, y = draws.below(scene.width - width + 1), draws.below(scene.height - height + 1)
-        scene.crop(x, y, width, height)
+            canvas.pad((top, bottom, left, right), self.padding_value, self.padding_maskvalue)
+        x, y = draws.below(canvas.width - width + 1), draws.below(canvas.height - height + 1)
+        canvas.crop(x, y, width, height)
 
 
 def _has_float(value: Any) -> bool:
@@ -117,9 +117,9 @@ class _RandomFlip(PlanTransform):
             raise ValueError(f"prob must be between 0 and 1, not {prob!r}")
         self.prob = prob
 
-    def edit(self, scene: ImagePlan | Scene, draws: Draws) -> None:
+    def edit(self, canvas: Canvas, draws: Draws) -> None:
         if draws.uniform() < self.prob:
-            scene.flip(self._horizontally)
+            canvas.flip(self._horizontally)
 
 
 class RandomHorizontalFlip(_RandomFlip):

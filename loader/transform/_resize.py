@@ -10,7 +10,7 @@ import cv2
 
 from loader._common import Draws, one_of, pytorch_keywords, whole_number
 from loader._pipeline import PlanTransform, Roles
-from loader._pixels import ImagePlan, Scene
+from loader._pixels import Canvas
 
 Size = int | Sequence[int]
 
@@ -60,10 +60,10 @@ class _Resizing(PlanTransform):
         self._flags = [_opencv_flag(choice, antialias) for choice in choices]
         self.antialias = bool(antialias)
 
-    def _resize(self, scene: ImagePlan | Scene, width: int, height: int, draws: Draws) -> None:
+    def _resize(self, canvas: Canvas, width: int, height: int, draws: Draws) -> None:
         flags = self._flags
         flag = flags[0] if len(flags) == 1 else flags[draws.below(len(flags))]
-        scene.resize(width or 1, height or 1, flag, self.antialias)
+        canvas.resize(width or 1, height or 1, flag, self.antialias)
 
 
 class Resize(_Resizing):
@@ -87,15 +87,15 @@ class Resize(_Resizing):
         is_pair = isinstance(output_size, Sequence) and len(output_size) == 2
         self.output_size: int | tuple[int, int] = sides if is_pair else sides[0]
 
-    def edit(self, scene: ImagePlan | Scene, draws: Draws) -> None:
+    def edit(self, canvas: Canvas, draws: Draws) -> None:
         size = self.output_size
         if not isinstance(size, int):
             height, width = size
-        elif scene.width < scene.height:
-            height, width = size * scene.height // scene.width, size
+        elif canvas.width < canvas.height:
+            height, width = size * canvas.height // canvas.width, size
         else:
-            height, width = size, size * scene.width // scene.height
-        self._resize(scene, width, height, draws)
+            height, width = size, size * canvas.width // canvas.height
+        self._resize(canvas, width, height, draws)
 
 
 class ShortestEdgeResize(_Resizing):
@@ -122,13 +122,13 @@ class ShortestEdgeResize(_Resizing):
             _positive_range("min_size", self.min_size)
         self.max_size = whole_number("max_size", max_size, 1)
 
-    def edit(self, scene: ImagePlan | Scene, draws: Draws) -> None:
+    def edit(self, canvas: Canvas, draws: Draws) -> None:
         sizes: Sequence[int] = self.min_size
         if self.sample_style == "range":
             sizes = range(sizes[0], sizes[1] + 1)
-        shorter, longer = sorted((scene.width, scene.height))
+        shorter, longer = sorted((canvas.width, canvas.height))
         factor = min(sizes[draws.below(len(sizes))] / shorter, self.max_size / longer)
-        self._resize(scene, round(scene.width * factor), round(scene.height * factor), draws)
+        self._resize(canvas, round(canvas.width * factor), round(canvas.height * factor), draws)
 
 
 class RandomResize(_Resizing):
@@ -145,9 +145,9 @@ class RandomResize(_Resizing):
         super().__init__(interpolation, antialias, order)
         self.scale_range = _positive_range("scale_range", scale_range)
 
-    def edit(self, scene: ImagePlan | Scene, draws: Draws) -> None:
+    def edit(self, canvas: Canvas, draws: Draws) -> None:
         factor = draws.between(*self.scale_range)
-        self._resize(scene, round(scene.width * factor), round(scene.height * factor), draws)
+        self._resize(canvas, round(canvas.width * factor), round(canvas.height * factor), draws)
 
 
 class RandomResizedCrop(_Resizing):
@@ -174,8 +174,8 @@ class RandomResizedCrop(_Resizing):
         if not self.ratio_range[0]:
             raise ValueError(f"ratio_range must be above 0, not {ratio_range!r}")
 
-    def edit(self, scene: ImagePlan | Scene, draws: Draws) -> None:
-        full_width, full_height = scene.width, scene.height
+    def edit(self, canvas: Canvas, draws: Draws) -> None:
+        full_width, full_height = canvas.width, canvas.height
         (least, most), (narrowest, widest) = self.scale_range, self.ratio_range
         uniform = draws.uniform
         for _ in range(10):
@@ -190,6 +190,6 @@ class RandomResizedCrop(_Resizing):
             width = min(full_width, round(full_height * widest) or 1)
             height = min(full_height, round(full_width / narrowest) or 1)
             x, y = (full_width - width) // 2, (full_height - height) // 2
-        scene.crop(x, y, width, height)
+        canvas.crop(x, y, width, height)
         height, width = self.output_size
-        self._resize(scene, width, height, draws)
+        self._resize(canvas, width, height, draws)

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import math
-import threading
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,21 +14,14 @@ from numpy.typing import DTypeLike, NDArray
 
 Bytes = NDArray[np.uint8]
 Allocator = Callable[[int], Bytes | None]
+Empty = Callable[[tuple[int, ...], DTypeLike], NDArray[Any]]  # np.empty, or a worker's memory.
 
 LARGE = 1 << 16  # Below this many bytes, an ordinary array costs less.
 
 
-class _Current(threading.local):
-    allocator: Allocator | None = None
-
-
-current = _Current()
-
-
-def empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-    """Like np.empty, from the calling worker's memory."""
+def empty_from(allocator: Allocator, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    block = current.allocator(size) if current.allocator and size >= LARGE else None
+    block = allocator(size) if size >= LARGE else None
     return np.empty(shape, dtype) if block is None else block[:size].view(dtype).reshape(shape)
 
 
@@ -47,14 +39,8 @@ class BlockCache:
     def __init__(self, most_blocks: int) -> None:
         self._free: deque[Bytes] = deque(maxlen=most_blocks)
 
-    @contextlib.contextmanager
-    def in_use(self) -> Iterator[None]:
-        """Serve `empty` on this thread."""
-        previous, current.allocator = current.allocator, self._take
-        try:
-            yield
-        finally:
-            current.allocator = previous
+    def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+        return empty_from(self._take, shape, dtype)
 
     def _take(self, size: int) -> Bytes:
         # No lock: a block may come back on any thread at any moment, this one's included.

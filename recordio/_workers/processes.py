@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import io
 import multiprocessing
 import os
@@ -16,7 +17,7 @@ import traceback
 import types
 import weakref
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
@@ -26,7 +27,7 @@ import cv2
 
 from recordio._common import Limits, limits
 from recordio._workers import memory, transport
-from recordio._workers.base import Pool, Setup, Work, WorkerError, WorkerTimeoutError
+from recordio._workers.base import Pool, Setup, WorkerError, WorkerTimeoutError
 
 _FORK_REMEDY = "on Linux, call multiprocessing.set_start_method('fork')"
 _MAIN_REMEDY = (
@@ -114,16 +115,16 @@ def _serve(connection: Connection, job: Any, number: int, parent_limits: Limits)
     inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     sender = transport.Sender(connection)
     threading.Thread(target=_listen, args=(connection, inbox), daemon=True).start()
-    memory.current.allocator = sender.allocate
     work = None
     while True:
         request = inbox.get()
         try:
             if work is None:
-                loaded, setup = job or _unpickled(request)
+                loaded, setup, wants_memory = job or _unpickled(request)
                 if setup is not None:
                     setup(number)
-                work = loaded
+                empty = functools.partial(memory.empty_from, sender.allocate)
+                work = functools.partial(loaded, empty=empty) if wants_memory else loaded
                 continue
             returned, task = pickle.loads(request)
             sender.take_back(returned)
@@ -195,17 +196,26 @@ class _Worker:
 
 
 class ProcessPool(Pool):
-    """`context` is a start method, a multiprocessing context, or None for the default."""
+    """`context` is a start method, a multiprocessing context, or None for the default.
+
+    With `wants_memory`, `work` also gets `empty`, whose arrays reach the parent without a copy.
+    """
 
     def __init__(
-        self, work: Work, count: int, setup: Setup | None = None, context: Any = None
+        self,
+        work: Callable[..., Any],
+        count: int,
+        setup: Setup | None = None,
+        context: Any = None,
+        wants_memory: bool = False,
     ) -> None:
         if context is None or isinstance(context, str):
             context = multiprocessing.get_context(context)
         method = context.get_start_method()
         # Under fork the job is inherited; otherwise it is each worker's first message.
-        inherited = (work, setup) if method == "fork" else None
-        first_message = b"" if inherited else _pickled((work, setup), method)
+        job = work, setup, wants_memory
+        inherited = job if method == "fork" else None
+        first_message = b"" if inherited else _pickled(job, method)
         self._workers: list[_Worker] = []
         self._waiting: deque[_Worker] = deque()
         self._submitted = 0

@@ -1,6 +1,7 @@
 """What PyTorch's DataLoader and datasets do, ours do too."""
 
 import collections
+import dataclasses
 import threading
 import types
 import warnings
@@ -44,6 +45,30 @@ class Encoding(collections.UserDict):
 def test_a_mapping_keeps_its_type(kind):
     (batch,) = DataLoader([1, 2], 2, collate_fn=lambda x: kind({"x": np.array(x)}), output="torch")
     assert type(batch) is kind and torch.equal(batch["x"], torch.tensor([1, 2]))
+
+
+def test_a_mapping_that_cannot_be_made_from_a_dict_becomes_one():
+    class Pair(collections.abc.Mapping):
+        def __init__(self, x, y=None):
+            self.parts = {"x": x, "y": y}
+
+        def __getitem__(self, key):
+            return self.parts[key]
+
+        def __iter__(self):
+            return iter(self.parts)
+
+        def __len__(self):
+            return 2
+
+    (batch,) = DataLoader([3], collate_fn=lambda x: Pair(np.array(x), 1), output="torch")
+    assert batch == {"x": torch.tensor([3]), "y": 1}
+
+
+def test_device_reaches_into_a_dataclass():
+    kind = dataclasses.make_dataclass("Batch", ["x"], frozen=True)
+    (batch,) = DataLoader([3], collate_fn=lambda x: kind(torch.tensor(x)), device="meta")
+    assert batch.x.is_meta
 
 
 def test_random_split_says_that_it_is_not_torchs():

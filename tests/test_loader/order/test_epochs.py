@@ -90,9 +90,39 @@ def test_peek_changes_nothing(tmp_path, wrap, workers):
 
 def test_peek_refuses_what_it_cannot_put_back():
     with pytest.raises(TypeError, match="read twice"):
-        DataLoader(iter(range(3))).peek()
+        DataLoader(n for n in range(3)).peek()
     with pytest.raises(ValueError, match="no batch"):
         DataLoader([]).peek()
+
+
+def test_peek_leaves_a_users_iterator_and_generator_as_they_were():
+    class Drawing:
+        generator = None
+
+        def __iter__(self):
+            return iter(self.generator.sample(range(8), 8))
+
+    sampler = Drawing()
+    sampler.generator = random.Random(1)
+    for batches in (
+        DataLoader(Wrapping(iter(range(8))), 4),
+        DataLoader(range(8), sampler, batch_size=4),
+    ):
+        first, whole = batches.peek().tolist(), flat(batches)
+        assert (first, sorted(whole)) == (whole[:4], list(range(8)))
+
+
+def test_a_stream_within_one_that_the_loader_splits_is_not_split_twice(tmp_path, monkeypatch):
+    folder, seen = pack_numbers(tmp_path / "d", 12), []
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    for rank in range(2):
+        monkeypatch.setenv("RANK", str(rank))
+        stream = Wrapping(RecordStream(folder, ["id"], shuffle=True))
+        seen += ids(DataLoader(stream, 2, world_size=2, rank=rank))
+    assert sorted(seen) == list(range(12))
+    stream = Wrapping(RecordStream(folder, ["id"], world_size=2, rank=1))
+    with pytest.raises(ValueError, match="Leave those two out"):
+        list(DataLoader(stream, 2, world_size=2, rank=1))
 
 
 def test_a_rank_that_leaves_a_pass_early_is_warned():

@@ -116,7 +116,7 @@ def test_accelerate_gathers_each_sample_once(job, ranks):
 def test_the_trainer_predicts_each_sample_once_and_in_order(job, ranks):
     for rank in job("transformers", ranks):
         predicted = [found for name, found in rank.items() if "predicting" in name]
-        assert predicted == [[list(range(21))] * 2] * 4
+        assert predicted == [[list(range(21))] * 2] * 5
 
 
 def test_a_stream_that_the_plain_trainer_cannot_resume_is_refused(job):

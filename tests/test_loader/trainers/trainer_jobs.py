@@ -98,8 +98,9 @@ def lightning_job():
         pass
 
     class Module(L.LightningModule):
-        def __init__(self, stop_at=None):
+        def __init__(self, stop_at=None, estimates=False):
             super().__init__()
+            self.estimates = estimates
             self.model, self.stop_at, self.counted = Model(), stop_at, []
 
         def on_train_batch_start(self, batch, index):
@@ -114,6 +115,7 @@ def lightning_job():
             self.counted += batch["labels"][valid].tolist()
 
         def configure_optimizers(self):
+            assert not self.estimates or self.trainer.estimated_stepping_batches == EPOCHS * STEPS
             return torch.optim.SGD(self.parameters(), 0.1)
 
     def trainer(**options):
@@ -121,8 +123,8 @@ def lightning_job():
         options.setdefault("enable_checkpointing", "callbacks" in options)
         return L.Trainer(accelerator="cpu", devices=RANKS, **quiet, **options)
 
-    def fit(kind, saving, length, folder, resume_at, stop_at):
-        module = Module(stop_at)
+    def fit(kind, saving, length, folder, resume_at, stop_at, estimates=False):
+        module = Module(stop_at, estimates)
         saver = L.pytorch.callbacks.ModelCheckpoint(folder, "{step}", save_top_k=-1, **saving)
         fitter = trainer(callbacks=saver, **length)
         batches = ours(kind, output="torch"), ours_to_evaluate("dataset", output="torch")
@@ -145,6 +147,10 @@ def lightning_job():
         record(kind, functools.partial(fit, kind, {"every_n_train_steps": 1}, by_epochs))
         record(f"{kind} saved each epoch", functools.partial(fit, kind, {}, by_epochs), at_ends)
         record(f"{kind} by steps", functools.partial(fit, kind, {}, by_steps), at_ends)
+    each_step, some = {"every_n_train_steps": 1}, {"twice": [3, 5], "ends": [4, 8]}
+    for name, length in (("epochs", by_epochs), ("steps", by_steps)):
+        estimating = functools.partial(fit, "stream", each_step, length, estimates=True)
+        record(f"with a schedule of estimated {name}", estimating, some)
     after_validating = {"save_on_train_epoch_end": False}
     record(
         "saved on validating",
@@ -314,6 +320,11 @@ def transformers_job():
                 result.predictions[:, 0].tolist(),
                 result.label_ids.tolist(),
             ]
+    result = trainer(Mixed, OUT, {}).predict(opened("wrapped", "val"))
+    RESULTS["predicting a wrapped stream"] = [
+        result.predictions[:, 0].tolist(),
+        result.label_ids.tolist(),
+    ]
     record_training("torch's dataset", transformers.Trainer, functools.partial(opened, "dataset"))
     make = functools.partial(opened, "stream")
     record_training(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import warnings
@@ -11,18 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from loader._common import Draws, digest, fingerprint_of, optional_seed, scope
-from loader._sources import (
-    BuiltinDataset,
-    Columns,
-    column_list,
-    fetch,
-    fetch_columns,
-    in_range,
-    is_stream,
-)
+from loader._common import digest, fingerprint_of, optional_seed, scope
+from loader._pixels import UNREAD_CLOCK, shallow
+from loader._sources.base import BuiltinDataset, is_stream
+from loader._sources.reading import Columns, Request, in_range, read_columns, read_samples
 from recordio._common import Indices, derive_key, permute
-from recordio._workers import empty
+from recordio._workers import Empty
 from recordio._writing import record_of, shared_classes
 
 
@@ -42,7 +37,7 @@ class Combined(BuiltinDataset):
     def _route(self, indices: Indices, epoch: int | None) -> tuple[Indices, Indices]:
         """The member that holds each index, and its index there."""
 
-    @property
+    @functools.cached_property
     def order(self) -> Any:
         """The roles of a sample's fields, where the first member names them."""
         return getattr(self.datasets[0], "order", None)
@@ -51,33 +46,33 @@ class Combined(BuiltinDataset):
         return self.datasets
 
     def _sample(self, index: int) -> Any:
-        return self._samples(np.array([index]), [scope.draws])[0]
+        return self._samples(Request(np.array([index]), [scope.draws], UNREAD_CLOCK))[0]
 
-    def _samples(self, indices: Indices, draws: Sequence[Draws | None]) -> list[Any]:
-        members, within = self._route(indices, draws[0].epoch if draws[0] else None)
-        samples: list[Any] = [None] * len(indices)
+    def _samples(self, request: Request) -> list[Any]:
+        members, within = self._route(request.indices, request.epoch)
+        samples: list[Any] = [None] * len(members)
         for member in np.unique(members).tolist():
             rows = np.flatnonzero(members == member).tolist()
-            found = fetch(self.datasets[member], within[rows], [draws[row] for row in rows])
-            for row, sample in zip(rows, found, strict=True):
+            own = Request(within[rows], [request.draws[row] for row in rows], request.clock)
+            for row, sample in zip(rows, read_samples(self.datasets[member], own), strict=True):
                 samples[row] = sample
         return samples
 
-    def _columns(self, indices: Indices) -> Columns | None:
-        members, within = self._route(indices, scope.draws.epoch if scope.draws else None)
+    def _columns(self, indices: Indices, epoch: int, empty: Empty) -> Columns | None:
+        members, within = self._route(indices, epoch)
         parts: list[tuple[Indices, Columns]] = []
         for member in np.unique(members).tolist():
             rows = np.flatnonzero(members == member)
-            columns = fetch_columns(self.datasets[member], within[rows])
+            columns = read_columns(self.datasets[member], within[rows], epoch, empty)
             if columns is None or (parts and _layout(columns) != _layout(parts[0][1])):
                 return None
             parts.append((rows, columns))
         first = parts[0][1]
         if len(parts) == 1:
             return first
-        batches = [empty((len(indices), *c.shape[1:]), c.dtype) for c in column_list(first)]
+        batches = [empty((len(indices), *c.shape[1:]), c.dtype) for c in _arrays(first)]
         for rows, columns in parts:
-            for batch, column in zip(batches, column_list(columns), strict=True):
+            for batch, column in zip(batches, _arrays(columns), strict=True):
                 batch[rows] = column
         return dict(zip(first, batches, strict=True)) if isinstance(first, dict) else batches
 
@@ -86,17 +81,73 @@ class Combined(BuiltinDataset):
         return record_of(self.datasets[members[0]], int(within[0]))
 
 
+def _arrays(columns: Columns) -> list[Any]:
+    return list(columns.values()) if isinstance(columns, dict) else columns
+
+
 def _layout(columns: Columns) -> object:
     names = list(columns) if isinstance(columns, dict) else None
-    return names, [(column.dtype, column.shape[1:]) for column in column_list(columns)]
+    return names, [(column.dtype, column.shape[1:]) for column in _arrays(columns)]
 
 
-class Subset(Combined):
+class WrappedDataset(Combined):
+    """Changes, adds to or picks among the samples of `dataset`, at that dataset's speed.
+
+    A subclass writes `wrap_sample`, or `map_indices` and `__len__`, or all three. One that
+    writes `__getitem__` instead has every image decoded whole.
+    """
+
+    def __init__(self, dataset: Any) -> None:
+        super().__init__([dataset])
+        self.dataset = dataset
+
+    def __len__(self) -> int:
+        return len(self.dataset)
+
+    def map_indices(self, indices: Indices) -> Indices:
+        """For an array of this dataset's indices, those of the samples in `dataset`."""
+        return indices
+
+    def wrap_sample(self, sample: Any, index: int) -> Any:
+        """This dataset's sample `index`, given that of `dataset`.
+
+        An image in it is not yet decoded. Keep it as a field of the tuple or dict that you return.
+        It has a `shape`, and `np.asarray` decodes it.
+        """
+        return sample
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(self, len(self), fingerprint_of(self.dataset))
+
+    @property
+    def _changes_samples(self) -> bool:
+        return type(self).wrap_sample is not WrappedDataset.wrap_sample
+
+    def _route(self, indices: Indices, epoch: int | None) -> tuple[Indices, Indices]:
+        return np.zeros_like(indices), np.asarray(self.map_indices(indices))
+
+    def _samples(self, request: Request) -> list[Any]:
+        samples = super()._samples(request)
+        if self._changes_samples:
+            for row, (index, scope.draws) in enumerate(
+                zip(request.indices.tolist(), request.draws, strict=True)
+            ):
+                samples[row] = shallow(self.wrap_sample(samples[row], index))
+        return samples
+
+    def _columns(self, indices: Indices, epoch: int, empty: Empty) -> Columns | None:
+        return None if self._changes_samples else super()._columns(indices, epoch, empty)
+
+    def _record(self, index: int) -> Any:
+        return self[index] if self._changes_samples else super()._record(index)
+
+
+class Subset(WrappedDataset):
     """The samples of `dataset` at `indices`."""
 
     def __init__(self, dataset: Any, indices: Sequence[int]) -> None:
-        super().__init__([dataset])
-        self.dataset = dataset
+        super().__init__(dataset)
         self.indices = in_range(indices, len(dataset))
 
     def __len__(self) -> int:
@@ -106,8 +157,8 @@ class Subset(Combined):
     def fingerprint(self) -> str:
         return digest(fingerprint_of(self.dataset), self.indices)
 
-    def _route(self, indices: Indices, epoch: int | None) -> tuple[Indices, Indices]:
-        return np.zeros_like(indices), self.indices[indices]
+    def map_indices(self, indices: Indices) -> Indices:
+        return self.indices[indices]
 
     def _several(self, indices: Indices) -> Any:
         return self.dataset[self.indices[indices].tolist()]

@@ -1,0 +1,183 @@
+"""Joins a loader's order, stages and workers, and keeps its place from pass to pass."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import itertools
+import warnings
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from loader._common import as_batch, fingerprint_of, globals_restored, whole_number
+from loader._compat import Settings, arrange
+from loader._engine.batcher import Batcher
+from loader._engine.following import Follower
+from loader._engine.output import TorchOutput
+from loader._engine.passes import Pass, Start, Stats
+from loader._engine.stages import Stages
+from loader._engine.workers import Workers
+from loader._order import (
+    Bookmark,
+    Cursor,
+    ParallelStreamSchedule,
+    Schedule,
+    State,
+    Steps,
+    StreamSchedule,
+    group_world,
+    parse_state,
+    within_timeout,
+)
+from loader._trainers import calling_fit, is_read_ahead
+
+
+class Engine:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.stats = Stats()
+        self._bookmark = Bookmark()
+        self._follower = Follower(self._bookmark)
+        self._joined_group = False
+        self._assemble()
+        own_seed = self.arranged.seed
+        self._seed = (own_seed or 0) if settings.seed is None else settings.seed
+        self._order_seed = self._seed if own_seed is None else own_seed
+
+    def _assemble(self) -> None:
+        """Make the parts that belong to one process and one world."""
+        settings = self.settings
+        self.arranged = arrange(settings)
+        schedule = self.arranged.schedule
+        stages = Stages(self.arranged.source, settings, isinstance(schedule, StreamSchedule))
+        is_parallel = isinstance(schedule, ParallelStreamSchedule)
+        self.worker_type = settings.worker_type_for(stages.is_all_ours, is_parallel)
+        runs_in = self.worker_type if settings.num_workers else "caller"
+        output = TorchOutput(settings.pin_memory, settings.device) if settings.is_torch else None
+        batcher = Batcher(stages, schedule.world, settings.skips, runs_in)
+        self._workers = Workers(batcher, settings, output)
+        self._passes: weakref.WeakSet[Pass] = weakref.WeakSet()
+        self._bookmark.watch = schedule.watch
+
+    def _catch_up(self) -> None:
+        """Follow a `set_epoch` on the sampler, and a process group that began or ended since."""
+        self._bookmark.catch_up()
+        group = group_world()
+        if (self.arranged.predates_job and group) or (self._joined_group and not group):
+            self._joined_group = group is not None
+            self._assemble()
+            self._bookmark.watch.requested()
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._catch_up()
+        return {k: v for k, v in vars(self).items() if k not in ("arranged", "_workers", "_passes")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._assemble()
+        self._bookmark.watch.requested()
+
+    def __len__(self) -> int:
+        self._catch_up()
+        return self.arranged.schedule.length()
+
+    def new_pass(self) -> Iterator[Any]:
+        return self._pass(self._begin, self._bookmark, self.stats)
+
+    def pass_without_first(self, count: int) -> Iterator[Any]:
+        """The coming epoch from its batch `count` on, whatever state was loaded."""
+        self._catch_up()
+        epoch = self._bookmark.start().epoch
+        # A step whose samples were all skipped gave no batch, so such steps must be taken again.
+        cursor = None if self.settings.skips else self.arranged.schedule.after(epoch, count)
+        begin = functools.partial(self._begin, cursor or Cursor(epoch))
+        batches = self._pass(begin, self._bookmark, self.stats)
+        return batches if cursor else itertools.islice(batches, count, None)
+
+    def peek(self) -> Any:
+        self._catch_up()
+        schedule = self.arranged.schedule.stand_in(self.settings.dataset)
+        scratch, cursor = Bookmark(), self._bookmark.start()
+        start = Start(self._steps(cursor, schedule), scratch.claim(cursor))
+        batches = self._pass(lambda: start, scratch, Stats())
+        with globals_restored(), contextlib.closing(batches):
+            for batch in batches:
+                return batch
+        raise ValueError("the loader has no batch to give")
+
+    def coming_indices(self) -> Iterator[list[Any]]:
+        self._catch_up()
+        if isinstance(self.arranged.schedule, StreamSchedule | ParallelStreamSchedule):
+            raise TypeError("a stream of your own has no indices")
+        return (as_batch(task.indices) for task, _ in self._steps(self._bookmark.start()))
+
+    def _pass(self, begin: Callable[[], Start], bookmark: Bookmark, stats: Stats) -> Pass:
+        self._catch_up()
+        self.arranged.check_unchanged()
+        if bookmark.is_resuming:  # Only one pass can go on from there.
+            for other in list(self._passes):
+                other.close()
+        new_pass = Pass(begin, self._workers, bookmark, stats, self.settings.max_skipped)
+        self._passes.add(new_pass)
+        return new_pass
+
+    def _begin(self, cursor: Cursor | None = None) -> Start:
+        if reads_ahead := is_read_ahead():  # Lightning would tell the epoch a batch too late.
+            self.follow_trainer(self._bookmark.start().epoch)
+        vars(self).pop("_fingerprint", None)  # A dataset may change between epochs.
+        if self._bookmark.was_left_early and self.arranged.schedule.world.size > 1:
+            warnings.warn(
+                "the last pass was left early, so this one is the next epoch. Unless every rank "
+                "did the same, they now lose and repeat samples. To look at a batch, call "
+                "loader.peek(); to choose the epoch, call loader.set_epoch() before each pass.",
+                stacklevel=4,
+            )
+        cursor = cursor or self._bookmark.start()
+        return Start(self._steps(cursor), self._bookmark.claim(cursor, reads_ahead))
+
+    def _steps(self, cursor: Cursor, schedule: Schedule | None = None) -> Steps:
+        schedule, timeout = schedule or self.arranged.schedule, self.settings.timeout
+        steps = schedule.steps(cursor, self._seed, self._order_seed)
+        may_stall = isinstance(schedule, StreamSchedule) and self.settings.num_workers
+        return within_timeout(steps, timeout) if timeout and may_stall else steps
+
+    def epoch(self) -> int:
+        self._catch_up()
+        return int(self._bookmark.upcoming.cursor.epoch + self._bookmark.upcoming.at_end)
+
+    def set_epoch(self, epoch: int) -> None:
+        self._bookmark.set_epoch(whole_number("epoch", epoch))
+
+    def follow_trainer(self, epoch: int) -> None:
+        self._bookmark.watch.requested()  # Lightning has told the sampler too.
+        if fit := calling_fit():
+            self._follower.follow(fit, self.arranged.schedule, self.settings.skips)
+        else:
+            self.set_epoch(epoch)
+
+    @functools.cached_property
+    def _fingerprint(self) -> str:
+        """Kept, since it may hash whole arrays and a state may be saved at every step."""
+        return fingerprint_of(self.settings.dataset)
+
+    def save(self) -> dict[str, Any]:
+        self._catch_up()
+        names = self._fingerprint, self.arranged.schedule.describe()
+        return State(*names, self._seed, self._order_seed, *self._bookmark.place()).to_dict()
+
+    def load(self, saved: Mapping[str, Any]) -> None:
+        self._catch_up()
+        state = parse_state(saved)
+        vars(self).pop("_fingerprint", None)
+        state.check(self._fingerprint, self.arranged.schedule.describe())
+        if state.seed != self._seed:
+            self._workers.close()  # Kept processes were set up with the old one.
+        self._seed, self._order_seed = state.seed, state.order_seed
+        self._bookmark.load(state.cursor, state.at_end)
+        self._follower.resumed = (fit := calling_fit()) and fit.key
+
+    def close(self) -> None:
+        for open_pass in list(self._passes):
+            open_pass.close()
+        self._workers.close()

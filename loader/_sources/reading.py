@@ -1,0 +1,89 @@
+"""How the loader takes a batch's samples from any dataset."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loader._common import Draws, scope
+from loader._pixels import Clock
+from recordio._common import Indices
+from recordio._reading import record_number
+from recordio._workers import Empty
+
+Columns = list[NDArray[Any]] | dict[str, NDArray[Any]]  # A batch as the default Collator gives it.
+
+
+class Request(NamedTuple):
+    """Samples to read. While user code runs for one, `scope.draws` must be that one's."""
+
+    indices: Any
+    draws: Sequence[Draws | None]
+    clock: Clock
+
+    @property
+    def epoch(self) -> int | None:
+        return self.draws[0].epoch if self.draws[0] else None
+
+
+class BatchReader(Protocol):
+    """A dataset that reads many samples at once, and leaves their images as plans."""
+
+    def _samples(self, request: Request) -> list[Any]: ...
+
+    def _columns(self, indices: Indices, epoch: int, empty: Empty) -> Columns | None:
+        """The collated batch, where there is a quicker way to it than sample by sample."""
+
+
+def _overrides_items(dataset: object, hook: str) -> bool:
+    """Whether `[]` was replaced since `hook` was defined, so that it alone gives the samples."""
+    for base in type(dataset).__mro__:
+        if vars(base).get(hook) or "__getitem__" in vars(base):
+            return not vars(base).get(hook)
+    return True
+
+
+def batch_reader(dataset: Any) -> BatchReader | None:
+    return None if _overrides_items(dataset, "_reads_batches") else dataset
+
+
+def read_samples(dataset: Any, request: Request) -> list[Any]:
+    indices, draws = request.indices, request.draws
+    if (reader := batch_reader(dataset)) is not None:
+        return reader._samples(request._replace(indices=in_range(indices, len(dataset))))
+    keys = indices.tolist() if isinstance(indices, np.ndarray) else indices
+    if not _overrides_items(dataset, "__getitems__"):  # PyTorch's hook for a batch.
+        scope.draws = draws[0]
+        batch = dataset.__getitems__(keys)
+        if isinstance(batch, Mapping):
+            raise TypeError(
+                f"{type(dataset).__name__}.__getitems__ gave a dict, not a list of samples"
+            )
+        return list(batch)
+    samples = []
+    for key, scope.draws in zip(keys, draws, strict=True):
+        samples.append(dataset[key])
+    return samples
+
+
+def read_columns(dataset: Any, indices: Any, epoch: int, empty: Empty) -> Columns | None:
+    reader = batch_reader(dataset)
+    return (
+        None if reader is None else reader._columns(in_range(indices, len(dataset)), epoch, empty)
+    )
+
+
+def in_range(indices: Any, length: int) -> Indices:
+    array = np.asarray(indices)
+    if not array.size:
+        return array.astype(np.int64)
+    if array.dtype.kind not in "iu" or array.ndim != 1:
+        raise TypeError(f"indices must be integers, not {indices!r:.60}")
+    lowest = int(array.min())
+    record_number(lowest, length)
+    record_number(int(array.max()), length)
+    array = np.ascontiguousarray(array, np.int64)
+    return array % length if lowest < 0 else array
