@@ -1,3 +1,4 @@
+import fcntl
 import io
 import os
 import signal
@@ -134,7 +135,9 @@ def test_no_task_outlives_a_pack_that_stops(ray, tmp_path, cut, cause):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
 def test_an_output_that_workers_do_not_see_is_refused(ray, tmp_path):
-    descriptor = os.open(tmp_path, os.O_RDONLY)
+    opened = os.open(tmp_path, os.O_RDONLY)
+    descriptor = fcntl.fcntl(opened, fcntl.F_DUPFD, 900)  # A number that no worker has open.
+    os.close(opened)
     try:
         with pytest.raises(recordio.StorageError, match="node does not see the pack in /proc"):
             recordio.pack(DATA, f"/proc/self/fd/{descriptor}/out", ray=True)
