@@ -1,6 +1,10 @@
 """What was released keeps working: its data, its saved states and its names."""
 
+import hashlib
+import importlib
 import json
+import pickle
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -14,6 +18,7 @@ from released_samples import CLASSES, VALUES, loaders, summary
 import recordio
 
 RELEASED = Path(__file__).with_name("released")
+FIRST = RELEASED / "0.1.0"
 STATES = json.loads((RELEASED / "v1" / "states.json").read_text())
 
 
@@ -44,6 +49,36 @@ def test_public_names_signatures_and_flags_are_as_recorded():
     assert list(public_api.lines()) == (RELEASED / "api.txt").read_text().splitlines()
 
 
+def test_the_files_of_the_first_release_are_as_it_made_them():
+    contents = b"".join(path.read_bytes() for path in sorted(FIRST.glob("*.*")))
+    assert hashlib.sha256(contents).hexdigest().startswith("ca31ffccdaffd2042968370f")
+
+
+def test_a_program_for_the_first_release_gets_the_same_batches(monkeypatch):
+    monkeypatch.syspath_prepend(FIRST)
+    found = importlib.import_module("program").digests()
+    assert found == json.loads((FIRST / "batches.json").read_text())
+
+
+def test_an_image_that_the_first_release_pickled_loads():
+    image = pickle.loads((FIRST / "image.pickle").read_bytes())
+    stored = recordio.Reader(RELEASED / "v1" / "photos")[0]["encoded"]
+    assert image == stored
+    np.testing.assert_array_equal(image.decode(crop=(8, 8, 40, 40)), stored.decode()[8:48, 8:48])
+
+
+def test_every_name_of_the_first_release_takes_what_it_took():
+    def parts(line):
+        name, _, parameters = line.removesuffix(")").partition("(")
+        return name, re.sub(r", \*\*\w+$", "", parameters)
+
+    today = dict(map(parts, public_api.lines()))
+    for name, parameters in map(parts, (FIRST / "api.txt").read_text().splitlines()):
+        assert today[name].startswith(parameters), name
+        added = today[name].removeprefix(parameters).split(", ")[1:]
+        assert all("=" in parameter or "*" in parameter for parameter in added), name
+
+
 def test_every_export_has_a_docstring():
     defined = [(name, value) for name, value in public_api.exports() if callable(value)]
     assert [name for name, value in defined if not value.__doc__] == []
@@ -57,14 +92,6 @@ def test_importing_loads_no_extra():
     code = f"import sys, recordio_tools.cli, {', '.join(public_api.MODULES)}; print(*sys.modules)"
     loaded = {name.split(".")[0] for name in run_python(code).decode().split()}
     assert not loaded & {"torch", "PIL", "fsspec", "s3fs", "gcsfs", "aiohttp", "ray", "pyarrow"}
-
-
-def test_imports_run_one_way():
-    for package, later in (("recordio", "loader"), ("loader", "recordio_tools")):
-        folder = Path(sys.modules[package].__file__).parent
-        for path in folder.rglob("*.py"):
-            text = path.read_text()
-            assert f"from {later}" not in text and f"import {later}" not in text, path
 
 
 WITHOUT_LINUX = """

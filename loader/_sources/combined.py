@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import math
 import warnings
@@ -37,10 +36,14 @@ class Combined(BuiltinDataset):
     def _route(self, indices: Indices, epoch: int | None) -> tuple[Indices, Indices]:
         """The member that holds each index, and its index there."""
 
-    @functools.cached_property
+    @property
     def order(self) -> Any:
-        """The roles of a sample's fields, where the first member names them."""
-        return getattr(self.datasets[0], "order", None)
+        """The roles of a sample's fields: as set, or else as the first member names them."""
+        return vars(self).get("order") or getattr(self.datasets[0], "order", None)
+
+    @order.setter
+    def order(self, roles: Sequence[str]) -> None:
+        vars(self)["order"] = roles
 
     def _inner_stages(self) -> list[Any]:
         return self.datasets

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from loader import DataLoader, MixedDataset
 
-OLD = json.loads((Path(__file__).parents[2] / "released" / "mix_0.1.0.json").read_text())
+OLD = json.loads((Path(__file__).parents[2] / "released" / "0.1.0" / "mix.json").read_text())
 
 
 def flat(batches):
