@@ -342,3 +342,22 @@ def test_several_labels_through_the_other_commands(table, out, tmp_path):
     assert tags(both) == {**TAGS, "3.jpg": ["water"], "4.jpg": ["fog", "water"]}
     pack(*table("4.jpg water\n", to=other))
     assert "same fields" in fail("merge", out, other, both, "--overwrite")
+
+
+def test_a_series_that_pandas_saved(table, out):
+    succeed("pack", *table(pandas.Series(PETS).to_csv()))
+    assert named(out) == PETS
+
+
+def test_a_first_row_that_may_be_the_header_of_pandas_is_announced(table):
+    nameless = pandas.DataFrame([(5, 1), (4, 1), (3, 0)])
+    assert "If it is a header" in succeed("pack", *table(nameless.to_csv(index=False)))
+    assert "header" not in succeed("pack", *table(nameless.to_csv(index=False, header=False)))
+
+
+def test_an_index_that_parquet_holds_only_as_a_range(table, out):
+    pets = pandas.DataFrame(
+        {"label": ["dog", "dog", "cat"]}, pandas.RangeIndex(5, 2, -1, name="id")
+    )
+    succeed("pack", *table(pets.to_parquet()))
+    assert named(out) == {"5.jpg": "dog", "4.jpg": "dog", "3.jpg": "cat"}

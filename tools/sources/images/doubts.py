@@ -31,6 +31,8 @@ def table_doubts(table: Table, names: Collection[str], images: int, bare: Tally)
         yield f"Warning: {counted(bare.count, 'image')} got no class, starting with {bare.first}."
     if len(table.names) > 2 and not table.header and table.flags.label_column is None:
         yield f"Warning: no header says what the {len(table.names)} columns are. {remedy}"
+    if table.may_start_with_header:
+        yield "Warning: the first row was read as image 0. If it is a header, name the columns."
     if odd := [name for name in names if name.lower() in _PLACEHOLDERS]:
         yield f"Warning: {odd[0]!r} became a class. If it means no label, empty those cells."
     if table.flags.multi_label:

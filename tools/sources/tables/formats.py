@@ -163,12 +163,20 @@ def _parquet(file: TableFile) -> list[Sheet]:
     def items() -> Iterator[tuple[int, Any]]:
         try:
             with file.opener() as stream:
-                batches = parquet.ParquetFile(stream).iter_batches(1024, use_threads=False)
+                table = parquet.ParquetFile(stream)
+                # Of an index that counts in even steps, pandas saves only the start and the step.
+                indexes = (table.schema_arrow.pandas_metadata or {}).get("index_columns", ())
+                counters = [each for each in indexes if isinstance(each, dict) and each["name"]]
+                batches = table.iter_batches(1024, use_threads=False)
                 texts = (json.dumps(batch.to_pylist(), default=as_text) for batch in batches)
-                yield from enumerate(chain.from_iterable(map(json.loads, texts)), 1)
+                for n, row in enumerate(chain.from_iterable(map(json.loads, texts))):
+                    yield (
+                        n + 1,
+                        {str(c["name"]): c["start"] + n * c["step"] for c in counters} | row,
+                    )
         except UnicodeDecodeError:
             raise RecordError(f"{file.name} has a column of bytes. Save it without that.") from None
-        except (arrow.ArrowException, *STREAM_ERRORS, ValueError, OverflowError) as error:
+        except (arrow.ArrowException, *STREAM_ERRORS, ValueError, OverflowError, KeyError) as error:
             raise RecordError(
                 f"{file.name} is no readable Parquet file ({error}). Save it anew."
             ) from None

@@ -21,7 +21,7 @@ from .text_file import ERROR_CELLS
 NO_LABEL = "none"
 
 _FURTHER_CELLS = re.compile(r"[-+.0-9]+ .+|.+ -?[0-9]*\.[0-9]+")
-_NAMELESS_HEADER = re.compile(r",?0,1(,2.*)?")  # As pandas calls columns that have no names.
+_NAMELESS_HEADER = re.compile(r",0|,?0,1(,2.*)?")  # As pandas calls columns that have no names.
 
 
 @dataclass
@@ -62,6 +62,12 @@ class Table:
     @property
     def titles(self) -> int:
         return sum(number < self.start for number, _ in self.sheet.sample) - bool(self.header)
+
+    @property
+    def may_start_with_header(self) -> bool:
+        """Whether the first row is also what pandas writes above columns with no names."""
+        first = ",".join(map(str, self.sheet.sample[0][1]))
+        return not self.header and bool(_NAMELESS_HEADER.fullmatch(first))
 
     def place(self, number: int) -> str:
         return f"{self.file}, {self.sheet.unit} {number}"
