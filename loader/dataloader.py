@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from loader._common import get_worker_info
+from loader._common import Source, Stage, get_worker_info
 from loader._compat import OtherLoadersKeywords, settings_of
 from loader._engine import Engine
 from loader._trainers import (
@@ -67,18 +67,18 @@ class DataLoader:
 
     def __init__(
         self,
-        dataset: Any,
+        dataset: Source,
         sampler: Any = None,
-        transform: Any = None,
-        collator: Any = None,
+        transform: Stage | None = None,
+        collator: Stage | None = None,
         num_workers: int = 0,
         timeout: float = 0,
         *,
         batch_size: int | None = None,
         shuffle: bool | None = None,
         drop_last: bool = False,
-        batch_sampler: Any = None,
-        collate_fn: Any = None,
+        batch_sampler: Iterable[Any] | None = None,
+        collate_fn: Stage | None = None,
         seed: int | None = None,
         world_size: int | None = None,
         rank: int | None = None,
@@ -90,7 +90,7 @@ class DataLoader:
         output: str = "numpy",
         pin_memory: bool = False,
         device: Any = None,
-        batch_transform: Callable[[Any], Any] | None = None,
+        batch_transform: Stage | None = None,
         **others: Unpack[OtherLoadersKeywords],
     ) -> None:
         self._engine = Engine(settings_of(locals(), others))

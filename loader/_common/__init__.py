@@ -23,11 +23,16 @@ from loader._common.draws import (
     seed_globals,
 )
 from loader._common.fingerprint import digest, fingerprint_of
+from loader._common.protocols import Indexed, SeededGenerator, Source, Stage
 from loader._common.stream_reader import StreamReader, copied, rebuilt
 from loader._common.worker_info import WorkerInfo, become_worker, get_worker_info
 
 __all__ = [
     "Draws",
+    "Indexed",
+    "SeededGenerator",
+    "Source",
+    "Stage",
     "StreamReader",
     "WholeStreamDraws",
     "WorkerInfo",

@@ -10,7 +10,9 @@ from typing import Any, TypeGuard, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-Stage = TypeVar("Stage")
+from loader._common.protocols import SeededGenerator
+
+Kind = TypeVar("Kind")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -34,7 +36,7 @@ def one_of(name: str, value: Any, *choices: Any) -> Any:
     return value
 
 
-def optional_seed(seed: Any, generator: Any = None) -> int | None:
+def optional_seed(seed: Any, generator: SeededGenerator | None = None) -> int | None:
     """The seed given as a number, or as a torch.Generator."""
     if seed is None and generator is not None:
         seed = generator.initial_seed()
@@ -79,7 +81,7 @@ def pytorch_keywords(
     return decorate
 
 
-def is_called_as(stage: object, kind: Callable[..., Stage]) -> TypeGuard[Stage]:
+def is_called_as(stage: object, kind: Callable[..., Kind]) -> TypeGuard[Kind]:
     """Whether calling `stage` runs `kind`'s own code, which a subclass may have replaced."""
     names = "apply", "__call__"
     return all(getattr(type(stage), name, None) is getattr(kind, name) for name in names)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypedDict
 
-from loader._common import flag, one_of, optional_seed, whole_number
+from loader._common import SeededGenerator, Stage, flag, one_of, optional_seed, whole_number
 from loader._order import World, given_world
 from loader._pipeline import as_callable
 from loader.collator import Collator
@@ -15,7 +15,7 @@ from loader.sampler import StreamSampler
 
 
 class OtherLoadersKeywords(TypedDict, total=False):
-    generator: Any
+    generator: SeededGenerator | None
     multiprocessing_context: Any
     worker_init_fn: Callable[[int], None] | None
     persistent_workers: bool
@@ -35,7 +35,7 @@ class Settings:
     world: World | None
     parallel_stream: bool
 
-    transform: Any
+    transform: Stage | None
     collator: Any
     batch_transform: Callable[[Any], Any] | None
     skips: bool

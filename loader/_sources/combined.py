@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from loader._common import digest, fingerprint_of, optional_seed, scope
+from loader._common import Indexed, SeededGenerator, digest, fingerprint_of, optional_seed, scope
 from loader._pixels import UNREAD_CLOCK, shallow
 from loader._sources.base import BuiltinDataset, is_stream
 from loader._sources.reading import Columns, Request, in_range, read_columns, read_samples
@@ -21,7 +21,7 @@ from recordio._writing import record_of, shared_classes
 
 
 class Combined(BuiltinDataset):
-    def __init__(self, datasets: Iterable[Any]) -> None:
+    def __init__(self, datasets: Iterable[Indexed]) -> None:
         self.datasets = list(datasets)
         if not self.datasets:
             raise ValueError(f"{type(self).__name__} needs at least one dataset")
@@ -100,7 +100,7 @@ class WrappedDataset(Combined):
     writes `__getitem__` instead has every image decoded whole.
     """
 
-    def __init__(self, dataset: Any) -> None:
+    def __init__(self, dataset: Indexed) -> None:
         super().__init__([dataset])
         self.dataset = dataset
 
@@ -149,7 +149,7 @@ class WrappedDataset(Combined):
 class Subset(WrappedDataset):
     """The samples of `dataset` at `indices`."""
 
-    def __init__(self, dataset: Any, indices: Sequence[int]) -> None:
+    def __init__(self, dataset: Indexed, indices: Sequence[int]) -> None:
         super().__init__(dataset)
         self.indices = in_range(indices, len(dataset))
 
@@ -170,7 +170,7 @@ class Subset(WrappedDataset):
 class ConcatDataset(Combined):
     """The samples of each dataset in turn."""
 
-    def __init__(self, datasets: Iterable[Any]) -> None:
+    def __init__(self, datasets: Iterable[Indexed]) -> None:
         super().__init__(datasets)
         self._starts = np.array([0, *itertools.accumulate(map(len, self.datasets))])
 
@@ -187,7 +187,11 @@ class ConcatDataset(Combined):
 
 
 def random_split(
-    dataset: Any, lengths: Sequence[float], generator: Any = None, *, seed: int | None = None
+    dataset: Indexed,
+    lengths: Sequence[float],
+    generator: SeededGenerator | None = None,
+    *,
+    seed: int | None = None,
 ) -> list[Subset]:
     """Disjoint random subsets, of these sizes or of these fractions. One seed gives one split."""
     total = len(dataset)

@@ -6,6 +6,7 @@ import copy
 import functools
 from typing import Any
 
+from loader._common import Stage
 from loader._pipeline import (
     ROLES,
     Compose,
@@ -56,7 +57,7 @@ class TransformedDataset(BuiltinDataset):
     names of a tuple's fields, the user's callables in a Compose still get the image alone.
     """
 
-    def __init__(self, transform: Any, target_transform: Any) -> None:
+    def __init__(self, transform: Stage | None, target_transform: Stage | None) -> None:
         self.transform = transform
         self.target_transform = target_transform
         for stage in (transform, target_transform):

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from loader._common import flag
+from loader._common import Stage, flag
 from loader.dataset._download import (
     DEFAULT_TIMEOUT,
     MissingFilesError,
@@ -44,8 +44,8 @@ class _Cifar(InMemoryImages):
         timeout: float = DEFAULT_TIMEOUT,
         *,
         color: str = "RGB",
-        transform: Any = None,
-        target_transform: Any = None,
+        transform: Stage | None = None,
+        target_transform: Stage | None = None,
     ) -> None:
         super().__init__(color, transform, target_transform)
         self.root = root_folder(root, type(self).__name__)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from loader._common import digest, flag, pytorch_keywords
+from loader._common import Stage, digest, flag, pytorch_keywords
 from loader._files import CocoAnnotation, CocoFile, CocoImage, read_coco
 from loader.dataset._download import MissingFilesError, Root
 from loader.dataset._image_files import AnnotatedImages, read_image
@@ -39,8 +39,8 @@ class COCO(AnnotatedImages):
         *,
         order: Sequence[str] | None = None,
         color: str = "RGB",
-        transform: Any = None,
-        target_transform: Any = None,
+        transform: Stage | None = None,
+        target_transform: Stage | None = None,
     ) -> None:
         super().__init__(order, color, transform, target_transform)
         flag("remove_images_without_annotations", remove_images_without_annotations)

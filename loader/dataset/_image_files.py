@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from loader._common import Stage
 from loader._pixels import ImagePlan
 from loader._sources import TransformedDataset
 from recordio import Image, RecordError
@@ -26,7 +27,7 @@ def read_image(path: str | Path) -> Image:
 
 
 class ImageFiles(TransformedDataset):
-    def __init__(self, color: str, transform: Any, target_transform: Any) -> None:
+    def __init__(self, color: str, transform: Stage | None, target_transform: Stage | None) -> None:
         super().__init__(transform, target_transform)
         formats.check_color(color)
         self.color = color
@@ -41,7 +42,11 @@ class AnnotatedImages(ImageFiles):
     supported_order: tuple[str, ...]
 
     def __init__(
-        self, order: Sequence[str] | None, color: str, transform: Any, target_transform: Any
+        self,
+        order: Sequence[str] | None,
+        color: str,
+        transform: Stage | None,
+        target_transform: Stage | None,
     ) -> None:
         super().__init__(color, transform, target_transform)
         if order is not None and (isinstance(order, str) or not isinstance(order, Sequence)):

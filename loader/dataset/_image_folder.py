@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from loader._common import digest, flag, pytorch_keywords
+from loader._common import Stage, digest, flag, pytorch_keywords
 from loader._files import Tally, Walk
 from loader.dataset._download import MissingFilesError, Root
 from loader.dataset._image_files import ImageFiles, read_image
@@ -32,8 +32,8 @@ class ImageFolder(ImageFiles):
         class_name: bool = False,
         *,
         color: str = "RGB",
-        transform: Any = None,
-        target_transform: Any = None,
+        transform: Stage | None = None,
+        target_transform: Stage | None = None,
     ) -> None:
         super().__init__(color, transform, target_transform)
         is_torchvisions = type(check_valid_func).__module__.startswith("torchvision.")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from loader._common import digest
+from loader._common import Stage, digest
 from loader._pixels import ImagePlan
 from loader._sources import Columns, TransformedDataset
 from loader.dataset._arrays import ArrayDataset
@@ -23,7 +23,7 @@ class InMemoryImages(TransformedDataset):
     targets: NDArray[np.int64]
     classes: list[str]
 
-    def __init__(self, color: str, transform: Any, target_transform: Any) -> None:
+    def __init__(self, color: str, transform: Stage | None, target_transform: Stage | None) -> None:
         super().__init__(transform, target_transform)
         formats.check_color(color)
         self.color = color

@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
 
 import numpy as np
 
-from loader._common import checked_weights, digest, fingerprint_of, optional_seed, whole_number
+from loader._common import (
+    Indexed,
+    checked_weights,
+    digest,
+    fingerprint_of,
+    optional_seed,
+    whole_number,
+)
 from loader._order import EpochCounter, Lookup, OldEpoch, permute_windows
 from loader._sources import Combined
 from loader.dataset._interleaving import Interleaving
@@ -24,7 +30,7 @@ class MixedDataset(EpochCounter, Combined):
 
     def __init__(
         self,
-        datasets: Iterable[Any],
+        datasets: Iterable[Indexed],
         weights: Sequence[float],
         *,
         length: int | None = None,

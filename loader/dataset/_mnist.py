@@ -7,12 +7,12 @@ import math
 import struct
 import zlib
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from loader._common import flag
+from loader._common import Stage, flag
 from loader.dataset._download import (
     DEFAULT_TIMEOUT,
     MissingFilesError,
@@ -51,8 +51,8 @@ class MNIST(InMemoryImages):
         timeout: float = DEFAULT_TIMEOUT,
         *,
         color: str = "GRAY",
-        transform: Any = None,
-        target_transform: Any = None,
+        transform: Stage | None = None,
+        target_transform: Stage | None = None,
     ) -> None:
         super().__init__(color, transform, target_transform)
         self.root = root_folder(root, type(self).__name__)

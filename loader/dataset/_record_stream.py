@@ -7,8 +7,7 @@ from typing import Any
 
 from loader._common import (
     Draws,
-    WholeStreamDraws,
-    WorkerInfo,
+    Stage,
     flag,
     get_worker_info,
     optional_seed,
@@ -17,21 +16,18 @@ from loader._common import (
 )
 from loader._order import (
     EpochCounter,
-    Lookup,
     Order,
-    Run,
-    Share,
     World,
     given_world,
     job_world,
-    permute_windows,
 )
 from loader._pixels import rendered
 from loader._sources import StreamDataset, stream_order
 from loader._trainers import Dealer, accelerates_dealer
 from loader.dataset._records import Records
+from loader.dataset._stream_part import StreamPart
 from recordio import RecordError
-from recordio._common import Indices, derive_key
+from recordio._common import Indices
 from recordio._reading import Store
 from recordio._storage import Location, Options, cache_at
 from recordio._writing import parse_size
@@ -68,8 +64,8 @@ class RecordStream(EpochCounter, StreamDataset):
         color: str | Mapping[str, str] = "RGB",
         decode: bool = True,
         reduced_decode: bool = False,
-        transform: Any = None,
-        target_transform: Any = None,
+        transform: Stage | None = None,
+        target_transform: Stage | None = None,
         verify: bool = True,
         storage_options: Options = None,
         cache_dir: Location | None = None,
@@ -109,32 +105,12 @@ class RecordStream(EpochCounter, StreamDataset):
 
     def __iter__(self) -> Iterator[Any]:
         """This rank's samples. In a worker of torch's DataLoader, that worker's part of them."""
-        order, world, worker = self._order(self.shuffle), self._world(), get_worker_info()
-        dealer = accelerates_dealer() or (worker and self._senders_dealer)
-        portion, ranks_must_agree = None, world.size > 1
-        if dealer:
-            self._check_dealing(dealer, order.size, worker.num_workers if worker else 1)
-        if dealer and self._job().size > 1:
-            world, portion, ranks_must_agree = (
-                World(1, 0),
-                dealer.portion,
-                dealer.reads_on_every_rank,
-            )
-        if isinstance(scope.draws, WholeStreamDraws):
-            self._refuse_own_split("The loader")
-            world = World(1, 0)
-        share = Share(order.size, (), world, contiguous=True)
-        part = _workers_part(share.length, worker, portion)
-        seed, epoch = self.seed or 0, self._take_epoch()
-        # torch's workers get a fresh copy each epoch, whose count would stay at 0.
-        is_uncounted = worker is not None and self._request is None
-        if worker and is_uncounted and not ranks_must_agree:
-            seed = derive_key(seed, (worker._first_seed or worker.seed) - worker.id)
-        lookup = order.lookup(seed, epoch)
-        if worker and is_uncounted and world.size > 1 and self.shuffle and not worker._first_seed:
-            lookup = _remixed(lookup, order, share, part, worker.seed)
-        batches = order.batches(Run(lookup, share, part, self._store.records_per_read))
-        return (sample for indices, _, _ in batches for sample in self._samples(indices))
+        order, worker = self._order(self.shuffle), get_worker_info()
+        dealer = accelerates_dealer() or (self._senders_dealer if worker else None)
+        part = StreamPart(order, self._given_world, self._job(), worker, dealer)
+        seed, epoch, step = self.seed or 0, self._take_epoch(), self._store.records_per_read
+        run = part.run(seed, epoch, self._request is not None, self.shuffle, step)
+        return (sample for indices, _, _ in order.batches(run) for sample in self._samples(indices))
 
     def _take_epoch(self) -> int:
         """Within a user's stream that does not pass `set_epoch` on, keep up with the loader."""
@@ -145,25 +121,6 @@ class RecordStream(EpochCounter, StreamDataset):
                 self.epoch = self._firsts.setdefault(reading.epoch, max(self.epoch, reading.epoch))
         return super()._take_epoch()
 
-    def _refuse_own_split(self, splitter: str) -> None:
-        if self._given_world and self._given_world.size > 1:
-            raise ValueError(
-                f"{splitter} splits this stream among the ranks, and so do its own world_size and "
-                "rank, which would lose samples. Leave those two out."
-            )
-
-    def _check_dealing(self, dealer: Dealer, size: int, workers: int) -> None:
-        if self._job().size > 1:
-            self._refuse_own_split("Accelerate")
-        # On one rank, each worker may end with a short batch.
-        batches = -(-size // dealer.portion) + (workers - 1) * (self._job().size == 1)
-        if dealer.portions_skipped > batches + -batches % self._job().size:
-            raise ValueError(
-                "more batches are to be skipped than an epoch of this stream has, as when the "
-                "Trainer resumes a stream after its first epoch; it would repeat samples. "
-                "Give the RecordStream itself to a Trainer that has loader.TrainerMixin."
-            )
-
     def _samples(self, indices: Indices) -> Iterator[Any]:
         try:
             stored = self._records._stored(indices)
@@ -171,24 +128,3 @@ class RecordStream(EpochCounter, StreamDataset):
             stored = map(self._records._sample, indices.tolist())
         transform = self._records._own_transform()
         return map(rendered, map(transform, stored) if transform else stored)
-
-
-def _workers_part(length: int, worker: WorkerInfo | None, portion: int | None) -> range:
-    """With `portion`, each part is whole portions, but for the one that is taken last."""
-    if worker is None:
-        return range(length)
-    count, number = worker.num_workers, worker.id
-    if portion is None:
-        return range(number * length // count, (number + 1) * length // count)
-    portions = -(-length // portion)
-    sizes = [len(range(n, portions, count)) * portion for n in range(count)]
-    sizes[(portions - 1) % count] -= portions * portion - length
-    return range(sum(sizes[:number]), sum(sizes[: number + 1]))
-
-
-def _remixed(lookup: Lookup, order: Order, share: Share, part: range, key: int) -> Lookup:
-    """A new order for a worker's own records, for which ranks need not agree on the epoch."""
-    positions, _ = share.positions(part.start, part.start + 1)
-    last, _ = share.positions(max(part.stop - 1, 0), part.stop or 1)
-    span = range(int(positions[0]), int(last[0]) + 1)
-    return lambda positions: lookup(permute_windows(positions, order.window, span, key))

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from loader._common import Stage
 from loader._pipeline import IMAGE_NAMES, annotation_role, order_by_names
 from loader._pixels import ImagePlan
 from loader._sources import Columns, TransformedDataset
@@ -27,8 +28,8 @@ class Records(TransformedDataset):
         color: str | Mapping[str, str],
         decode: bool,
         reduced_decode: bool,
-        transform: Any,
-        target_transform: Any,
+        transform: Stage | None,
+        target_transform: Stage | None,
     ) -> None:
         super().__init__(transform, target_transform)
         self._store = store
@@ -141,8 +142,8 @@ class RecordDataset(Records):
         color: str | Mapping[str, str] = "RGB",
         decode: bool = True,
         reduced_decode: bool = False,
-        transform: Any = None,
-        target_transform: Any = None,
+        transform: Stage | None = None,
+        target_transform: Stage | None = None,
         verify: bool = True,
         storage_options: Options = None,
     ) -> None:

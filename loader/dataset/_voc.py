@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from loader._common import digest, flag, one_of
+from loader._common import Stage, digest, flag, one_of
 from loader.dataset._download import (
     DEFAULT_TIMEOUT,
     MissingFilesError,
@@ -74,8 +74,8 @@ class PascalVOC(AnnotatedImages):
         download: bool = False,
         timeout: float = DEFAULT_TIMEOUT,
         color: str = "RGB",
-        transform: Any = None,
-        target_transform: Any = None,
+        transform: Stage | None = None,
+        target_transform: Stage | None = None,
     ) -> None:
         super().__init__(order, color, transform, target_transform)
         self._has_boxes = "boxes" in self.order or "boxes_category" in self.order

@@ -52,7 +52,7 @@ def operator_key(purpose: str, random_seed: int | None) -> int:
     return derive_key(purpose, _fresh_seed() if seed is None else seed, job_world().rank)
 
 
-def require_local(device: Any, placement: Any, sbp: Any) -> None:
+def require_local(device: object, placement: object, sbp: object) -> None:
     if placement is not None or sbp is not None:
         raise ValueError(
             "batches are NumPy arrays, so they have no placement or sbp. Leave both out, and give "

@@ -45,9 +45,9 @@ class CoinFlip:
         batch_size: int = 1,
         random_seed: int | None = None,
         probability: float = 0.5,
-        device: Any = None,
-        placement: Any = None,
-        sbp: Any = None,
+        device: object = None,
+        placement: object = None,
+        sbp: object = None,
     ) -> None:
         require_local(device, placement, sbp)
         size, key = whole_number("batch_size", batch_size, 1), operator_key("flip", random_seed)

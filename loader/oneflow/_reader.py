@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import logging
 from collections.abc import Iterator
-from typing import Any, cast
+from typing import cast
 
 from loader._common import whole_number
 from loader._order import Run, Share, World, given_world, job_world
@@ -100,9 +100,9 @@ class OFRecordReader(Reader):
         shuffle_buffer_size: int = 1024,
         shuffle_after_epoch: bool = False,
         random_seed: int | None = -1,
-        device: Any = None,
-        placement: Any = None,
-        sbp: Any = None,
+        device: object = None,
+        placement: object = None,
+        sbp: object = None,
         name: str | None = None,
         *,
         num_workers: int | None = None,

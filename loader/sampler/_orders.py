@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from loader._common import checked_weights, flag, optional_seed, pytorch_keywords
+from loader._common import SeededGenerator, checked_weights, flag, optional_seed, pytorch_keywords
 from loader._order import Lookup
 from loader.sampler._base import MapSampler
 from recordio._common import Indices, derive_key, keys_at, permute_rounds
@@ -68,7 +68,7 @@ class RandomSampler(MapSampler):
         *,
         replacement: bool = False,
         num_samples: int | None = None,
-        generator: Any = None,
+        generator: SeededGenerator | None = None,
     ) -> None:
         self.indices = None if indices is None else _index_array(indices)
         self.replacement = flag("replacement", replacement)
@@ -100,7 +100,7 @@ class SubsetRandomSampler(RandomSampler):
     def __init__(
         self,
         indices: Sequence[int],
-        generator: Any = None,
+        generator: SeededGenerator | None = None,
         *,
         batch_size: int = 1,
         drop_last: bool = False,
@@ -154,7 +154,7 @@ class WeightedRandomSampler(ReplacementSampler):
         weights: Sequence[float],
         num_samples: int,
         replacement: bool = True,
-        generator: Any = None,
+        generator: SeededGenerator | None = None,
         *,
         batch_size: int = 1,
         drop_last: bool = False,

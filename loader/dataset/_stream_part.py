@@ -1,0 +1,83 @@
+"""Which part of a RecordStream one reader takes, where our DataLoader does not drive it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from loader._common import WholeStreamDraws, WorkerInfo, scope
+from loader._order import Lookup, Order, Run, Share, World, permute_windows
+from loader._trainers import Dealer
+from recordio._common import derive_key
+
+
+class StreamPart(NamedTuple):
+    """The reader is a rank of `job`, or one of its workers. `dealer` is Accelerate, if at work."""
+
+    order: Order
+    given_world: World | None
+    job: World
+    worker: WorkerInfo | None
+    dealer: Dealer | None
+
+    def run(self, seed: int, epoch: int, is_told_epoch: bool, shuffle: bool, step: int) -> Run:
+        if self.dealer:
+            self._check_skipping(self.dealer)
+        world, worker = self._world(), self.worker
+        share = Share(self.order.size, (), world, contiguous=True)
+        places = self._places(share.length)
+        if worker is None or is_told_epoch:
+            return Run(self.order.lookup(seed, epoch), share, places, step)
+        # torch's workers get a fresh copy each epoch, whose count stays at 0. Their seed is new,
+        # but differs by rank, so it may choose the order only where no other rank reads it.
+        if world.size == 1 and not (self.dealer and self.dealer.reads_on_every_rank):
+            seed = derive_key(seed, (worker._first_seed or worker.seed) - worker.id)
+        lookup = self.order.lookup(seed, epoch)
+        if world.size > 1 and shuffle and places and not worker._first_seed:
+            lookup = self._remixed(lookup, share, places, worker.seed)
+        return Run(lookup, share, places, step)
+
+    @property
+    def _is_dealt(self) -> bool:
+        return self.dealer is not None and self.job.size > 1
+
+    def _world(self) -> World:
+        """A stream that something else splits among the ranks gives it every record."""
+        if not (self._is_dealt or isinstance(scope.draws, WholeStreamDraws)):
+            return self.given_world or self.job
+        if self.given_world and self.given_world.size > 1:
+            raise ValueError(
+                f"{'Accelerate' if self._is_dealt else 'The loader'} splits this stream among the "
+                "ranks, and so do its own world_size and rank, which would lose samples. Leave "
+                "those two out."
+            )
+        return World(1, 0)
+
+    def _places(self, length: int) -> range:
+        if self.worker is None:
+            return range(length)
+        count, number = self.worker.num_workers, self.worker.id
+        if not (self.dealer and self._is_dealt):
+            return range(number * length // count, (number + 1) * length // count)
+        # Accelerate loses or repeats samples at a short batch, unless that is the very last.
+        portion = self.dealer.portion
+        portions = -(-length // portion)
+        sizes = [len(range(n, portions, count)) * portion for n in range(count)]
+        sizes[(portions - 1) % count] -= portions * portion - length
+        return range(sum(sizes[:number]), sum(sizes[: number + 1]))
+
+    def _remixed(self, lookup: Lookup, share: Share, places: range, key: int) -> Lookup:
+        """A new order for a worker's own records, for which ranks need not agree on the epoch."""
+        first, last = (int(share.positions(at, at + 1)[0][0]) for at in (places[0], places[-1]))
+        span = range(first, last + 1)
+        return lambda positions: lookup(permute_windows(positions, self.order.window, span, key))
+
+    def _check_skipping(self, dealer: Dealer) -> None:
+        batches = -(-self.order.size // dealer.portion)
+        if self.worker and not self._is_dealt:  # Each worker may end with a short batch.
+            batches += self.worker.num_workers - 1
+        if dealer.portions_skipped > batches + -batches % self.job.size:
+            raise ValueError(
+                "more batches are to be skipped than an epoch of this stream has, as when the "
+                "Trainer resumes a stream after its first epoch; it would repeat samples. "
+                "Give the RecordStream itself to a Trainer that has loader.TrainerMixin."
+            )
