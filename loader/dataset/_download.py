@@ -141,7 +141,7 @@ def _md5_of(stream: IO[bytes], size: int | None, title: str, copy: IO[bytes] | N
 def _with_progress(stream: IO[bytes], size: int | None, title: str) -> Iterator[Any]:
     from tqdm import tqdm
 
-    with tqdm.wrapattr(stream, "read", total=size, desc=title) as watched:
+    with tqdm.wrapattr(stream, "read", total=size, desc=title, disable=None) as watched:
         yield watched
 
 

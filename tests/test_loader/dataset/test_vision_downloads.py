@@ -113,6 +113,7 @@ def test_without_download_nothing_is_fetched_or_written(tmp_path, publish, kind)
 def test_ranks_download_once_with_progress(tmp_path, publish, monkeypatch, capsys):
     requests = publish(MNIST, mnist_files() | mnist_files("train"))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         assert list(pool.map(lambda _: len(MNIST()), range(4))) == [6] * 4
     assert sorted(requests) == sorted(mnist_files("train"))
