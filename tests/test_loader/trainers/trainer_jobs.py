@@ -205,6 +205,7 @@ def accelerate_job():
         accelerator.register_for_checkpointing(batches)
         if resume_at:
             accelerator.load_state(folder)
+            accelerator.wait_for_everyone()  # Or rank 0 may save over it before rank 1 has read it.
         own_loop(batches, model, stop_at, resume_at)
         accelerator.save_state(folder)
         accelerator.wait_for_everyone()
