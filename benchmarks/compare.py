@@ -4,7 +4,9 @@
         [--python ffcv=ENV/bin/python ...] [--python peers=ENV/bin/python]
 
 A peer runs under the interpreter named for its package, else under that of "peers", else under
-this one. One that cannot run is listed as such. docs/performance.md says how to install them.
+this one. With an interpreter named "released", our own contenders also run there, to compare with
+an earlier release. One that cannot run is listed as such.
+docs/performance.md says how to install them.
 """
 
 import argparse
@@ -48,6 +50,7 @@ def measure_once(
     name: str, workload: str, images: Path, options: argparse.Namespace
 ) -> float | None:
     pythons, package = dict(options.python), name.split("_")[0]
+    name = name.removeprefix("released_")
     is_here = package == "recordio" or name in BASELINES
     python = (
         sys.executable if is_here else pythons.get(package, pythons.get("peers", sys.executable))
@@ -131,6 +134,9 @@ def main() -> None:
         workload: {name: [] for name in PEERS[workload] if not only or name in only}
         for workload in options.workloads.split(",")
     }
+    if "released" in dict(options.python):
+        for runs in results.values():
+            runs |= {f"released_{name}": [] for name in runs if name.startswith("recordio")}
     for workload, runs in results.items():
         for round_number in range(options.rounds):
             for name, rates in runs.items():

@@ -51,6 +51,8 @@ PEERS: dict[str, dict[str, Callable[[Job], Any]]] = {
         "recordio_stream": partial(ours.epochs, stream=True),
         "recordio_oneflow": ours.oneflow_epochs,
         "recordio_processes": partial(ours.epochs, worker_type="process"),
+        "recordio_wrapped": partial(ours.epochs, wrapped=True),
+        "recordio_batch_transform": partial(ours.epochs, batch_transform=tuple),
         "opencv_loop": plain.opencv_loop,
         "grain": formats.grain_epochs,
         "torch_cv2": pytorch.torch_cv2,

@@ -52,10 +52,26 @@ def transform_for(job: Job, antialias: bool) -> Any:
     return T.Compose(steps + finish)
 
 
-def epochs(job: Job, stream: bool = False, antialias: bool = False, **options: Any) -> Epoch:
+def relabelled(dataset: Any) -> Any:
+    """A user's wrapper, which looks each label up in a table."""
+    from loader import WrappedDataset
+
+    table = list(range(len(dataset.classes)))
+
+    class Relabelled(WrappedDataset):
+        def wrap_sample(self, sample: Pair, index: int) -> Pair:
+            return sample[0], table[sample[1]]
+
+    return Relabelled(dataset)
+
+
+def epochs(
+    job: Job, stream: bool = False, antialias: bool = False, wrapped: bool = False, **options: Any
+) -> Epoch:
     from loader import DataLoader, RecordDataset, RecordStream
 
     dataset = (RecordStream if stream else RecordDataset)(packed(job), FIELDS)
+    dataset = relabelled(dataset) if wrapped else dataset
     options = {"num_workers": WORKERS, "transform": transform_for(job, antialias), **options}
     loader = DataLoader(dataset, batch_size=job.batch, shuffle=True, **options)
     job.cleanup.callback(loader.close)

@@ -108,7 +108,7 @@ class BuiltinDataset(Dataset):
         return [self[index] for index in indices.tolist()]
 
     def __getitem__(self, index: SupportsIndex | slice | list[int]) -> Any:
-        if isinstance(index, slice | list):
+        if isinstance(index, (slice, list)):
             indices = range(len(self))[index] if isinstance(index, slice) else index
             return self._several(in_range(indices, len(self)))
         sample, transform = self._sample(record_number(index, len(self))), self._own_transform()
