@@ -45,7 +45,7 @@ class InMemoryImages(TransformedDataset):
 
     def _record(self, index: int) -> dict[str, Any]:
         pixels = np.atleast_3d(self.data[index])
-        image = pixels if self.color == "NATIVE" else to_color(pixels, self.color)
+        image = to_color(pixels, self.color)
         return {"image": image} | {name: int(row[index]) for name, row in self._labels().items()}
 
     def _sample(self, index: int) -> Any:

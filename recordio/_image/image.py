@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 from recordio._common import ImageError
 from recordio._image import formats, jpeg_seek
-
-Box = tuple[int, int, int, int]
+from recordio._image.pixels import Box
 
 
 class Image:

@@ -2,15 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from numpy.typing import NDArray
-
 from recordio._common import ImageError, kernels, limits
 from recordio._image import formats
-from recordio._image.pixels import orient
+from recordio._image.pixels import Box, Pixels, orient
 
-Box = tuple[int, int, int, int]
 Data = bytes | memoryview
 
 _ORIENTATION_BYTE = 1  # Of the seek table.
@@ -36,7 +31,7 @@ def build(data: Data, orientation: int) -> bytes | None:
 
 def decode_region(
     data: Data, table: Data, size: tuple[int, int], box: Box, color: str, reduce: int
-) -> NDArray[Any] | None:
+) -> Pixels | None:
     """The upright pixels under `box`, or None where a full decode must do it."""
     if (
         kernels is None
@@ -57,13 +52,13 @@ def decode_region(
 
 def decode_reduced(
     data: Data, orientation: int, size: tuple[int, int], box: Box, color: str, reduce: int
-) -> NDArray[Any]:
+) -> Pixels:
     """What `decode_region` gives at a reduced scale, from a full decode."""
     pixels = formats.decode_jpeg(data, color, reduce)
     return _cut(pixels, _stored_box(box, size, orientation), orientation, reduce)
 
 
-def _cut(pixels: NDArray[Any], box: Box, orientation: int, reduce: int) -> NDArray[Any]:
+def _cut(pixels: Pixels, box: Box, orientation: int, reduce: int) -> Pixels:
     x, y, width, height = box
     pixels = pixels[
         y // reduce : -(-(y + height) // reduce), x // reduce : -(-(x + width) // reduce)

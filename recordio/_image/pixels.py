@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Pixels = NDArray[Any]
+Box = tuple[int, int, int, int]  # x, y, width, height.
 
 _CONVERSIONS = {
     (1, "RGB"): cv2.COLOR_GRAY2RGB,
@@ -30,6 +31,8 @@ def from_bgr(pixels: Pixels) -> Pixels:
 
 def to_color(pixels: Pixels, color: str) -> Pixels:
     """Grey or RGB of 8 or 16 bits, with or without alpha, as uint8 "RGB", "BGR" or "GRAY"."""
+    if color == "NATIVE":
+        return pixels
     if pixels.itemsize == 2:
         pixels = (pixels >> 8).astype(np.uint8)
     if pixels.shape[2] == 2:

@@ -86,10 +86,9 @@ def decode(data: Data, header: Header, color: str) -> Pixels:
     try:
         if header.format == "jpeg":
             pixels = jpeg.decode(data, header, color)
-        elif color == "NATIVE":
-            pixels = _FORMATS[header.format].decode(data, header, True)
         else:
-            pixels = to_color(_FORMATS[header.format].decode(data, header, False), color)
+            stored = _FORMATS[header.format].decode(data, header, color == "NATIVE")
+            pixels = to_color(stored, color)
     except _PAST_THE_END:
         raise truncated(header.format) from None
     if pixels.shape[:2] != header.stored_shape:

@@ -7,7 +7,8 @@ import struct
 
 import cv2
 
-from recordio._image.pixels import Pixels
+from recordio._common import ImageError
+from recordio._image.pixels import Pixels, to_color
 
 from .base import (
     Data,
@@ -43,6 +44,7 @@ _TRAILER = re.compile(rb"\0\0..[\1-\x40]\0\0\0[A-Za-z_]{4}|SEFH.{,999}SEFT|\0\0\
 # A download that stopped may be filled up with zeros, which decode as valid codes.
 _FILLING = bytes(16)
 
+_LUMA = cv2.IMREAD_GRAYSCALE | cv2.IMREAD_IGNORE_ORIENTATION
 _FLAGS = {
     (color, reduce): order | scale | cv2.IMREAD_IGNORE_ORIENTATION
     for color, order in (
@@ -139,17 +141,23 @@ def _is_one_huffman_scan(data: Data, header: Header) -> bool:
     return bool(data[frame + 1] in _SEQUENTIAL and data[scan + 4] == data[frame + 9])
 
 
-def _strict(data: Data, header: Header) -> Data:
-    """The file in a form that fails to decode if its scan ends early.
+def _decode_strictly(data: Data, header: Header, flags: int, trust_end: bool) -> Pixels:
+    """Fails if a scan ends early. `trust_end` takes a final end marker for the picture's own.
 
     libjpeg paints the rest of the picture grey when it meets an end marker too soon, but gives
     up when it runs out of bytes. So a lone scan is handed over without its end marker.
     """
+    view = memoryview(data)
     if not _is_one_huffman_scan(data, header):
-        _find_end(data, header)
-        return data
-    end, is_exact = (len(data) - 2, True) if data[-2:] == b"\xff\xd9" else _scan_end(data, header)
-    return b"".join((memoryview(data)[:end], _READ_AHEAD if is_exact else b""))
+        return imdecode("jpeg", view[: _find_end(data, header) + 2], flags)
+    is_closed = trust_end and data[-2:] == b"\xff\xd9"
+    end, is_exact = (len(data) - 2, True) if is_closed else _scan_end(data, header)
+    if is_exact:
+        return imdecode("jpeg", b"".join((view[:end], _READ_AHEAD)), flags)
+    try:
+        return imdecode("jpeg", view[:end], flags)
+    except ImageError:
+        raise truncated("jpeg") from None
 
 
 def _scan_end(data: Data, header: Header) -> tuple[int, bool]:
@@ -167,7 +175,7 @@ def _scan_end(data: Data, header: Header) -> tuple[int, bool]:
     if trailer := _TRAILER.search(data, start, end + 12):
         return min(trailer.start(), end), True
     if marker:
-        return end, True
+        return end, data[end + 1] >= 0xC0  # No writer uses the lower ones, so they are damage.
     unfilled = bytes(data[start:]).partition(_FILLING)[0].rstrip(b"\0")
     return start + len(unfilled) - 2, False  # The last two may be what is left of the marker.
 
@@ -183,23 +191,18 @@ def with_end_marker(data: Data, header: Header) -> bytes | None:
 def decode_jpeg(data: Data, color: str, reduce: int = 1) -> Pixels:
     """Decode to "RGB", "BGR" or "GRAY" as stored, with no look at the header or orientation."""
     pixels = imdecode("jpeg", data, _FLAGS[color, reduce])
-    if color == "GRAY":
-        return cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)[:, :, None]
-    return pixels
+    return to_color(pixels, color) if color == "GRAY" else pixels
 
 
 def decode(data: Data, header: Header, color: str) -> Pixels:
     """Stored pixels, already in `color`, since libjpeg writes either order at no cost."""
-    data = _strict(data, header)
     if color == "LUMA" or (color in ("GRAY", "NATIVE") and components(data, header) == 1):
-        return imdecode("jpeg", data, cv2.IMREAD_GRAYSCALE | cv2.IMREAD_IGNORE_ORIENTATION)
-    return decode_jpeg(data, "RGB" if color == "NATIVE" else color)
+        return _decode_strictly(data, header, _LUMA, trust_end=True)
+    flags = _FLAGS["BGR" if color == "BGR" else "RGB", 1]
+    pixels = _decode_strictly(data, header, flags, trust_end=True)
+    return to_color(pixels, color) if color == "GRAY" else pixels
 
 
 def check(data: Data, header: Header) -> None:
-    if _is_one_huffman_scan(data, header):
-        end, is_exact = _scan_end(data, header)
-        picture = b"".join((data[:end], _READ_AHEAD if is_exact else b""))
-    else:
-        picture = bytes(data[: _find_end(data, header) + 2])
-    decode_jpeg(picture, "RGB", 8)  # An eighth of the size still reads every bit of every scan.
+    # An eighth of the size still reads every bit of every scan.
+    _decode_strictly(data, header, _FLAGS["RGB", 8], trust_end=False)

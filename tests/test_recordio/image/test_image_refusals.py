@@ -152,3 +152,16 @@ def test_a_mutated_file_is_refused_or_decodes(name, monkeypatch):
         assert image.decode().shape == (image.height, image.width, 3)
         assert image.decode("NATIVE").shape[:2] == (image.height, image.width)
     assert refused
+
+
+@pytest.mark.parametrize("name", ["jpeg", "jpeg-progressive"])
+def test_a_cut_jpeg_is_called_truncated_not_damaged(name):
+    data = SAMPLES[name]
+    for length in range(data.index(b"\xff\xda"), len(data), 11):
+        assert_refused(data[:length], "image is truncated")
+
+
+def test_a_flipped_bit_that_makes_a_marker_does_not_end_a_jpeg():
+    data = save(noise(6, 10, 3), "JPEG")
+    with pytest.raises(ImageError, match="truncated"):
+        check(data[:-5] + b"\xff\x73" + data[-3:])
