@@ -11,18 +11,19 @@ import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import CancelledError
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from recordio._common import Indices, RecordError, StorageError
 from recordio._format import Shard, idx
 from recordio._reading.cached import CachedShards
-from recordio._storage import Pins
+from recordio._storage import Pins, RemovedError
 
 _log = logging.getLogger("recordio")
 
 _THREADS = 4
+_TRIES = 3
 _MANY_REQUESTS = 2000  # Several seconds' worth, for which every other rank waits too.
 _CLAIM_POLL, _ROOM_POLL = 0.02, 0.5  # Seconds. Other processes cannot wake this one.
 
@@ -109,6 +110,10 @@ class Prefetcher:
             return  # A forked child lacks the threads, and reads by range what is not cached.
         held = [need for need in self._held if need.end > start]
         kept = len(held)
+        if self._pins.are_lost:  # So are the shards, which are fetched again.
+            with self._changed:
+                self._queue.clear()
+            held, kept = [replace(need, is_settled=threading.Event()) for need in held], 0
         while len(held) < _THREADS or held[-_THREADS].first < end + self._window:
             if (need := next(self._upcoming, None)) is None:
                 break
@@ -151,7 +156,10 @@ class Prefetcher:
                     continue
                 need = self._queue.popleft()
             try:
-                self._fetch(need)
+                for _ in range(_TRIES):  # After that, the shard is left to ranged reads.
+                    with contextlib.suppress(RemovedError):
+                        self._fetch(need)
+                        break
             except Exception as error:
                 need.error = error
             finally:

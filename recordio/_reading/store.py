@@ -31,6 +31,7 @@ from recordio._reading.parts import find_parts, locate_frames, read_part, sample
 from recordio._reading.shards import Shards, missing_file
 from recordio._reading.streamed import StreamedShards
 from recordio._storage import (
+    LOCK_NAME,
     DiskCache,
     Folder,
     LocalFolder,
@@ -73,7 +74,8 @@ def _is_object(folder: Folder) -> bool:
 
 
 def has_unfinished_pack(folder: Folder) -> bool:
-    return WORK_FOLDER in folder.names() and bool(set(folder.names(WORK_FOLDER)) - {"lock"})
+    names = folder.names(WORK_FOLDER) if WORK_FOLDER in folder.names() else []
+    return not all(name.startswith(LOCK_NAME) for name in names)
 
 
 def require_finished(folder: Folder) -> None:

@@ -1,7 +1,7 @@
 """The folder that holds a dataset, on disk or at a URL, with its lock and its cache."""
 
-from recordio._storage.base import Folder, Range
-from recordio._storage.cache import DiskCache, Pins, cache_at
+from recordio._storage.base import LOCK_NAME, Folder, Range
+from recordio._storage.cache import DiskCache, Pins, RemovedError, cache_at
 from recordio._storage.file_lock import FileLock
 from recordio._storage.local import LocalFolder
 from recordio._storage.opening import Location, Options, open_folder
@@ -9,6 +9,7 @@ from recordio._storage.remote import RemoteFolder
 from recordio._storage.urls import scheme_of, shown, split_query
 
 __all__ = [
+    "LOCK_NAME",
     "DiskCache",
     "FileLock",
     "Folder",
@@ -18,6 +19,7 @@ __all__ = [
     "Pins",
     "Range",
     "RemoteFolder",
+    "RemovedError",
     "cache_at",
     "open_folder",
     "scheme_of",

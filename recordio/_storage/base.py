@@ -7,6 +7,10 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import BinaryIO
 
+from recordio._common import RecordError
+
+LOCK_NAME = "lock"  # How the names of the lock's files begin.
+
 Range = tuple[str, int, int]  # A file's name, a start and a length.
 
 
@@ -73,6 +77,13 @@ class Folder(ABC):
     def lock(self, subfolder: str) -> AbstractContextManager[None]:
         """Keep other writers out, or raise RecordError. The lock dies with its holder.
 
-        It is the file "lock" in `subfolder`. Folders are created as needed, and those
+        Its files lie in `subfolder`. Folders are created as needed, and local ones that are
         left empty are removed on release.
         """
+
+
+def busy_error(folder: Folder, advice: str = "") -> RecordError:
+    return RecordError(
+        f"another pack is writing to {folder.locate()}. Wait for it, or choose another "
+        f"folder.{advice}"
+    )

@@ -31,6 +31,10 @@ def cache_at(folder: str | os.PathLike[str] | None, limit: int) -> DiskCache:
     return DiskCache(os.path.abspath(os.path.expanduser(folder)), limit)
 
 
+class RemovedError(StorageError):
+    """Someone removed the cache's files while they were in use."""
+
+
 @dataclass
 class _Entry:
     paths: list[str] = field(default_factory=list)
@@ -51,7 +55,7 @@ class DiskCache:
         try:
             yield
         except OSError as error:
-            raise StorageError(
+            raise (RemovedError if isinstance(error, FileNotFoundError) else StorageError)(
                 f"cannot use the cache in {self.folder}: {error.strerror}. Choose another "
                 "cache_dir, or a cache_size that its disk has room for."
             ) from error
@@ -104,7 +108,7 @@ class DiskCache:
         _remove(self.path(f"{name}.tmp") for name in names)
 
     def discard(self, digest: str) -> None:
-        with self.locked():
+        with contextlib.suppress(RemovedError), self.locked():
             _remove([self.path(digest), self.path(f"{digest}.idx")])
 
     def trim(self) -> None:
@@ -156,11 +160,20 @@ class Pins:
         self._lock = FileLock(cache.path(f"{name}.lock"))
         with cache.reporting():
             os.makedirs(cache.folder, exist_ok=True)
-            self._lock.acquire(wait=True)
+        self.set(())
+
+    @property
+    def are_lost(self) -> bool:
+        """Whether someone has emptied or removed the cache's folder."""
+        return not (os.path.exists(self._path) and os.path.exists(self._lock.path))
 
     def set(self, digests: Iterable[str]) -> None:
-        with self._cache.locked(), open(self._path, "wb", buffering=0) as file:
-            file.write(" ".join(digests).encode())
+        with contextlib.suppress(RemovedError), self._cache.locked():
+            if self.are_lost:
+                self._lock.release()
+                self._lock.acquire(wait=True)
+            with open(self._path, "wb", buffering=0) as file:
+                file.write(" ".join(digests).encode())
 
     def close(self) -> None:
         _remove([self._path])

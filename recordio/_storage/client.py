@@ -1,4 +1,4 @@
-"""Requests to a remote folder's service, retried with backoff."""
+"""Requests to a remote folder's file system, retried with backoff."""
 
 from __future__ import annotations
 
@@ -7,24 +7,25 @@ import errno
 import hashlib
 import os
 import random
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-from recordio._common import StorageError, require
+from recordio._common import StorageError
 from recordio._storage import event_loop
-from recordio._storage.failures import failure_of
-from recordio._storage.gcs import Gcs
-from recordio._storage.s3 import S3
-from recordio._storage.services import Http, Service
+from recordio._storage.failures import Failure, failure_of
+from recordio._storage.services import SERVICES, FileSystem, Service
 from recordio._storage.urls import Url, without_secrets
 
 T = TypeVar("T")
 
-_SERVICES: dict[str, type[Service]] = {"s3": S3, "gs": Gcs, "http": Http, "https": Http}
-_RETRIES = 10
-_RETRIES_AT_FIRST_CONTACT = 3  # Silence is then more likely a wrong address than an outage.
 _FIRST_DELAY, _LONGEST_DELAY = 0.1, 30.0
-_jitter = random.SystemRandom()  # The global generator belongs to the user.
+_LONGEST_ASKED_DELAY = 300.0
+_RETRIES_OF_A_TOKEN = 2  # One that has just run out is refused, and the next try renews it.
+_CREDENTIAL_VARIABLES = ("AWS", "GOOGLE", "AZURE", "HF_")
+
+jitter = random.SystemRandom()  # The global generator belongs to the user.
+# By loop and settings. A child keeps its parent's, as collecting them would close connections.
+_services: dict[tuple[object, str], Service] = {}
 
 
 class Client:
@@ -32,62 +33,66 @@ class Client:
 
     def __init__(self, url: Url, storage_options: Mapping[str, Any]) -> None:
         self.url = url
-        self.kind = _SERVICES[url.scheme]
-        for module in ("fsspec", "aiohttp", self.kind.module):
-            require(module, "remote")
+        self.kind = SERVICES.get(url.scheme, Service)
+        self.is_async: bool = self.kind.implementation(url.scheme).async_impl
         self._options = dict(storage_options)
-        self._retries = self._options.pop("retries", _RETRIES)
+        self._retries = self._options.pop("retries", self.kind.retries)
         if type(self._retries) is not int or self._retries < 0:
             raise StorageError(
                 f"retries in storage_options must be a whole number from 0, not {self._retries!r}"
             )
-        environment = [item for item in os.environ.items() if item[0].startswith(("AWS", "GOOGLE"))]
-        settings = repr((self.kind.module, self._options, sorted(environment)))
+        environment = sorted(
+            (name, value)
+            for name, value in os.environ.items()
+            if name.startswith(_CREDENTIAL_VARIABLES) or name.lower().endswith("_proxy")
+        )
+        settings = repr((url.scheme, url.host, self._options, environment))
         self._identity = hashlib.sha256(settings.encode(errors="replace")).hexdigest()
-        self._has_answered = False
+        self.has_answered = False
 
-    def _service(self) -> Any:
-        services = event_loop.clients()
-        if self._identity not in services:
-            services[self._identity] = self.kind(self._options)
-        return services[self._identity]
+    @property
+    def service(self) -> Service:
+        key = event_loop.current(), self._identity
+        return _services.get(key) or _services.setdefault(key, self.kind(self.url, self._options))
+
+    def error(self, action: str, name: str, failure: Failure, tries: int = 1) -> StorageError:
+        cause = without_secrets(failure.cause, self.url, self._options).rstrip(".")
+        cause += f", after {tries} tries" if tries > 1 else ""
+        return StorageError(f"cannot {action} {self.url.public(name)}: {cause}. {failure.remedy}.")
+
+    async def back_off(self, action: str, name: str, failure: Failure, tries: int) -> None:
+        """Wait before the next try, or raise StorageError, or FileNotFoundError for "read".
+
+        Call it outside `except`, so that our error is not chained to one that shows credentials.
+        """
+        if action == "read" and failure.is_absence:
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), self.url.public(name))
+        retries = self._retries if failure.is_transient else 0
+        if failure.status == 401 and self.url.scheme == "gs":
+            retries = min(self._retries, _RETRIES_OF_A_TOKEN)
+        elif not (self.has_answered or failure.status):  # More likely a wrong address.
+            retries = min(retries, self.kind.retries_at_first_contact)
+        if tries > retries:
+            raise self.error(action, name, failure, tries)
+        delay = min(_FIRST_DELAY * 2 ** min(tries - 1, 20), _LONGEST_DELAY) * jitter.uniform(0.5, 1)
+        await asyncio.sleep(max(delay, min(failure.retry_after, _LONGEST_ASKED_DELAY)))
 
     async def retrying(
-        self,
-        action: str,
-        name: str,
-        request: Callable[[Any], Awaitable[T]],
-        progress: Callable[[], int] = int,
-    ) -> T:
-        """The result of `request(service)`. The count of failures restarts when `progress` grows.
-
-        Raises StorageError, FileNotFoundError for "read", or a conditional put's FileExistsError.
-        """
-        failures, reached = 0, progress()
+        self, action: str, name: str, request: Callable[[FileSystem, str], T]
+    ) -> T | None:
+        """The result of `request(file system, path)`. None if there is none to list or remove."""
+        tries = 0
         while True:
             try:
-                result = await request(self._service())
-            except FileExistsError:
-                raise
+                result = await self.service.call(self.url.key(name), request)
             except Exception as error:
-                failure = failure_of(error)
+                failure, tries = failure_of(error), tries + 1
             else:
-                self._has_answered = True
+                self.has_answered = True
                 return result
-            # Raised out here, our errors carry no chained one that shows credentials.
-            location = self.url.public(name)
-            if action == "read" and failure.status == 404 and failure.code != "NoSuchBucket":
-                raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), location)
-            failures, reached = 1 + (failures if progress() == reached else 0), progress()
-            retries = self._retries
-            if not (self._has_answered or failure.status):
-                retries = min(retries, _RETRIES_AT_FIRST_CONTACT)
-            if not failure.is_transient or failures > retries:
-                cause = without_secrets(failure.cause, self.url, self._options).rstrip(".")
-                tries = f", after {failures} tries" if failures > 1 else ""
-                raise StorageError(f"cannot {action} {location}: {cause}{tries}. {failure.remedy}.")
-            delay = min(_FIRST_DELAY * 2 ** min(failures - 1, 20), _LONGEST_DELAY)
-            await asyncio.sleep(delay * _jitter.uniform(0.5, 1))
+            if failure.is_absence and action in ("list", "remove"):
+                return None
+            await self.back_off(action, name, failure, tries)
 
-    def call(self, action: str, name: str, request: Callable[[Any], Awaitable[T]]) -> T:
+    def call(self, action: str, name: str, request: Callable[[FileSystem, str], T]) -> T | None:
         return event_loop.run(self.retrying(action, name, request))

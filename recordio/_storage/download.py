@@ -1,142 +1,107 @@
-"""Reads byte ranges of remote files, trusting no reply further than its headers go."""
+"""Reads byte ranges of remote files, trusting no reply further than it can be checked."""
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 import io
 import os
-import queue
-import re
 import threading
-from collections.abc import Awaitable, Callable, Generator, Mapping
+from collections.abc import AsyncGenerator, Generator
 from typing import Any
 
-from recordio._common import StorageError
 from recordio._storage import event_loop
 from recordio._storage.client import Client
 from recordio._storage.failures import BadReplyError, RefusedReplyError, failure_of
-from recordio._storage.services import Reply, Service
+from recordio._storage.services import Reply
 
 _READ = 256 << 10  # What asyncio receives at once. Chunks of this size pass on without a copy.
 _LEAST_CHUNK = _READ // 2
-_CHUNKS_AHEAD = 16
+_MOST_CHUNKS = 16  # In one hand-over between threads, which is too costly to make for each.
 _NEAR = 1 << 20  # Skipping this much of a reply is cheaper than a new request.
-_CONTENT_RANGE = re.compile(r"bytes ([0-9]+)-([0-9]+)/([0-9]+|\*)")
+_REPLACED = "it was replaced while it was being read"
 
 
 class Download:
     """The bytes of a file from `start` up to `end`, or to its own end where that comes first."""
 
     def __init__(self, client: Client, name: str, start: int = 0, end: int | None = None) -> None:
-        self._client, self._name = client, name
-        self._start, self._end = start, end
-        self.position = start  # Of the next byte to deliver; a retry goes on from here.
-        self.size: int | None = None  # Of the whole file, where the server told it.
-        self.headers: Mapping[str, str] = {}
+        self._client, self._name, self._end = client, name, end
+        self._position = start  # Of the next byte to deliver; a retry goes on from here.
         self._doubtful_end: int | None = None
+        self.needs_size = end is None  # Some file systems tell it only on a further request.
+        self.size: int | None = None  # Of the whole file.
+        self.version: str | None = None
 
     async def read(self) -> bytes:
-        chunks: list[bytes] = []
-
-        async def keep(chunk: bytes) -> None:
-            chunks.append(chunk)
-
-        await self._run(keep)
-        return b"".join(chunks)
+        return b"".join([chunk async for chunk in self._arriving()])
 
     def chunks(self, stop: threading.Event | None = None) -> Generator[bytes, None, None]:
         """The same bytes as they arrive, for a thread other than the event loop's."""
-        arrivals: queue.SimpleQueue[bytes | Exception | asyncio.Event] = queue.SimpleQueue()
+        arriving, count, owner = self._arriving(), 1, os.getpid()
 
-        async def deliver(chunk: bytes) -> None:
-            arrivals.put(chunk)
-            # Waking the loop for each chunk is costly, so only a full queue asks for it.
-            if arrivals.qsize() >= _CHUNKS_AHEAD:
-                arrivals.put(drained := asyncio.Event())
-                await drained.wait()
+        async def take(count: int) -> list[bytes]:
+            return [chunk for _ in range(count) if (chunk := await anext(arriving, b""))]
 
-        async def produce() -> None:
-            try:
-                await self._run(deliver)
-            except Exception as error:
-                arrivals.put(error)
-            else:
-                arrivals.put(b"")
-
-        producer = event_loop.start(produce())
+        coming = event_loop.start(take(count))
         try:
-            while arrival := event_loop.take(arrivals, producer, stop):
-                if isinstance(arrival, Exception):
-                    raise arrival
-                if isinstance(arrival, asyncio.Event):
-                    event_loop.wake(arrival)
-                else:
-                    yield arrival
+            while chunks := event_loop.result(coming, stop):
+                count = min(2 * count, _MOST_CHUNKS)
+                coming = event_loop.start(take(count))
+                yield from chunks
         finally:
-            producer.cancel()
+            if os.getpid() == owner:
+                coming.cancel()
 
-    async def _run(self, deliver: Callable[[bytes], Awaitable[None]]) -> None:
-        async def request(service: Service) -> None:
-            while not self._is_complete(self.position):
-                last = "" if self._end is None else self._end - 1
-                wanted = f"bytes={self.position}-{last}"
-                try:
-                    async with service.get(self._client.url, self._name, wanted) as reply:
-                        await self._receive(reply, deliver)
-                except Exception as error:
-                    if failure_of(error).status != 416:  # The file ends before the range.
-                        raise
-                    if self.size is not None:
-                        raise RefusedReplyError("it was replaced while it was being read") from None
+    async def _arriving(self) -> AsyncGenerator[bytes, None]:
+        client, tries = self._client, 0
+        while not self._is_complete(self._position):
+            wanted = client.url, self._name, self._position, self._end, self.needs_size
+            try:
+                async with client.service.get(*wanted) as reply:
+                    async for chunk in self._receive(reply):
+                        self._position, tries = self._position + len(chunk), 0
+                        self.version = self.version or reply.version
+                        yield chunk
+                client.has_answered = True
+                continue
+            except Exception as error:
+                failure, tries = failure_of(error), tries + 1
+            if failure.status == 416:  # The file ends before the range.
+                if self.size is None:
                     return
-
-        await self._client.retrying("read", self._name, request, lambda: self.position)
+                failure = failure_of(RefusedReplyError(_REPLACED))
+            await client.back_off("read", self._name, failure, tries)
 
     def _is_complete(self, position: int) -> bool:
         return any(limit is not None and position >= limit for limit in (self._end, self.size))
 
-    def _extent(self, reply: Reply) -> tuple[int, int | None]:
-        """Where in the file the reply's body starts and, if it says so, ends."""
-        headers, header = reply.headers, self._client.kind.version_header
-        if headers.get("content-encoding") in ("gzip", "deflate", "br", "zstd"):
-            raise RefusedReplyError("the server sends it compressed, which rules out ranged reads")
-        if self.position > self._start and headers.get(header) != self.headers.get(header):
-            raise RefusedReplyError("it was replaced while it was being read")
-        self.headers = headers
-        if match := _CONTENT_RANGE.fullmatch(headers.get("content-range", "")):
-            first, end = int(match[1]), int(match[2]) + 1
-            self.size = None if match[3] == "*" else int(match[3])
-            if first <= self.position < end or self._is_complete(self.position):
-                return first, end
-        elif reply.status == 200:  # It ignored Range.
-            self.size = int(headers["content-length"]) if "content-length" in headers else None
-            return 0, self.size
-        raise BadReplyError("the server sent another range than was asked for")
-
-    async def _receive(self, reply: Reply, deliver: Callable[[bytes], Awaitable[None]]) -> None:
-        offset, end = self._extent(reply)
+    async def _receive(self, reply: Reply) -> AsyncGenerator[bytes, None]:
+        if self.version and reply.version and reply.version != self.version:
+            raise RefusedReplyError(_REPLACED)
+        offset, end, reached = reply.start, reply.end, self._position
+        self.size = self.size if reply.size is None else reply.size
+        if not (
+            self._is_complete(reached) or (offset <= reached and (end is None or reached < end))
+        ):
+            raise BadReplyError("the server sent another range than was asked for")
         pieces: list[bytes] = []
-        reached = self.position
         while not self._is_complete(reached) and offset != end:
             data = await reply.read(_READ)
             if not data:
-                self._ended_early(offset, end, reply)
+                self._ended_early(offset, reply)
                 break
             stops = [limit for limit in (self._end, end, offset + len(data)) if limit is not None]
             pieces.append(data[reached - offset : min(stops) - offset])
             offset, reached = min(stops), reached + len(pieces[-1])
-            if reached - self.position >= _LEAST_CHUNK:
-                await deliver(b"".join(pieces))
-                pieces, self.position = [], reached
-        if reached > self.position:
-            await deliver(b"".join(pieces))
-            self.position = reached
+            if reached - self._position >= _LEAST_CHUNK:
+                yield b"".join(pieces)
+                pieces = []
+        if reached > self._position:
+            yield b"".join(pieces)
 
-    def _ended_early(self, offset: int, end: int | None, reply: Reply) -> None:
+    def _ended_early(self, offset: int, reply: Reply) -> None:
         # With neither a length nor chunks, a cut looks like the end. The end comes twice alike.
-        is_framed = "chunked" in reply.headers.get("transfer-encoding", "")
-        if end is not None or not (is_framed or offset == self._doubtful_end):
+        if reply.end is not None or not (reply.is_chunked or offset == self._doubtful_end):
             self._doubtful_end = offset
             raise BadReplyError("the reply was cut short")
         self.size = offset
@@ -151,9 +116,10 @@ class RemoteFile(io.RawIOBase):
         self._chunk, self._chunk_start = memoryview(b""), 0
         self._position, self._owner = 0, 0
         probe = Download(client, name, 0, 1)
+        probe.needs_size = True
         event_loop.run(probe.read())
-        self._version = probe.headers.get(client.kind.version_header)
-        self._size = probe.size or sum(map(len, Download(client, name).chunks()))
+        self.version = probe.version
+        self.size = probe.size or sum(map(len, Download(client, name).chunks()))
 
     def readable(self) -> bool:
         return True
@@ -162,11 +128,11 @@ class RemoteFile(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._size)[whence]
+        self._position = offset + (0, self._position, self.size)[whence]
         return self._position
 
     def readinto(self, buffer: Any) -> int:
-        if self._position >= self._size:
+        if self._position >= self.size:
             return 0
         while not 0 <= (at := self._position - self._chunk_start) < len(self._chunk):
             self._advance(is_near=0 <= at < len(self._chunk) + _NEAR)
@@ -180,16 +146,13 @@ class RemoteFile(io.RawIOBase):
         if self._chunks is None or not is_near or self._owner != os.getpid():
             self._hang_up()
             start, self._owner = self._position, os.getpid()
-            self._download = Download(self._client, self._name, start, self._size)
-            self._chunks = self._download.chunks()
+            download = Download(self._client, self._name, start, self.size)
+            download.needs_size, download.version = True, self.version
+            self._chunks = download.chunks()
         chunks, self._chunks = self._chunks, None  # One that fails is not used again.
-        chunk = next(chunks, b"")
-        version = self._download.headers.get(self._client.kind.version_header)
-        if not chunk or version != self._version:
-            raise StorageError(
-                f"cannot read {self._client.url.public(self._name)}: it was replaced while it was "
-                "being read. Open the dataset again."
-            )
+        if not (chunk := next(chunks, b"")):
+            failure = failure_of(RefusedReplyError(_REPLACED))
+            raise self._client.error("read", self._name, failure)
         self._chunks, self._chunk, self._chunk_start = chunks, memoryview(chunk), start
 
     def _hang_up(self) -> None:

@@ -1,127 +1,109 @@
-"""The one thread of a process that talks to servers. A forked child starts its own."""
+"""The thread on which a process's file systems do their I/O. A forked child starts its own.
+
+fsspec's own loop would not do, as a child shares its epoll and would disturb the parent.
+"""
 
 from __future__ import annotations
 
 import asyncio
-import atexit
-import concurrent.futures
-import contextlib
 import os
-import queue
 import selectors
 import threading
-from collections.abc import Coroutine
-from typing import Any, Protocol, TypeVar
+from collections.abc import Callable, Coroutine
+from concurrent.futures import CancelledError, Future, wait
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
 
-class Closable(Protocol):
-    async def close(self) -> None: ...
+class _Loop(asyncio.SelectorEventLoop):
+    """Seems closed in a child, so that no finalizer waits for it or ends the parent's sessions."""
 
-
-class _Network:
     def __init__(self) -> None:
-        self.clients: dict[str, Closable] = {}
-        # A child shares its parent's epoll or kqueue, and would disturb it. Poll has no state.
-        self.loop = (
-            asyncio.SelectorEventLoop(selectors.PollSelector())
-            if hasattr(selectors, "PollSelector")
-            else asyncio.new_event_loop()
-        )
-        self.thread = threading.Thread(target=self.loop.run_forever, name="recordio-network")
+        self.owner = os.getpid()
+        super().__init__(getattr(selectors, "PollSelector", selectors.SelectSelector)())
+        self.thread = threading.Thread(target=self.run_forever, name="recordio-network")
         self.thread.daemon = True
         self.thread.start()
 
+    def is_closed(self) -> bool:
+        return self.owner != os.getpid() or super().is_closed()
 
-_network: _Network | None = None
-_starting = threading.Lock()
-_forking = threading.Lock()
-_forked = threading.Event()  # A new one for each fork, so that the next cannot prolong a pause.
-_inherited: list[_Network | None] = []  # Collecting these would close the parent's connections.
-
-
-def _current() -> _Network:
-    global _network
-    with _starting:
-        _network = _network or _Network()
-        return _network
+    def is_running(self) -> bool:
+        return self.owner == os.getpid() and super().is_running()
 
 
-def clients() -> dict[str, Any]:
-    """This process's open clients, which are closed when it exits. Only for coroutines."""
-    return _current().clients
+_loops: dict[int, _Loop] = {}  # By process.
+_changing = threading.Lock()  # Held while a loop starts, and during a fork.
+_paused: list[threading.Event] = []
 
 
-def start(coroutine: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:
-    return asyncio.run_coroutine_threadsafe(coroutine, _current().loop)
+def current() -> asyncio.AbstractEventLoop:
+    if os.getpid() not in _loops:
+        with _changing:
+            _loops[os.getpid()] = _loops.get(os.getpid()) or _Loop()
+    return _loops[os.getpid()]
 
 
-def run(coroutine: Coroutine[Any, Any, T]) -> T:
-    future = start(coroutine)
+def start(coroutine: Coroutine[Any, Any, T]) -> Future[T]:
+    return asyncio.run_coroutine_threadsafe(coroutine, current())
+
+
+def result(future: Future[T], stop: threading.Event | None = None) -> T:
+    """Raises CancelledError once `stop` is set. The work ends however the wait does."""
     try:
+        while stop is not None and not wait([future], 0.05).done:
+            if stop.is_set():
+                raise CancelledError
         return future.result()
     finally:
         future.cancel()
 
 
-def take(
-    items: queue.SimpleQueue[T],
-    producer: concurrent.futures.Future[Any],
-    stop: threading.Event | None,
-) -> T:
-    """The next item. Raises CancelledError once `stop` is set, or `producer` was cancelled."""
-    while not (producer.cancelled() or (stop is not None and stop.is_set())):
-        with contextlib.suppress(queue.Empty):
-            return items.get(timeout=0.05)
-    raise concurrent.futures.CancelledError
+def run(coroutine: Coroutine[Any, Any, T]) -> T:
+    return result(start(coroutine))
 
 
-def wake(event: asyncio.Event) -> None:
-    _current().loop.call_soon_threadsafe(event.set)
+async def in_thread(function: Callable[[], T]) -> T:
+    """Unlike `asyncio.to_thread`, it never queues, and never holds up the program's exit."""
+    future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
 
+    def work() -> None:
+        try:
+            future.set_result(function())
+        except Exception as error:
+            future.set_exception(error)
 
-async def _shut_down() -> None:
-    tasks = asyncio.all_tasks() - {asyncio.current_task()}
-    for task in tasks:
-        task.cancel()
-    await asyncio.gather(*tasks, return_exceptions=True)
-    await asyncio.gather(*(each.close() for each in clients().values()), return_exceptions=True)
-    clients().clear()
-
-
-@atexit.register
-def _at_exit() -> None:
-    if _network is not None:
-        with contextlib.suppress(concurrent.futures.TimeoutError):
-            start(_shut_down()).result(2)
+    threading.Thread(target=work, name="recordio-request", daemon=True).start()
+    return await asyncio.wrap_future(future)
 
 
 def _before_fork() -> None:
     # Stopped between two steps, the thread holds no lock of OpenSSL or of the import system.
-    global _forked
-    _forking.acquire()
-    forked = _forked = threading.Event()
-    if _network is not None and threading.current_thread() is not _network.thread:
-        paused = threading.Event()
+    _changing.acquire()
+    loop = _loops.get(os.getpid())
+    if loop is not None and threading.current_thread() is not loop.thread:
+        reached, forked = threading.Event(), threading.Event()
 
         def pause() -> None:
-            paused.set()
+            reached.set()
             forked.wait()
 
-        _network.loop.call_soon_threadsafe(pause)
-        paused.wait(2)
+        _paused.append(forked)
+        loop.call_soon_threadsafe(pause)
+        reached.wait(2)
 
 
 def _in_parent() -> None:
-    _forked.set()
-    _forking.release()
+    if _paused:
+        _paused.pop().set()
+    _changing.release()
 
 
 def _in_child() -> None:
-    global _network, _starting, _forking
-    _inherited.append(_network)
-    _network, _starting, _forking = None, threading.Lock(), threading.Lock()
+    _paused.clear()
+    _changing.release()
 
 
 if hasattr(os, "register_at_fork"):

@@ -1,80 +1,63 @@
-"""An exclusive lock on a file, which the system frees when its holder dies."""
+"""An exclusive lock on a file, which leaves no file behind."""
 
 from __future__ import annotations
 
 import contextlib
+import errno
+import itertools
 import os
-import sys
-import time
-import weakref
 
-if sys.platform == "win32":
-    import msvcrt
-
-    def _try_lock(descriptor: int) -> None:
-        msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
-
-else:
-    import fcntl
-
-    def _try_lock(descriptor: int) -> None:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-
-
-_open_locks: weakref.WeakSet[FileLock] = weakref.WeakSet()
+_TRIES = 100
+_UNSUPPORTED = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 
 class FileLock:
-    """Excludes other processes, and other FileLock objects of this one."""
+    """Excludes other processes, and other FileLock objects of this one. It dies with its holder.
+
+    On a file system that has no locks, it `is_soft`: the file's presence is the lock, and only
+    the holder's own machine can tell that the holder has died.
+    """
 
     def __init__(self, path: str) -> None:
-        self._path = path
-        self._descriptor: int | None = None
+        self._native_path = path
+        self.is_soft = False
+        self._held = contextlib.ExitStack()
+        self._owner: int | None = None
+
+    @property
+    def path(self) -> str:
+        return f"{self._native_path}.soft" if self.is_soft else self._native_path
 
     def acquire(self, *, wait: bool) -> bool:
-        while True:
+        import filelock  # It is slow to import, and reading a local dataset needs no lock.
+
+        for tries in itertools.count(1):
+            kind = filelock.SoftFileLock if self.is_soft else filelock.FileLock
+            lock = kind(self.path, thread_local=False, fallback_to_soft=False)
             try:
-                os.makedirs(os.path.dirname(self._path), exist_ok=True)
-                descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o666)
-            except FileNotFoundError:
-                if os.path.isdir(os.path.dirname(os.path.dirname(self._path))):
-                    continue  # The last holder removed the folder just now.
-                raise
-            self._descriptor = descriptor
-            _open_locks.add(self)
-            try:
-                _try_lock(descriptor)
-                # The last holder may have removed the file that we opened.
-                with contextlib.suppress(FileNotFoundError):
-                    if os.path.samestat(os.fstat(descriptor), os.stat(self._path)):
-                        return True
-            except (BlockingIOError, PermissionError):
-                if not wait:
-                    self._close()
-                    return False
-                time.sleep(0.005)
-            except BaseException:
-                self._close()
-                raise
-            self._close()
+                lock.acquire(blocking=wait, poll_interval=0.005)
+            except filelock.Timeout:
+                return False
+            except OSError as error:
+                if error.errno in _UNSUPPORTED and not self.is_soft:
+                    self._remove()
+                    self.is_soft = True
+                # The last holder may have removed the folder just now.
+                elif not isinstance(error, FileNotFoundError) or tries > _TRIES:
+                    raise
+            else:
+                break
+        self._owner = os.getpid()
+        self._held.callback(lock.release)
+        return True
 
     def release(self) -> None:
-        if self._descriptor is not None:
-            with contextlib.suppress(OSError):
-                os.remove(self._path)
-            self._close()
+        if self._owner == os.getpid():
+            self._owner = None
+            with self._held:
+                if not self.is_soft:
+                    self._remove()  # A waiter that has opened it notices, and opens it again.
 
-    def _close(self) -> None:
-        descriptor, self._descriptor = self._descriptor, None
-        if descriptor is not None:
-            os.close(descriptor)
-
-
-def _close_in_child() -> None:
-    # A child's copy of the descriptor would keep the lock alive after its holder died.
-    for lock in list(_open_locks):
-        lock._close()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_close_in_child)
+    def _remove(self) -> None:
+        with contextlib.suppress(OSError):
+            os.remove(self.path)

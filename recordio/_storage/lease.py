@@ -1,122 +1,116 @@
-"""The writer's lock on an object store: an object that its holder keeps rewriting."""
+"""The writer's lock at a URL. It needs no conditional write, only a listing that is up to date.
+
+A writer puts down a mark, a small file of a new name, and holds the lock if it then lists no
+other. Of two that start together, at least one sees the other. The holder keeps replacing its mark
+by a new one, and a mark that has lain too long may be removed by anyone. A holder that finds its
+old mark gone has lost the lock.
+"""
 
 from __future__ import annotations
 
-import asyncio
-import concurrent.futures
 import contextlib
-import json
 import os
+import threading
 import time
 import uuid
-from email.utils import parsedate_to_datetime
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
-from recordio._common import RecordError, StorageError
-from recordio._storage import event_loop
-from recordio._storage.client import Client
-from recordio._storage.download import Download
+from recordio._common import StorageError
+from recordio._storage.base import LOCK_NAME, busy_error
+from recordio._storage.client import jitter
 
-SECONDS = 30.0  # A lock that has not changed for this long is taken over.
+if TYPE_CHECKING:
+    from recordio._storage.remote import RemoteFolder
+
+SECONDS = 30.0  # A mark of this age is removed.
 _BEATS = 6  # In that time.
-
-
-class _Seen(NamedTuple):
-    version: str
-    holder: str
-    seconds_left: float
+_ATTEMPTS = 10
 
 
 class Lease:
-    """No two machines' clocks are compared."""
+    """No two machines' clocks are compared. `folder` itself must not check the lease."""
 
-    def __init__(self, client: Client, name: str) -> None:
-        self._client, self._name = client, name
+    def __init__(self, folder: RemoteFolder, subfolder: str) -> None:
+        self._folder, self._subfolder = folder, subfolder
         self._holder, self._owner = uuid.uuid4().hex, os.getpid()
-        self._version = ""
+        self._beats = 0
+        self._written: list[str] = []  # Or perhaps written.
+        self._held: str | None = None
         self._renewed = 0.0
-        self._is_lost = False
-        self._renewing = asyncio.Lock()
-        self._heartbeat: concurrent.futures.Future[None] | None = None
+        self._renewing = threading.Lock()
+        self._released = threading.Event()
 
     def acquire(self) -> None:
-        if not event_loop.run(self._acquire()):
-            raise RecordError(
-                f"another pack is writing to {self._client.url.public()}. Wait for it, or choose "
-                "another folder."
-            )
-        self._heartbeat = event_loop.start(self._beat())
+        for _ in range(_ATTEMPTS):
+            began, mark = time.time(), self._put_mark()
+            if not (rivals := self._marks() - {mark}):
+                self._held, self._renewed = mark, began
+                threading.Thread(target=self._beat, name="recordio-lease", daemon=True).start()
+                return
+            age = min(self._folder.seconds_between(rival, mark) for rival in rivals)
+            self._remove_marks()
+            if not self._outlast(rivals, SECONDS - max(age - 1, 0)):  # Times may be rounded.
+                break
+        raise busy_error(self._folder)
 
     def check(self) -> None:
         """Raise unless the lock is ours, and will be for a while."""
+        # The wall clock, unlike the monotonic one, runs on while a machine sleeps.
         if time.time() - self._renewed > SECONDS / 2:
-            event_loop.run(self._renew())
-        if self._is_lost:
+            self._renew()
+        if self._held is None:
             raise StorageError(
-                f"this pack lost its lock on {self._client.url.public()}: it was silent for over "
+                f"this pack lost its lock on {self._folder.locate()}: it was silent for over "
                 f"{SECONDS:g} s, or the lock was deleted. Run it again once no other is writing."
             )
 
     def release(self) -> None:
-        if self._heartbeat is not None and os.getpid() == self._owner:
-            with contextlib.suppress(StorageError):  # Then it runs out.
-                event_loop.run(self._release(self._heartbeat))
+        if os.getpid() == self._owner:
+            self._released.set()
+            with self._renewing, contextlib.suppress(StorageError):  # Then it runs out.
+                self._held = None
+                self._remove_marks()
 
-    async def _release(self, heartbeat: concurrent.futures.Future[None]) -> None:
-        async with self._renewing:
-            heartbeat.cancel()
-        await self._renew()
-        if not self._is_lost:
-            url, name = self._client.url, self._name
-            await self._client.retrying("remove", name, lambda store: store.remove(url, name))
+    def _marks(self) -> set[str]:
+        names = self._folder.names(self._subfolder)
+        return {f"{self._subfolder}/{name}" for name in names if name.startswith(LOCK_NAME)}
 
-    async def _acquire(self) -> bool:
-        # Looking first also keeps most writers apart on a server that ignores conditions.
-        first = seen = await self._look()
-        deadline = time.monotonic() + (first.seconds_left if first else 0)
-        while first and seen and seen.version == first.version and time.monotonic() < deadline:
-            await asyncio.sleep(SECONDS / _BEATS / 5)
-            seen = await self._look()
-        if first and seen and seen.version != first.version:
-            return False
-        return await self._write(seen.version if seen else "")
+    def _put_mark(self) -> str:
+        # Later marks sort later, so a listing in pages cannot miss both the old and the new.
+        self._beats += 1
+        mark = f"{self._subfolder}/{LOCK_NAME}-{self._holder}-{self._beats:09d}"
+        self._written.append(mark)
+        self._folder.write(mark, b"\n")
+        return mark
 
-    async def _look(self) -> _Seen | None:
-        download = Download(self._client, self._name, 0, 4096)
-        try:
-            data = await download.read()
-        except FileNotFoundError:
-            return None
-        holder, age, headers = "", 0.0, download.headers
-        with contextlib.suppress(ValueError, KeyError, TypeError):
-            holder = json.loads(data)["holder"]
-            now, then = (parsedate_to_datetime(headers[name]) for name in ("date", "last-modified"))
-            age = max((now - then).total_seconds() - 1, 0)  # Both are rounded to seconds.
-        return _Seen(headers.get(self._client.kind.version_header, ""), holder, SECONDS - age)
+    def _remove_marks(self) -> None:
+        for mark in [mark for mark in self._written if mark != self._held]:
+            self._folder.remove(mark)
+            self._written.remove(mark)
 
-    async def _write(self, version: str) -> bool:
-        # S3's versions are digests, so each write must differ.
-        data = json.dumps({"holder": self._holder, "beat": uuid.uuid4().hex}).encode()
-        # The wall clock, unlike the monotonic one, runs on while a machine sleeps.
-        began, url, name = time.time(), self._client.url, self._name
-        try:
-            self._version = await self._client.retrying(
-                "write", name, lambda store: store.put(url, name, data, version)
-            )
-        except FileExistsError:
-            seen = await self._look()
-            if seen is None or seen.holder != self._holder:
-                return False
-            return await self._write(seen.version)  # Ours, from a try whose reply was lost.
-        self._renewed = began
+    def _outlast(self, rivals: set[str], seconds: float) -> bool:
+        """Wait until these marks are gone. False if a new one shows that a writer is at work."""
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            time.sleep(jitter.uniform(0, SECONDS / _BEATS / 5))
+            if (marks := self._marks()) - rivals or not marks:
+                return not marks
+        for rival in rivals:
+            self._folder.remove(rival)
         return True
 
-    async def _renew(self) -> None:
-        async with self._renewing:
-            self._is_lost = self._is_lost or not await self._write(self._version)
+    def _renew(self) -> None:
+        with self._renewing:
+            if self._held is not None:
+                began, mark = time.time(), self._put_mark()
+                try:
+                    self._folder.read(self._held, 0, 1)
+                    self._held, self._renewed = mark, began
+                except FileNotFoundError:
+                    self._held = None
+                self._remove_marks()
 
-    async def _beat(self) -> None:
-        while not self._is_lost:
-            await asyncio.sleep(SECONDS / _BEATS)
+    def _beat(self) -> None:
+        while not self._released.wait(SECONDS / _BEATS):
             with contextlib.suppress(StorageError):  # `check` reports a lasting failure.
-                await self._renew()
+                self._renew()

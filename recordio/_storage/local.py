@@ -10,8 +10,8 @@ import uuid
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from recordio._common import RecordError, StorageError
-from recordio._storage.base import Folder, NewFile
+from recordio._common import StorageError
+from recordio._storage.base import LOCK_NAME, Folder, NewFile, busy_error
 from recordio._storage.file_lock import FileLock
 
 _REMEDIES = {
@@ -137,13 +137,14 @@ class LocalFolder(Folder):
     @contextlib.contextmanager
     def lock(self, subfolder: str) -> Iterator[None]:
         is_new = not os.path.exists(self.path)
-        lock = FileLock(self.locate(f"{subfolder}/lock"))
+        lock = FileLock(self.locate(f"{subfolder}/{LOCK_NAME}"))
         with _reporting("write to", self.path):
             if not lock.acquire(wait=False):
-                raise RecordError(
-                    f"another pack is writing to {self.path}. Wait for it, or choose another "
-                    "folder."
+                advice = (
+                    " This file system has no locks, so a pack that was killed on another machine "
+                    f"still counts: if none is running, delete {lock.path}."
                 )
+                raise busy_error(self, advice if lock.is_soft else "")
         try:
             yield
         finally:

@@ -1,9 +1,10 @@
-"""A folder in an object store or on a web server."""
+"""A folder at a URL, in any file system of fsspec."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
+import copy
 import io
 import threading
 from collections.abc import Generator, Iterator, Mapping, Sequence
@@ -16,10 +17,12 @@ from recordio._storage.base import Folder, NewFile, Range
 from recordio._storage.client import Client
 from recordio._storage.download import Download, RemoteFile
 from recordio._storage.lease import Lease
-from recordio._storage.upload import NewRemoteFile
+from recordio._storage.services import FileSystem
+from recordio._storage.upload import S3Upload, Upload
 from recordio._storage.urls import Url
 
 _REQUESTS_AT_ONCE = 64
+_CONNECTIONS_AT_ONCE = 8  # Where each request needs a file system of its own.
 _GAP_BYTES = 32 << 10  # Less than this is cheaper to read than to ask around.
 _REQUEST_BYTES = 8 << 20  # Beyond this, several requests at once are faster than one.
 
@@ -45,6 +48,17 @@ def _coalesce(ranges: Sequence[Range], gap: int) -> list[_Request]:
     return requests
 
 
+def _names_in(files: FileSystem, path: str) -> list[str]:
+    files.invalidate_cache()
+    # A file lists as itself, and so does the object that a console's "create folder" leaves.
+    paths = {entry.strip("/") for entry in files.ls(path, detail=False)} - {path.strip("/")}
+    return sorted({entry.rpartition("/")[2] for entry in paths} - {""})
+
+
+def _time_of(files: FileSystem, path: str) -> float:
+    return float(files.modified(path).timestamp())
+
+
 class RemoteFolder(Folder):
     def __init__(self, url: Url, storage_options: Mapping[str, Any]) -> None:
         self._url = url
@@ -63,9 +77,15 @@ class RemoteFolder(Folder):
                 f"cannot list {self.locate(subfolder)}: HTTP has no listing, so a dataset there "
                 "needs its index.json. Check the URL, or run `recordio index` where the files are."
             )
-        paths = self._client.call("list", subfolder, lambda s: s.paths(self._url, subfolder))
-        # A console's "create folder" leaves an object whose key ends in a slash.
-        return sorted({path.rpartition("/")[2] for path in paths} - {""})
+        return self._client.call("list", subfolder, _names_in) or []
+
+    def seconds_between(self, earlier: str, later: str) -> float:
+        """By the store's clock, from the writing of one file to another's. 0 if it cannot tell."""
+        with contextlib.suppress(StorageError):
+            first, second = (self._client.call("list", name, _time_of) for name in (earlier, later))
+            if first and second:
+                return second - first
+        return 0
 
     def read(self, name: str, start: int = 0, length: int | None = None) -> bytes:
         end = None if length is None else start + length
@@ -87,7 +107,8 @@ class RemoteFolder(Folder):
                     _, start, length = ranges[member]
                     results[member] = data[start - request.start : start - request.start + length]
 
-        workers = [asyncio.create_task(work()) for _ in requests[:_REQUESTS_AT_ONCE]]
+        at_once = _REQUESTS_AT_ONCE if self._client.is_async else _CONNECTIONS_AT_ONCE
+        workers = [asyncio.create_task(work()) for _ in requests[:at_once]]
         try:
             await asyncio.gather(*workers)
         finally:
@@ -106,21 +127,32 @@ class RemoteFolder(Folder):
 
     def create(self, name: str, scratch: str = "") -> NewFile:
         self._check_writable()
-        return NewRemoteFile(self._client, name, self._check_writable)
+        kind = S3Upload if self._url.scheme == "s3" else Upload
+        return kind(self._client, name, self._check_writable)
 
     def copy(self, source: str, target: str) -> None:
         self._check_writable()
-        self._client.call("write", target, lambda store: store.copy(self._url, source, target))
+        if self._client.kind.copies:
+            origin = f"{self._url.host}/{self._url.key(source)}"
+            self._client.call("write", target, lambda files, path: files.cp_file(origin, path))
+            return
+        file = self.create(target)
+        try:
+            for chunk in Download(self._client, source).chunks():
+                file.write(chunk)
+            file.commit()
+        finally:
+            file.discard()
 
     def remove(self, name: str) -> None:
         self._check_writable()
-        self._client.call("remove", name, lambda store: store.remove(self._url, name))
+        self._client.call("remove", name, lambda files, path: files.rm_file(path))
 
     def _check_writable(self) -> None:
         if self._url.is_http:
             raise StorageError(
                 f"cannot write to {self.locate()}: HTTP is for reading only. "
-                "Write to a path, s3:// or gs://."
+                "Write to a path or an object store."
             )
         if self._lease is not None:
             self._lease.check()
@@ -128,10 +160,10 @@ class RemoteFolder(Folder):
     @contextlib.contextmanager
     def lock(self, subfolder: str) -> Iterator[None]:
         self._check_writable()
-        lease = Lease(self._client, f"{subfolder}/lock")
-        lease.acquire()
-        self._lease = lease
+        lease = Lease(copy.copy(self), subfolder)
         try:
+            lease.acquire()
+            self._lease = lease
             yield
         finally:
             self._lease = None

@@ -1,122 +1,240 @@
-"""What a remote folder needs of a service, and plain HTTP, which only reads.
+"""fsspec's file systems, by their public calls alone. Any scheme works as a plain `Service`.
 
-fsspec's file systems supply settings, credentials and connections. Their own reads drop the
-status and headers, without which a reply that ignores Range cannot be told from a right one.
+`cat_file` hides a reply's headers, so S3 and HTTP read through their file system's session. A
+long range is then one request, and a wrong range is told from the right one.
 """
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
-from abc import ABC, abstractmethod
+import io
+import logging
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple, TypeVar
+from urllib.request import getproxies
 
-from recordio._common import require
-from recordio._storage.failures import StatusError
+from recordio._common import StorageError, require
+from recordio._storage import event_loop
+from recordio._storage.failures import BadReplyError, RefusedReplyError, StatusError
 from recordio._storage.urls import Url
 
-CONNECT_SECONDS, SILENCE_SECONDS = 10, 60
-FSSPEC_SETTINGS = {"skip_instance_cache": True, "use_listings_cache": False, "asynchronous": True}
+T = TypeVar("T")
+FileSystem = Any  # fsspec has no annotations.
+
+_CONNECT_SECONDS, _SILENCE_SECONDS = 10, 60
+_BLOCK_BYTES = 16 << 20
+_CONTENT_RANGE = re.compile(r"bytes ([0-9]+)-([0-9]+)/([0-9]+|\*)")
+_VERSION_KEYS = ("generation", "etag", "blob_id", "mtime", "last_modified", "modify", "created")
 
 
 class Reply(NamedTuple):
-    status: int
-    headers: Mapping[str, str]  # By lower-case name.
+    """The bytes of a file from `start` to `end`. None stands for what the server did not say."""
+
     read: Callable[[int], Awaitable[bytes]]
+    start: int
+    end: int | None
+    size: int | None = None  # Of the whole file.
+    version: str | None = None
+    is_chunked: bool = False
 
 
-class Service(ABC):
-    """Lives on the event loop, and tries each request once."""
+class Service:
+    """The file system of one scheme, with one set of options, in one process."""
 
-    module: ClassVar[str]  # What the `remote` extra installs for it.
-    version_header: ClassVar[str] = "etag"
+    retries, retries_at_first_contact = 3, 0  # Few, as most libraries have retried already.
+    copies = False  # Whether `cp_file` exists, and has finished when it returns.
 
-    @abstractmethod
-    def __init__(self, options: dict[str, Any]) -> None: ...
+    def __init__(self, url: Url, options: dict[str, Any]) -> None:
+        self._url, self._options = url, options
+        self._idle: list[FileSystem] = []
+        self._connecting = asyncio.Lock()
 
-    @abstractmethod
-    def get(
-        self, url: Url, name: str, byte_range: str
-    ) -> contextlib.AbstractAsyncContextManager[Reply]: ...
+    @staticmethod
+    def implementation(scheme: str) -> Any:
+        fsspec = require("fsspec", "remote")
+        if scheme not in fsspec.available_protocols():
+            raise StorageError(
+                f"{scheme}:// is not supported by any installed file system of fsspec. Check the "
+                "URL, or install the package that provides it."
+            )
+        try:
+            return fsspec.get_filesystem_class(scheme)
+        except ImportError as error:  # Its message names the package.
+            raise ModuleNotFoundError(f"{scheme}:// needs another package. {error}") from error
 
-    @abstractmethod
-    async def close(self) -> None: ...
+    def _connect(self, **settings: Any) -> tuple[FileSystem, str]:
+        """A new file system, and the path in it of the URL's host."""
+        address = f"{self._url.scheme}://{self._url.host}/x"  # A bare host may lose its slash.
+        files, path = require("fsspec.core", "remote").url_to_fs(address, **settings)
+        return files, path.removesuffix("x")
+
+    async def files(self) -> FileSystem:
+        async with self._connecting:
+            if not self._idle:
+                settings = {**self._options, "skip_instance_cache": True}
+                if self.implementation(self._url.scheme).async_impl:
+                    settings["loop"] = event_loop.current()
+                files, self._root = await event_loop.in_thread(lambda: self._connect(**settings))
+                self._idle.append(files)
+            # Only an asynchronous one may be shared by threads.
+            return self._idle[0] if self._idle[0].async_impl else self._idle.pop()
+
+    def path(self, key: str) -> str:
+        return self._root + key
+
+    async def call(self, key: str, request: Callable[[FileSystem, str], T]) -> T:
+        """Try `request(file system, path)` once."""
+        files = await self.files()
+        result = await event_loop.in_thread(lambda: request(files, self.path(key)))
+        if not files.async_impl:  # After a failure its connection may be broken, so it is dropped.
+            self._idle.append(files)
+        return result
+
+    @contextlib.asynccontextmanager
+    async def get(
+        self, url: Url, name: str, start: int, end: int | None, needs_size: bool
+    ) -> AsyncIterator[Reply]:
+        """The range, or a first part of it."""
+        stop = start + _BLOCK_BYTES if end is None else min(end, start + _BLOCK_BYTES)
+
+        def fetch(files: FileSystem, path: str) -> Reply:
+            settings = {} if files.async_impl else {"cache_type": "none"}  # It would read ahead.
+            data = files.cat_file(path, start=start, end=stop, **settings)
+            body = io.BytesIO(data)
+
+            async def read(count: int) -> bytes:
+                return body.read(count)
+
+            if len(data) == stop - start and not needs_size:
+                return Reply(read, start, stop)
+            files.invalidate_cache(path)
+            details = files.info(path)
+            size = details["size"]
+            first = 0 if len(data) == size else start  # A server may ignore the range.
+            if len(data) not in (size, max(min(stop, size) - start, 0)):
+                raise BadReplyError("the reply has another length than was asked for")
+            version = next((details[key] for key in _VERSION_KEYS if details.get(key)), size)
+            return Reply(read, first, first + len(data), size, str(version))
+
+        yield await self.call(url.key(name), fetch)
 
 
-class Upload(ABC):
-    """An object sent in parts of one size, which appears once it is finished."""
+class Gcs(Service):
+    copies = True
 
-    parts_at_once: ClassVar[int]
+    @staticmethod
+    def implementation(scheme: str) -> Any:
+        # The class that gcsfs registers uses gRPC as well, which does not survive a fork.
+        return require("gcsfs.core", "remote").GCSFileSystem
 
-    @abstractmethod
-    async def send(self, number: int, offset: int, data: bytes) -> None: ...
-
-    @abstractmethod
-    async def finish(self, number: int, offset: int, data: bytes) -> None:
-        """Send the last part, which is not empty. May be repeated."""
-
-    @abstractmethod
-    async def abort(self) -> None: ...
-
-
-class ObjectStore(Service):
-    @abstractmethod
-    async def paths(self, url: Url, subfolder: str) -> list[str]:
-        """What lies directly in a folder, each as bucket/key."""
-
-    @abstractmethod
-    async def put(self, url: Url, name: str, data: bytes, version: str | None = None) -> str:
-        """Store an object and return its version.
-
-        With a `version`, raise FileExistsError unless that is the present one ("" for none).
-        """
-
-    @abstractmethod
-    async def begin_upload(self, url: Url, name: str) -> Upload: ...
-
-    @abstractmethod
-    async def copy(self, url: Url, source: str, target: str) -> None: ...
-
-    @abstractmethod
-    async def remove(self, url: Url, name: str) -> None: ...
+    def _connect(self, **settings: Any) -> tuple[FileSystem, str]:
+        # Otherwise it prints a traceback for each error that it raises.
+        logging.getLogger("gcsfs").addHandler(logging.NullHandler())
+        settings.setdefault("requests_timeout", _http_timeout())
+        settings["session_kwargs"] = {**_session_settings(), **settings.get("session_kwargs", {})}
+        files = self.implementation("gs")(**{**settings, "use_listings_cache": False})
+        return files, f"{self._url.host}/"
 
 
-@contextlib.asynccontextmanager
-async def http_get(
-    session: Any, address: str, byte_range: str, headers: Mapping[str, str], **settings: Any
-) -> AsyncIterator[Reply]:
-    target = require("yarl", "remote").URL(address, encoded=True)
-    headers = {**headers, "Range": byte_range, "Accept-Encoding": "identity"}
-    async with session.get(target, headers=headers, **settings) as response:
-        if response.status not in (200, 206):
-            raise StatusError(response.status)
-        yield Reply(response.status, response.headers, response.content.read)
+class S3(Service):
+    retries, retries_at_first_contact = 10, 3
+    copies = True
 
+    @staticmethod
+    def implementation(scheme: str) -> Any:
+        return require("s3fs", "remote").S3FileSystem
 
-def http_timeout() -> Any:
-    # aiohttp's default limits a whole request, which would end the download of a large shard.
-    aiohttp = require("aiohttp", "remote")
-    return aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS, sock_read=SILENCE_SECONDS)
+    def _connect(self, **settings: Any) -> tuple[FileSystem, str]:
+        settings = {**require("fsspec.config", "remote").conf.get("s3", {}), **settings}
+        settings["config_kwargs"] = {
+            "retries": {"total_max_attempts": 1},  # Its retries would multiply ours.
+            "max_pool_connections": 256,
+            "connect_timeout": _CONNECT_SECONDS,
+            "read_timeout": _SILENCE_SECONDS,
+            **settings.get("config_kwargs", {}),
+        }
+        files = self.implementation("s3")(**{**settings, "use_listings_cache": False})
+        files.retries = 1
+        files.connect()
+        return files, f"{self._url.host}/"
+
+    @contextlib.asynccontextmanager
+    async def get(
+        self, url: Url, name: str, start: int, end: int | None, needs_size: bool
+    ) -> AsyncIterator[Reply]:
+        files = await self.files()
+        client = await files.get_s3(url.host)
+        known = client.meta.service_model.operation_model("GetObject").input_shape.members
+        given = {**files.s3_additional_kwargs, **files.req_kw}
+        settings = {key: value for key, value in given.items() if key in known and value}
+        response = await client.get_object(
+            Bucket=url.host, Key=url.key(name), Range=_range(start, end), **settings
+        )
+        details, body = response["ResponseMetadata"], response["Body"]
+        with contextlib.closing(body):
+            yield _reply(details["HTTPStatusCode"], details["HTTPHeaders"], body.read)
 
 
 class Http(Service):
-    module = "fsspec.implementations.http"
+    retries, retries_at_first_contact = 10, 3
 
-    def __init__(self, options: dict[str, Any]) -> None:
-        client = {"timeout": http_timeout(), **options.get("client_kwargs", {})}
-        self._files = require(self.module, "remote").HTTPFileSystem(
-            **{**options, **FSSPEC_SETTINGS, "client_kwargs": client}
-        )
-        self._connecting = asyncio.Lock()
+    @staticmethod
+    def implementation(scheme: str) -> Any:
+        require("aiohttp", "remote")
+        return require("fsspec.implementations.http", "remote").HTTPFileSystem
+
+    def _connect(self, **settings: Any) -> tuple[FileSystem, str]:
+        settings["client_kwargs"] = {**_session_settings(), **settings.get("client_kwargs", {})}
+        return self.implementation("http")(**settings), ""
 
     @contextlib.asynccontextmanager
-    async def get(self, url: Url, name: str, byte_range: str) -> AsyncIterator[Reply]:
-        async with self._connecting:
-            session = await self._files.set_session()
-        settings = {"headers": {}, **self._files.kwargs}
-        async with http_get(session, url.private(name), byte_range, **settings) as reply:
-            yield reply
+    async def get(
+        self, url: Url, name: str, start: int, end: int | None, needs_size: bool
+    ) -> AsyncIterator[Reply]:
+        files = await self.files()
+        session = await files.set_session()
+        address = require("yarl", "remote").URL(url.private(name), encoded=True)
+        headers = {"Range": _range(start, end), "Accept-Encoding": "identity"}
+        settings = {**files.kwargs, "headers": {**files.kwargs.get("headers", {}), **headers}}
+        async with session.get(address, **settings) as response:
+            if response.status not in (200, 206):
+                raise StatusError(response.status, response.headers)
+            yield _reply(response.status, response.headers, response.content.read)
 
-    async def close(self) -> None:
-        await (await self._files.set_session()).close()
+
+SERVICES = {"s3": S3, "gs": Gcs, "http": Http, "https": Http}
+
+
+def _http_timeout() -> Any:
+    # aiohttp's default limits a whole request, which would end the download of a large shard.
+    aiohttp = require("aiohttp", "remote")
+    return aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS, sock_read=_SILENCE_SECONDS)
+
+
+def _session_settings() -> dict[str, Any]:
+    return {
+        "timeout": _http_timeout(),
+        "requote_redirect_url": False,  # A signature covers the URL as it is spelt.
+        "trust_env": bool(getproxies().keys() & {"http", "https"}),  # It slows each request.
+    }
+
+
+def _range(start: int, end: int | None) -> str:
+    return f"bytes={start}-{'' if end is None else end - 1}"
+
+
+def _reply(
+    status: int, headers: Mapping[str, str], read: Callable[[int], Awaitable[bytes]]
+) -> Reply:
+    if headers.get("content-encoding") in ("gzip", "deflate", "br", "zstd"):
+        raise RefusedReplyError("the server sends it compressed, which rules out ranged reads")
+    version = headers.get("etag") or headers.get("last-modified")
+    if match := _CONTENT_RANGE.fullmatch(headers.get("content-range", "")):
+        size = None if match[3] == "*" else int(match[3])
+        return Reply(read, int(match[1]), int(match[2]) + 1, size, version)
+    if status != 200:  # With 200 it has ignored the range.
+        raise BadReplyError("the server sent another range than was asked for")
+    size = int(headers["content-length"]) if "content-length" in headers else None
+    return Reply(read, 0, size, size, version, "chunked" in headers.get("transfer-encoding", ""))

@@ -11,8 +11,9 @@ from urllib.parse import quote, unquote, urlsplit
 from recordio._common import StorageError
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
-_FLATTENED = re.compile(r"(s3|gs|https?):[/\\](?![/\\])")
-_BUCKET_SCHEMES = {"s3": "s3", "s3a": "s3", "gs": "gs", "gcs": "gs"}
+_FLATTENED = re.compile(r"(s3|gs|az|abfss?|hf|https?):[/\\](?![/\\])")
+_ALIASES = {"s3a": "s3", "gcs": "gs"}
+_BUCKET = re.compile(r"[\w.-]+")
 _URL_SYNTAX = "/%:@!$&'()*+,;=?"
 _USERINFO, _QUERY = re.compile(r"(?<=://)[^/\s]*@"), re.compile(r"(://[^\s?]*)\?[^\s'\"]*")
 _PUBLIC_OPTIONS = ("endpoint_url", "region_name")
@@ -70,18 +71,16 @@ class Url:
 
 def parse_url(location: str, scheme: str) -> Url:
     # A URL that is refused is not repeated, as nobody knows which part of it is secret.
-    if scheme in _BUCKET_SCHEMES:
-        bucket, _, path = location.partition("://")[2].partition("/")
-        if not re.fullmatch(r"[\w.-]+", bucket) or "?" in path:
-            raise StorageError(
-                f"write the URL as {scheme}://BUCKET/FOLDER, and give any credentials in "
-                "storage_options or the environment."
-            )
-        return Url(_BUCKET_SCHEMES[scheme], bucket, path.strip("/"))
     if scheme not in ("http", "https"):
-        raise StorageError(
-            f"{scheme}:// is not supported. Use a path, s3://, gs://, http:// or https://."
-        )
+        host, _, path = (rest := location.partition("://")[2]).partition("/")
+        has_password = ":" in host and ("@" in rest or not re.search(r":[0-9]+$", host))
+        scheme = _ALIASES.get(scheme, scheme)
+        if has_password or "?" in rest or (scheme in ("s3", "gs") and not _BUCKET.fullmatch(host)):
+            raise StorageError(
+                f"{scheme}:// is not supported in this form. Write {scheme}://BUCKET/FOLDER, and "
+                "give any credentials in storage_options or the environment."
+            )
+        return Url(scheme, host, path.strip("/"))
     try:
         parts = urlsplit(location)
         is_valid = bool(parts.hostname) and parts.port != 0

@@ -28,7 +28,7 @@ from recordio._format import (
     part_name,
 )
 from recordio._reading import sample_parts
-from recordio._storage import Folder
+from recordio._storage import LOCK_NAME, Folder
 
 _JOB = f"{WORK_FOLDER}/job.json"
 _COMMIT = f"{WORK_FOLDER}/commit.json"
@@ -262,7 +262,7 @@ def complete_commit(folder: Folder) -> dict[str, Any] | None:
 
 def _clear_work_folder(folder: Folder, last: str) -> None:
     for name in folder.names(WORK_FOLDER):
-        if name != "lock" and f"{WORK_FOLDER}/{name}" != last:
+        if not name.startswith(LOCK_NAME) and f"{WORK_FOLDER}/{name}" != last:
             folder.remove(f"{WORK_FOLDER}/{name}")
     folder.remove(last)
 

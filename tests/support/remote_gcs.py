@@ -1,4 +1,4 @@
-"""A loopback mock of the few calls of Google Cloud Storage's JSON API that recordio makes."""
+"""A loopback mock of the few calls of Google Cloud Storage's JSON API that gcsfs makes."""
 
 import itertools
 import json
@@ -14,6 +14,8 @@ class GcsMock(QuietServer):
         self.uploads = []
         self.generations = itertools.count(1)
         self.options = {"token": "anon", "endpoint_url": self.url, "project": "test"}
+        self.refusals = []  # Statuses with which the next downloads are answered.
+        self.token_refusals = []  # The same, for requests for a token.
 
 
 class _Handler(QuietHandler):
@@ -21,17 +23,24 @@ class _Handler(QuietHandler):
         address = urlsplit(self.path)
         return list(map(unquote, address.path.split("/"))), dict(parse_qsl(address.query))
 
+    def described(self, name):
+        data, generation = self.server.objects[name]
+        return {"name": name, "bucket": "bucket", "size": str(len(data)), "generation": generation}
+
     def store(self, name, data):
-        generation = str(next(self.server.generations))
-        self.server.objects[name] = bytes(data), generation
-        self.answer(200, json.dumps({"generation": generation, "done": True}).encode())
+        self.server.objects[name] = bytes(data), str(next(self.server.generations))
+        self.answer(200, json.dumps({**self.described(name), "done": True}).encode())
 
     def do_GET(self):
         path, query = self.parse()
-        if query.get("alt") != "media":
-            return self.list(query["prefix"], int(query.get("pageToken", 0)))
+        if path[-1] == "o":
+            return self.list(query.get("prefix", ""), int(query.get("pageToken", 0)))
         if path[-1] not in self.server.objects:
             return self.answer(404)
+        if query.get("alt") != "media":
+            return self.answer(200, json.dumps(self.described(path[-1])).encode())
+        if self.server.refusals:
+            return self.answer(self.server.refusals.pop())
         data, generation = self.server.objects[path[-1]]
         first, last = self.headers["Range"].removeprefix("bytes=").split("-")
         part = data[int(first) : int(last or len(data)) + 1]
@@ -45,7 +54,8 @@ class _Handler(QuietHandler):
         entries = sorted({prefix + "".join(name.partition("/")[:2]) for name in inside})
         shown = entries[skip : skip + 2]
         page = {
-            "items": [{"name": name} for name in shown if not name.endswith("/")],
+            "kind": "storage#objects",
+            "items": [self.described(name) for name in shown if not name.endswith("/")],
             "prefixes": [name for name in shown if name.endswith("/")],
         }
         if entries[skip + 2 :]:
@@ -54,22 +64,25 @@ class _Handler(QuietHandler):
 
     def do_POST(self):
         (path, query), body, objects = self.parse(), self.read_body(), self.server.objects
+        if path[-1] == "token":
+            if self.server.token_refusals:
+                return self.answer(self.server.token_refusals.pop(), b"{}")
+            return self.answer(200, b'{"access_token": "dummy", "expires_in": 3600}')
         if "rewriteTo" in path:
             return self.store(path[-1], objects[path[path.index("rewriteTo") - 1]][0])
+        if "session" in path:
+            return self.add_to_upload(*self.server.uploads[int(path[-1])], body)
         if query["uploadType"] == "resumable":
-            self.server.uploads.append((query["name"], bytearray()))
+            self.server.uploads.append((json.loads(body)["name"], bytearray()))
             session = f"{self.server.url}/session/{len(self.server.uploads) - 1}"
             return self.answer(200, headers={"Location": session})
-        present = objects.get(query["name"], (b"", "0"))[1]
-        if query.get("ifGenerationMatch", present) != present:
-            return self.answer(412)
-        self.store(query["name"], body)
+        _, description, content = body.split(b"\n\n", 2)
+        self.store(json.loads(description.split(b"\n")[0])["name"], content.rpartition(b"\n--")[0])
 
-    def do_PUT(self):
-        name, data = self.server.uploads[int(self.parse()[0][-1])]
+    def add_to_upload(self, name, data, body):
         span, total = self.headers["Content-Range"].removeprefix("bytes ").split("/")
         # Like the real service, it may keep less than it is sent.
-        data[int(span.split("-")[0]) :] = self.read_body()[: 6 << 20]
+        data[int(span.split("-")[0]) :] = body[: 6 << 20]
         if total == str(len(data)):
             return self.store(name, data)
         self.answer(308, headers={"Range": f"bytes=0-{len(data) - 1}"})
