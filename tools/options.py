@@ -11,18 +11,22 @@ from recordio._storage import scheme_of
 from recordio._writing import parse_size
 
 
-def refuse_url(location: str) -> None:
-    if scheme := scheme_of(location):
-        raise click.UsageError(  # The URL is not repeated, as it may hold a password.
-            f"only a dataset may be a URL. Mount the {scheme}:// location, or use a local copy"
-        )
+class PathOrUrl(click.Path):
+    """A file to read. Only a path is checked here."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return value if scheme_of(str(value)) else super().convert(value, param, ctx)
 
 
 class LocalPath(click.Path):
     """Tells that a URL will not do, where click would say that it does not exist."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        refuse_url(str(value))
+        if scheme := scheme_of(str(value)):
+            raise click.UsageError(  # The URL is not repeated, as it may hold a password.
+                "among folders and outputs, only a dataset may be a URL. Mount the "
+                f"{scheme}:// location, or use a local folder"
+            )
         return super().convert(value, param, ctx)
 
 

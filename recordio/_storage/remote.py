@@ -9,7 +9,7 @@ import io
 import threading
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 from recordio._common import StorageError
 from recordio._storage import event_loop
@@ -124,6 +124,12 @@ class RemoteFolder(Folder):
 
     def open(self, name: str) -> BinaryIO:
         return io.BufferedReader(RemoteFile(self._client, name), 64 << 10)
+
+    @staticmethod
+    def stamp_of(file: BinaryIO) -> tuple[int, str | None]:
+        """The size and version of what `open` returned."""
+        raw: RemoteFile = cast(Any, file).raw
+        return raw.size, raw.version
 
     def create(self, name: str, scratch: str = "") -> NewFile:
         self._check_writable()

@@ -9,14 +9,13 @@ import click
 
 from recordio._storage import shown
 
-from ..options import LocalPath
+from ..options import LocalPath, PathOrUrl
 from ..sources import (
     ArchiveSource,
     ArraySource,
     CocoSource,
     Color,
     Recoder,
-    Scratch,
     TFRecordSource,
     WebDatasetSource,
     read_classes,
@@ -48,12 +47,12 @@ def arrays(src: tuple[str, ...], options: PackOptions) -> None:
     Each SRC is a .npy file, a .npz file or NAME=file.npy. An array becomes a field, and its first
     axis counts the records.
     """
-    with Scratch() as scratch, contextlib.closing(ArraySource(src, scratch)) as source:
+    with options.scratch() as scratch, contextlib.closing(ArraySource(src, scratch)) as source:
         options.pack(source, source.source_id)
 
 
 @pack.command()
-@click.argument("annotations", type=LocalPath(exists=True))
+@click.argument("annotations", type=PathOrUrl(exists=True))
 @click.argument("folder", metavar="IMAGES", type=LocalPath(exists=True))
 @click.option(
     "--drop-empty",
@@ -82,7 +81,8 @@ def coco(
     """
     if os.path.isdir(annotations) or not os.path.isdir(folder):
         raise click.UsageError("give the annotation file first, then the folder of images")
-    source = CocoSource(annotations, folder, drop_empty, options.keep_going)
+    with options.scratch(is_for_workers=False) as scratch, scratch.path_of(annotations) as path:
+        source = CocoSource(path, folder, drop_empty, options.keep_going)
     source.recode = Recoder(background=background)
     if classes_from is not None:
         known = read_classes(classes_from, options.storage_options)
@@ -108,7 +108,7 @@ def tfrecord(
     Each SRC holds Example or SequenceExample messages, plain or compressed with GZIP or ZLIB. A
     feature becomes a field. TensorFlow is not needed.
     """
-    _pack_archives(TFRecordSource(src, keep_bytes, options.keep_going), background, options)
+    _pack_archives(TFRecordSource, src, keep_bytes, background, options)
 
 
 @pack.command()
@@ -127,12 +127,21 @@ def webdataset(
     Each SRC is a tar file, plain or compressed. The members that share a name become a record,
     with a field for each extension. Nothing is unpickled.
     """
-    _pack_archives(WebDatasetSource(src, keep_bytes, options.keep_going), background, options)
+    _pack_archives(WebDatasetSource, src, keep_bytes, background, options)
 
 
-def _pack_archives(source: ArchiveSource, background: Color | None, options: PackOptions) -> None:
-    source.recode = Recoder(background=background)
-    with Scratch() as scratch, contextlib.closing(source):
+def _pack_archives(
+    kind: type[ArchiveSource],
+    src: tuple[str, ...],
+    keep_bytes: tuple[str, ...],
+    background: Color | None,
+    options: PackOptions,
+) -> None:
+    with (
+        options.scratch() as scratch,
+        contextlib.closing(kind(scratch.inputs(src), keep_bytes, options.keep_going)) as source,
+    ):
+        source.recode = Recoder(background=background)
         source.scan(options.progress)
         if options.shuffle:
             source.make_seekable(scratch)

@@ -10,7 +10,7 @@ import click
 from recordio import RecordError
 from recordio._storage import shown
 
-from ..options import LocalPath
+from ..options import LocalPath, PathOrUrl
 from ..sources import (
     DEFAULT_QUALITY,
     LABEL_FIELD,
@@ -65,7 +65,7 @@ def _text_encoding(context: click.Context, option: click.Parameter, name: str | 
 @click.argument("src", type=LocalPath(exists=True, file_okay=False))
 @click.option(
     "--labels",
-    type=LocalPath(exists=True, dir_okay=False),
+    type=PathOrUrl(exists=True, dir_okay=False),
     help="A table of paths and labels: CSV, TSV, `path label` lines, JSON, xlsx or Parquet.",
 )
 @click.option(
@@ -153,9 +153,13 @@ def images(
     if labels is None:
         source = from_folders(src, options.out, labeller, numeric_classes, options.keep_going)
     else:
-        table = table_in(labels, encoding, src, Flags(path_column, label_column, multi_label))
-        reader = TableReader(table, label_separator, labeller, numeric_classes, options.keep_going)
-        source = reader.read(options.out)
+        flags = Flags(path_column, label_column, multi_label)
+        with options.scratch(is_for_workers=False) as scratch:
+            table = table_in(scratch.input(labels), encoding, src, flags)
+            reader = TableReader(
+                table, label_separator, labeller, numeric_classes, options.keep_going
+            )
+            source = reader.read(options.out)
     if multi_label and known is not None and (new := source.classes[len(known) :]):
         raise RecordError(
             f"the records of {shown(options.out)} have no place for the new class {new[0]!r}. "

@@ -20,8 +20,8 @@ from recordio._storage import open_folder
 from recordio._writing import DEFAULT_SHARD_SIZE
 
 from ..contents import field_in_class_order
-from ..options import refuse_url, storage_option, to_size
-from ..sources import image_notes
+from ..options import storage_option, to_size
+from ..sources import Scratch, image_notes
 from .terminal import format_size, say
 
 Command = Callable[..., None]
@@ -63,6 +63,10 @@ class PackOptions:
     @property
     def keep_going(self) -> bool:
         return self.on_error == "skip"
+
+    def scratch(self, *, is_for_workers: bool = True) -> Scratch:
+        """Opens input files. Ray's workers may be on machines that do not see its downloads."""
+        return Scratch(self.storage_options, self.ray is None or not is_for_workers, self.progress)
 
     def appended_to(self) -> Index | None:
         """The dataset that --append adds to, if there is one."""
@@ -151,12 +155,6 @@ def _class_lines(class_map: Sequence[tuple[int, str]]) -> list[str]:
     return [f"{counted(len(class_map), 'class', 'classes')}:", *lines]
 
 
-def _refuse_urls(sources: str | Sequence[str]) -> None:
-    for source in [sources] if isinstance(sources, str) else sources:
-        refuse_url(source)
-        refuse_url(source.partition("=")[2])
-
-
 def _default_workers() -> int:
     usable = getattr(os, "sched_getaffinity", None)
     cores = len(usable(0)) if usable else os.cpu_count() or 1
@@ -223,7 +221,6 @@ def pack_options(*, shuffle: bool) -> Callable[[Command], Command]:
     def decorate(function: Command) -> Command:
         @functools.wraps(function)
         def command(**values: Any) -> None:
-            _refuse_urls(values.get("src", ()))
             shared = values.keys() & {field.name for field in dataclasses.fields(PackOptions)}
             options = PackOptions(**{name: values.pop(name) for name in shared})
             function(options=options, **values)

@@ -7,9 +7,8 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from recordio import RecordError
-from recordio._writing import regular_file
 
-from .files import InputFile, RangeReader, Scratch, check_distinct, decompressor_of
+from .files import InputFile, RangeReader, Scratch, decompressor_of
 from .listing import ListedSource, Listing
 from .recode import Recoder
 
@@ -22,19 +21,20 @@ class ArchiveSource(ListedSource):
     The fields named in `keep_bytes` are not interpreted, and are empty where a sample lacks them.
     """
 
-    def __init__(self, paths: Sequence[str], keep_bytes: Collection[str], keep_going: bool) -> None:
-        check_distinct(paths)
-        for path in paths:
-            regular_file(path)
-        self.files = [InputFile(path, self.decompressor_of(path)) for path in paths]
+    def __init__(
+        self, files: Sequence[InputFile], keep_bytes: Collection[str], keep_going: bool
+    ) -> None:
+        self.files = files
+        for file in files:
+            file.decompressor = self.decompressor_of(file.start())
         self.keep_bytes = frozenset(keep_bytes)
         self.listing = Listing(keep_going)
         self.notes: list[str] = []
         self.reader = RangeReader()
         self.recode = Recoder()
 
-    def decompressor_of(self, path: str) -> Any:
-        return decompressor_of(path)
+    def decompressor_of(self, start: bytes) -> Any:
+        return decompressor_of(start)
 
     def scan(self, progress: bool) -> None:
         from tqdm import tqdm

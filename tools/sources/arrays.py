@@ -11,11 +11,13 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 
 from recordio import RecordError, StorageError
 from recordio._format import checked_text
+from recordio._storage import scheme_of, shown
 from recordio._writing import check_size
 
 from .files import COPY_BYTES, STREAM_ERRORS, InputFile, RangeReader, Scratch
@@ -44,7 +46,7 @@ class ArraySource:
     """`arguments` are .npy files, .npz files and NAME=file.npy. Rows are read by range."""
 
     def __init__(self, arguments: Sequence[str], scratch: Scratch) -> None:
-        self._arrays = [array for argument in arguments for array in _arrays_in(argument)]
+        self._arrays = [array for argument in arguments for array in _arrays_in(argument, scratch)]
         _check(self._arrays)
         self.source_id = source_id([(array.name, array.file.stamp) for array in self._arrays])
         self._reader = RangeReader()
@@ -88,20 +90,21 @@ def _naming(origin: str) -> Iterator[None]:
         raise RecordError(f"{origin} cannot be read: {error}. Save it again.") from None
 
 
-def _arrays_in(argument: str) -> list[_Array]:
+def _arrays_in(argument: str, scratch: Scratch) -> list[_Array]:
     name, equals, path = argument.partition("=")
-    if not equals or os.path.exists(argument):
+    if not equals or scheme_of(argument) or os.path.exists(argument):
         name, path = "", argument
-    file = InputFile(os.path.expanduser(path))
+    file = scratch.input(os.path.expanduser(path))
+    path = shown(path)
     with file.open() as stream:
         if stream.read(2) != b"PK":
             stream.seek(0)
             with _naming(path):
                 header = read_npy_header(stream, file.stamp[0])
-            return [_Array(name or os.path.splitext(os.path.basename(path))[0], path, header, file)]
-    with _naming(path):
-        archive = zipfile.ZipFile(file.path)
-    with archive:
+            return [_Array(name or _stem(path), path, header, file)]
+    with file.open() as stream:
+        with _naming(path):
+            archive = zipfile.ZipFile(stream)
         # ZipInfo.is_dir fails on an empty name.
         members = [member for member in archive.infolist() if not member.filename.endswith("/")]
         if not members or (name and len(members) > 1):
@@ -119,6 +122,11 @@ def _arrays_in(argument: str) -> list[_Array]:
                 header = read_npy_header(content, member.file_size)
             arrays.append(_Array(name or key, origin, header, file, member))
         return arrays
+
+
+def _stem(location: str) -> str:
+    stem = os.path.splitext(os.path.basename(location))[0]
+    return unquote(stem) if scheme_of(location) in ("http", "https", "file") else stem
 
 
 def _check(arrays: list[_Array]) -> None:
@@ -147,7 +155,7 @@ def _check(arrays: list[_Array]) -> None:
 
 def _unzip(array: _Array, member: zipfile.ZipInfo, scratch: Scratch) -> None:
     """Point `array` at plain bytes. Reading to the end is what checks their CRC."""
-    with zipfile.ZipFile(array.file.path) as archive, archive.open(member) as content:
+    with array.file.open() as stream, zipfile.ZipFile(stream).open(member) as content:
         if member.compress_type != zipfile.ZIP_STORED:
             with scratch.new_file() as copy:
                 shutil.copyfileobj(content, copy, COPY_BYTES)

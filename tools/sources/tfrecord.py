@@ -12,7 +12,7 @@ from recordio._format import crc32c
 from recordio._writing import check_size
 
 from .archives import MAX_FIELDS, ArchiveSource
-from .files import STREAM_ERRORS
+from .files import STREAM_ERRORS, InputFile
 from .tf_example import FeatureType, Key, parse_example
 from .zlib_file import open_zlib
 
@@ -35,19 +35,20 @@ def _checked(payload_and_crc: bytes) -> bytes:
 class TFRecordSource(ArchiveSource):
     """A row is a file's number, a record's number in it, and the range of its payload and CRC."""
 
-    def __init__(self, paths: Sequence[str], keep_bytes: Collection[str], keep_going: bool) -> None:
-        super().__init__(paths, keep_bytes, keep_going)
+    def __init__(
+        self, files: Sequence[InputFile], keep_bytes: Collection[str], keep_going: bool
+    ) -> None:
+        super().__init__(files, keep_bytes, keep_going)
         self._types: dict[Key, FeatureType] = {}
         self._records = 0
 
-    def decompressor_of(self, path: str) -> Any:
-        with open(path, "rb") as file:
-            head = file.read(_HEAD.size)
+    def decompressor_of(self, start: bytes) -> Any:
+        head = start[: _HEAD.size]
         # A plain file starts with a length, which may look like any signature.
         if len(head) == _HEAD.size and _masked_crc(head[:8]) == _HEAD.unpack(head)[1]:
             return None
         is_zlib = len(head) > 1 and head[0] & 0x8F == 8 and (head[0] << 8 | head[1]) % 31 == 0
-        return open_zlib if is_zlib else super().decompressor_of(path)
+        return open_zlib if is_zlib else super().decompressor_of(start)
 
     def scan_file(self, number: int) -> None:
         record = 0

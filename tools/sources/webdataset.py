@@ -18,7 +18,7 @@ from recordio import RecordError, limits
 from recordio._writing import PackedList, check_size
 
 from .archives import MAX_FIELDS, ArchiveSource
-from .files import COPY_BYTES, STREAM_ERRORS
+from .files import COPY_BYTES, STREAM_ERRORS, InputFile
 from .image_notes import converted_note
 from .npy import read_npy_header
 from .passed_over import passed_over
@@ -50,8 +50,10 @@ class WebDatasetSource(ArchiveSource):
     The size of a member that is not a plain file is None.
     """
 
-    def __init__(self, paths: Sequence[str], keep_bytes: Collection[str], keep_going: bool) -> None:
-        super().__init__(paths, keep_bytes, keep_going)
+    def __init__(
+        self, files: Sequence[InputFile], keep_bytes: Collection[str], keep_going: bool
+    ) -> None:
+        super().__init__(files, keep_bytes, keep_going)
         self._passed_over = Tally()
         self._not_numbers: Counter[str] = Counter()  # By extension.
         self._field_names: dict[str, str] = {}  # By extension.

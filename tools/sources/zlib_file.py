@@ -10,11 +10,11 @@ from typing import Any, BinaryIO
 _BLOCK_BYTES = 1 << 13
 
 
-def open_zlib(path: str, mode: str) -> BinaryIO:
-    return io.BufferedReader(_Inflated(io.FileIO(path, mode)))
+def open_zlib(file: str | BinaryIO, mode: str) -> BinaryIO:
+    return io.BufferedReader(_Inflated(io.FileIO(file, mode) if isinstance(file, str) else file))
 
 
-def _blocks(file: io.FileIO) -> Iterator[bytes]:
+def _blocks(file: BinaryIO) -> Iterator[bytes]:
     """Streams may follow one another, as `cat` leaves them."""
     file.seek(0)
     data = b""
@@ -32,7 +32,7 @@ def _blocks(file: io.FileIO) -> Iterator[bytes]:
 class _Inflated(io.RawIOBase):
     """Seeking backwards starts again from the beginning."""
 
-    def __init__(self, file: io.FileIO) -> None:
+    def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self._rewind()
 

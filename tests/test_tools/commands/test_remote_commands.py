@@ -77,12 +77,7 @@ def test_a_class_list_is_named_without_its_credentials(s3, public_url, tmp_path)
 
 
 @pytest.mark.parametrize(
-    "command",
-    [
-        *("pack arrays URL out", "pack arrays x=URL out", "pack tfrecord URL out"),
-        *("pack images URL out", "pack images . out --labels=URL", "pack coco URL . out"),
-        *("unpack data URL", "preview data URL"),
-    ],
+    "command", ["pack images URL out", "pack coco . URL out", "unpack data URL", "preview data URL"]
 )
 def test_only_a_dataset_may_be_a_url(proxy, tmp_path, monkeypatch, command):
     monkeypatch.chdir(tmp_path)

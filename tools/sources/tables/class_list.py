@@ -42,7 +42,7 @@ def read_classes(location: str, storage_options: Options, encoding: str | None =
         with Reader(location, storage_options=storage_options) as reader:
             names = reader.classes
     else:
-        unpack = ("://" not in location and decompressor_of(location)) or (lambda stream: stream)
+        unpack = decompressor_of(data) or (lambda stream: stream)
         names = _from_file(TableFile(location, lambda: unpack(io.BytesIO(data)), encoding))
     if not names:
         raise RecordError(f"{location} has no class names. Give a dataset or a list that does.")

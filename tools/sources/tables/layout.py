@@ -76,11 +76,10 @@ class Table:
         return ", ".join(self.names[n][:40] or str(n + 1) for n in islice(columns, 30))
 
 
-def table_in(path: str, encoding: str | None, root: str, flags: Flags) -> Table:
-    """The table in the file at `path`, whose rows name images under `root`."""
-    file = InputFile(path)  # Refuses a pipe, which could be read only once.
-    file.decompressor = decompressor_of(path)
-    return _find_table(TableFile(path, file.open, encoding), ImagePaths(root), flags)
+def table_in(file: InputFile, encoding: str | None, root: str, flags: Flags) -> Table:
+    """The table in `file`, whose rows name images under `root`."""
+    file.decompressor = decompressor_of(file.start())
+    return _find_table(TableFile(file.name, file.open, encoding), ImagePaths(root), flags)
 
 
 def _find_table(file: TableFile, paths: ImagePaths, flags: Flags) -> Table:
