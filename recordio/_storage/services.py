@@ -54,13 +54,13 @@ class Service:
     @staticmethod
     def implementation(scheme: str) -> Any:
         fsspec = require("fsspec", "remote")
-        if scheme not in fsspec.available_protocols():
+        try:
+            return fsspec.get_filesystem_class(scheme)
+        except ValueError:
             raise StorageError(
                 f"{scheme}:// is not supported by any installed file system of fsspec. Check the "
                 "URL, or install the package that provides it."
-            )
-        try:
-            return fsspec.get_filesystem_class(scheme)
+            ) from None
         except ImportError as error:  # Its message names the package.
             raise ModuleNotFoundError(f"{scheme}:// needs another package. {error}") from error
 

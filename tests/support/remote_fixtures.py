@@ -6,8 +6,9 @@ import shutil
 import uuid
 
 import pytest
+from remote_azure import azurite
 from remote_proxy import Proxy
-from remote_s3 import BUCKET, PUBLIC_BUCKET, S3Server
+from remote_s3 import BUCKET, PUBLIC_BUCKET, S3Server, free_ports
 
 
 def absent(reason):
@@ -37,6 +38,17 @@ def s3(remote_extra, tmp_path_factory):
         absent("SeaweedFS's `weed` is not on PATH; conda-forge's seaweedfs package has it")
     with S3Server(tmp_path_factory.mktemp("s3")) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def azure(tmp_path_factory):
+    """A client of Azurite, and its port."""
+    need_extra("test", "adlfs")
+    if shutil.which("azurite-blob") is None:
+        absent("`azurite-blob` is not on PATH; npm's azurite package has it")
+    (port,) = free_ports(1)
+    with azurite(tmp_path_factory.mktemp("azure"), port) as files:
+        yield files, port
 
 
 @pytest.fixture

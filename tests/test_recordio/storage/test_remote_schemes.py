@@ -1,17 +1,14 @@
 """The schemes that need no code of their own: they work through fsspec's common calls."""
 
-import shutil
 import subprocess
 import sys
 import uuid
 import zipfile
 
 import pytest
-from remote_azure import CONTAINER, azure_options, azurite
+from remote_azure import CONTAINER, azure_options
 from remote_data import contents, samples
-from remote_fixtures import absent, need_extra
 from remote_hub import HubMock
-from remote_s3 import free_ports
 
 import recordio
 from loader import RecordStream
@@ -21,16 +18,6 @@ pytestmark = pytest.mark.usefixtures("quick_retries", "remote_extra")
 
 DATA = samples(30)
 LARGE = samples(18, size=1_100_000)
-
-
-@pytest.fixture(scope="module")
-def azure(tmp_path_factory):
-    need_extra("test", "adlfs")
-    if shutil.which("azurite-blob") is None:
-        absent("`azurite-blob` is not on PATH; npm's azurite package has it")
-    (port,) = free_ports(1)
-    with azurite(tmp_path_factory.mktemp("azure"), port) as files:
-        yield files, port
 
 
 @pytest.fixture(params=["memory", "az"])
@@ -138,7 +125,7 @@ def test_a_forked_child_reads_azure_and_exits_without_harm_to_its_parent(azure):
 
 
 def test_the_hugging_face_hub_is_read_by_range(tmp_path):
-    need_extra("test", "huggingface_hub")
+    pytest.importorskip("huggingface_hub")
     recordio.pack(DATA, tmp_path / "local", shards=2)
     with HubMock(contents(tmp_path / "local")) as hub:
         url = "hf://datasets/owner/name"
@@ -160,6 +147,12 @@ def test_a_dataset_in_a_zip_file_is_read_but_not_written(tmp_path):
         recordio.Writer("zip://val", storage_options=options)
 
 
-def test_an_unknown_scheme_is_refused():
+def test_a_scheme_is_refused_until_it_is_registered():
+    import fsspec
+    from fsspec.implementations.memory import MemoryFileSystem
+
     with pytest.raises(recordio.StorageError, match="s4:// is not supported by any installed"):
         recordio.Reader("s4://bucket/a")
+    fsspec.register_implementation("s4", MemoryFileSystem)
+    recordio.pack(DATA, "s4://bucket/a")
+    assert list(recordio.Reader("s4://bucket/a")) == DATA

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs fork and signa
 # Forks a pack for each line of input, which saves starting Python a hundred times. The pack sends
 # itself a signal, or meets a full disk, at its n-th change to the file system.
 SUPERVISOR = """
-import errno, os, signal, sys, tqdm
+import errno, filelock, os, signal, sys, tqdm
 from recordio_tools.cli import main
 
 def interrupt(real):
