@@ -1,4 +1,4 @@
-# Lets pip build OpenCV for a free-threaded Python, which has no wheel. See docs/installing.md.
+# Lets pip build OpenCV for a free-threaded Python, which has no wheel. See docs/guide/installing.md.
 set(PYTHON3_LIMITED_API OFF CACHE BOOL "Its setup.py asks for the stable ABI" FORCE)
 set(BUILD_LIST imgcodecs,python3 CACHE STRING "With what they depend on, all that we use")
 set(WITH_IPP OFF CACHE BOOL "It would be downloaded during the build")

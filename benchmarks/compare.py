@@ -6,7 +6,7 @@
 A peer runs under the interpreter named for its package, else under that of "peers", else under
 this one. With an interpreter named "released", our own contenders also run there, to compare with
 an earlier release. One that cannot run is listed as such.
-docs/performance.md says how to install them.
+docs/reference/performance.md says how to install them.
 """
 
 import argparse

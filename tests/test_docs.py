@@ -11,8 +11,12 @@ import pytest
 from public_api import commands
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"(<!-- not run -->\s*)?^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+def path_of(page):
+    return page.relative_to(ROOT).as_posix()
 
 
 def program_of(page):
@@ -25,7 +29,7 @@ def program_of(page):
     return "\n".join(lines)
 
 
-@pytest.mark.parametrize("page", list(filter(program_of, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(program_of, PAGES)), ids=path_of)
 def test_snippets_run(page, tmp_path):
     (tmp_path / "page.py").write_text(program_of(page))
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
@@ -39,7 +43,7 @@ def test_snippets_run(page, tmp_path):
     assert run.returncode == 0, run.stderr
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=path_of)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
@@ -52,11 +56,12 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text()
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+    assert [path for path in map(path_of, PAGES[1:]) if f"({path})" not in readme] == []
 
 
 def test_every_command_and_flag_is_documented():
-    text = (ROOT / "docs" / "command-line.md").read_text()
+    text = (ROOT / "docs/reference/command-line.md").read_text()
     for name, command in commands():
         flags = [param.opts[0] for param in command.params if isinstance(param, click.Option)]
-        assert [word for word in (name, *flags) if word not in text] == [], name
+        missing = [word for word in (name, *flags) if not re.search(rf"{word}(?![\w-])", text)]
+        assert missing == [], name

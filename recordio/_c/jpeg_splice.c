@@ -1,4 +1,4 @@
-/* Builds a valid JPEG from the bits of a rectangle of MCUs. docs/architecture.md explains how. */
+/* Builds a valid JPEG from the bits of a rectangle of MCUs. See docs/internals/architecture.md. */
 #include <stdlib.h>
 
 #include "jpeg.h"

@@ -1,4 +1,4 @@
-/* The seek table. docs/format.md gives its layout. */
+/* The seek table. docs/reference/format.md gives its layout. */
 #include <stdlib.h>
 
 #include "jpeg.h"

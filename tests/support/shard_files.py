@@ -122,7 +122,7 @@ def write_index(folder, content):
 
 
 def write_by_hand(folder, fields, placed):
-    """One shard, as docs/format.md specifies it, with each message's frame at a given offset."""
+    """One shard as in docs/reference/format.md, with each message's frame at a given offset."""
     folder.mkdir(exist_ok=True)
     digest = hashlib.sha256(framed(*placed.values())).digest()
     entries = b""

@@ -1,4 +1,4 @@
-"""docs/format.md says what the writer really writes."""
+"""docs/reference/format.md says what the writer really writes."""
 
 import re
 import struct
@@ -14,7 +14,7 @@ import recordio
 from recordio._common import native
 from recordio.ofrecord_pb2 import OFRecord
 
-PAGE = (Path(__file__).parents[3] / "docs" / "format.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[3] / "docs/reference/format.md").read_text(encoding="utf-8")
 
 
 def first_feature(folder):
