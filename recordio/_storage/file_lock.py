@@ -37,7 +37,8 @@ class FileLock:
             try:
                 lock.acquire(blocking=wait, poll_interval=0.005)
             except filelock.Timeout:
-                return False
+                if not self.is_soft or tries > 2:  # A try may only have cleared a dead holder away.
+                    return False
             except OSError as error:
                 if error.errno in _UNSUPPORTED and not self.is_soft:
                     self._remove()

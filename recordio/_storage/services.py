@@ -11,6 +11,7 @@ import contextlib
 import io
 import logging
 import re
+import shutil
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from typing import Any, NamedTuple, TypeVar
 from urllib.request import getproxies
@@ -69,6 +70,10 @@ class Service:
         address = f"{self._url.scheme}://{self._url.host}/x"  # A bare host may lose its slash.
         files, path = require("fsspec.core", "remote").url_to_fs(address, **settings)
         return files, path.removesuffix("x")
+
+    @staticmethod
+    def put(files: FileSystem, source: str, path: str) -> None:
+        files.put_file(source, path)
 
     async def files(self) -> FileSystem:
         async with self._connecting:
@@ -136,6 +141,17 @@ class Gcs(Service):
         settings["session_kwargs"] = {**_session_settings(), **settings.get("session_kwargs", {})}
         files = self.implementation("gs")(**{**settings, "use_listings_cache": False})
         return files, f"{self._url.host}/"
+
+    @staticmethod
+    def put(files: FileSystem, source: str, path: str) -> None:
+        # Before 2026.8, `put_file` goes on from a wrong offset where the server kept only a part.
+        target = files.open(path, "wb", block_size=_BLOCK_BYTES)
+        try:
+            with open(source, "rb") as file:
+                shutil.copyfileobj(file, target, _BLOCK_BYTES)
+            target.close()
+        finally:
+            target.closed = True  # Otherwise a failed upload is published when it is collected.
 
 
 class S3(Service):

@@ -73,7 +73,7 @@ class Upload(NewFile):
     def _finish(self) -> None:
         assert self._spool is not None
         source = self._spool.name
-        self._publish(lambda files, path: files.put_file(source, path))
+        self._publish(lambda files, path: self._client.kind.put(files, source, path))
 
     def discard(self) -> None:
         spool, self._spool, self._pending = self._spool, None, bytearray()

@@ -15,6 +15,7 @@ class GcsMock(QuietServer):
         self.generations = itertools.count(1)
         self.options = {"token": "anon", "endpoint_url": self.url, "project": "test"}
         self.refusals = []  # Statuses with which the next downloads are answered.
+        self.upload_refusals = []  # The same, for the later parts of an upload.
         self.token_refusals = []  # The same, for requests for a token.
 
 
@@ -80,6 +81,8 @@ class _Handler(QuietHandler):
         self.store(json.loads(description.split(b"\n")[0])["name"], content.rpartition(b"\n--")[0])
 
     def add_to_upload(self, name, data, body):
+        if self.server.upload_refusals and data:
+            return self.answer(self.server.upload_refusals.pop())
         span, total = self.headers["Content-Range"].removeprefix("bytes ").split("/")
         # Like the real service, it may keep less than it is sent.
         data[int(span.split("-")[0]) :] = body[: 6 << 20]

@@ -2,6 +2,7 @@
 
 import errno
 import fcntl
+import gc
 import itertools
 import os
 import shutil
@@ -95,6 +96,17 @@ def test_gcs_retries_a_refused_token_and_a_failed_renewal_but_not_without_end():
         gcs.refusals = [401] * 10
         with pytest.raises(recordio.StorageError, match="401, after 3 tries. Check the cred"):
             reader[6]
+
+
+def test_a_failed_upload_to_gcs_never_appears():
+    with GcsMock() as gcs:
+        gcs.upload_refusals = [403]
+        with pytest.raises(recordio.StorageError, match="cannot write gs://bucket/a/part-00000"):
+            recordio.pack(
+                [{"x": bytes(1 << 20)}] * 20, "gs://bucket/a", storage_options=gcs.options
+            )
+        gc.collect()
+        assert gcs.objects == {}
 
 
 class Site(QuietServer):
