@@ -16,7 +16,7 @@ from recordio._reading import Store
 from recordio._storage import Options
 
 from ..contents import as_image
-from ..options import storage_option
+from .options import storage_option
 from .terminal import say
 
 _ADVICE = {

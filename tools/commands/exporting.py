@@ -18,7 +18,7 @@ from ..contents import (
     contact_sheet,
     unpack_into,
 )
-from ..options import LocalPath, storage_option
+from .options import LocalPath, storage_option
 from .terminal import say
 
 

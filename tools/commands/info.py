@@ -15,7 +15,7 @@ from recordio._reading import Store
 from recordio._storage import Options
 
 from ..contents import Balance, class_balance
-from ..options import storage_option
+from .options import storage_option
 from .terminal import format_size, say
 
 _MOST_CLASS_LINES = 20

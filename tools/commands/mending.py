@@ -15,7 +15,7 @@ from recordio._reading import dataset_folder
 from recordio._storage import Options
 from recordio._writing import DEFAULT_SHARD_SIZE
 
-from ..options import storage_option, to_size
+from .options import storage_option, to_size
 from .terminal import say
 
 _shard_size_option = click.option(

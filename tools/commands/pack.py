@@ -9,7 +9,6 @@ import click
 
 from recordio._storage import shown
 
-from ..options import LocalPath, PathOrUrl
 from ..sources import (
     ArchiveSource,
     ArraySource,
@@ -21,6 +20,7 @@ from ..sources import (
     read_classes,
     with_background,
 )
+from .options import LocalPath, PathOrUrl
 from .pack_images import background_option, images
 from .pack_options import PackOptions, oneflow_option, pack_options
 

@@ -10,7 +10,6 @@ import click
 from recordio import RecordError
 from recordio._storage import shown
 
-from ..options import LocalPath, PathOrUrl
 from ..sources import (
     DEFAULT_QUALITY,
     LABEL_FIELD,
@@ -25,6 +24,7 @@ from ..sources import (
     read_classes,
     table_in,
 )
+from .options import LocalPath, PathOrUrl
 from .pack_options import PackOptions, oneflow_option, pack_options
 
 _COLORS = {"white": "ffffff", "black": "000000", "grey": "808080", "gray": "808080"}

@@ -20,8 +20,8 @@ from recordio._storage import open_folder
 from recordio._writing import DEFAULT_SHARD_SIZE
 
 from ..contents import field_in_class_order
-from ..options import storage_option, to_size
 from ..sources import Scratch, image_notes
+from .options import storage_option, to_size
 from .terminal import format_size, say
 
 Command = Callable[..., None]

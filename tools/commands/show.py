@@ -16,7 +16,7 @@ from recordio._format import LABEL, hot_labels
 from recordio._storage import Options
 
 from ..contents import as_image, as_label, class_name, label_field, to_json
-from ..options import storage_option
+from .options import storage_option
 from .terminal import format_size, say
 
 _MOST_CHARACTERS, _MOST_BYTES, _MOST_ITEMS = 200, 48, 12
