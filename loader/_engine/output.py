@@ -56,8 +56,15 @@ class TorchOutput:
     def hand_over(self, batch: Any) -> None:
         """Keep the batch's device memory from being reused while the caller's stream needs it."""
         if self._stream is not None and self._device is not None:
-            stream = self._accelerator.current_stream(self._stream.device)
-            _mapped(batch, lambda value: _used_on(stream, value))
+            _mapped(batch, self._marked_as_used)
+
+    def _marked_as_used(self, value: Any) -> Any:
+        callers = self._accelerator.current_stream(self._stream.device)
+        if hasattr(value, "record_stream"):
+            value.record_stream(callers)
+        elif hasattr(value, "to") or dataclasses.is_dataclass(value):
+            self._stream.wait_stream(callers)  # Its tensors are hidden, so later copies wait.
+        return value
 
     def _converted(self, value: Any) -> Any:
         if isinstance(value, np.ndarray) and value.dtype.kind in "biufc":
@@ -83,12 +90,6 @@ def _accelerator(torch: Any) -> str:
     return (
         torch.accelerator.current_accelerator().type if torch.accelerator.is_available() else "cpu"
     )
-
-
-def _used_on(stream: Any, value: Any) -> Any:
-    if hasattr(value, "record_stream"):
-        value.record_stream(stream)
-    return value
 
 
 def _mapped(value: Any, change: Callable[[Any], Any]) -> Any:
