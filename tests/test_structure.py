@@ -1,6 +1,7 @@
 """Folders import each other only through their __init__, and never in a circle."""
 
 import ast
+import functools
 import graphlib
 import importlib.util
 from pathlib import Path
@@ -20,10 +21,21 @@ FILES = {module_of(path): path for top in PACKAGES for path in (ROOT / top).rglo
 FOLDERS = {name for name, path in FILES.items() if path.name == "__init__.py"}
 
 
+def nodes_of(name):
+    return ast.walk(ast.parse(FILES[name].read_text()))
+
+
+@functools.cache
+def offered_by(folder):
+    """The names that a folder's __init__ imports."""
+    imports = (node for node in nodes_of(folder) if isinstance(node, ast.ImportFrom))
+    return {alias.asname or alias.name for node in imports for alias in node.names}
+
+
 def imported_by(name):
-    """The modules that an import names. `from folder import file` goes through the folder."""
+    """The modules that an import names. A file that a folder offers counts as the folder."""
     package = name if name in FOLDERS else name.rpartition(".")[0]
-    for node in ast.walk(ast.parse(FILES[name].read_text())):
+    for node in nodes_of(name):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -31,7 +43,7 @@ def imported_by(name):
             for alias in node.names:
                 is_file = f"{source}.{alias.name}" in FILES
                 is_own = f"{name}.".startswith(f"{source}.")
-                is_listed = is_file and f'"{alias.name}"' in FILES[source].read_text()
+                is_listed = is_file and alias.name in offered_by(source)
                 yield f"{source}.{alias.name}" if is_file and (is_own or not is_listed) else source
 
 

@@ -20,25 +20,3 @@ from recordio._common.shuffle import (
     permute,
     permute_rounds,
 )
-
-__all__ = [
-    "GOLDEN_GAMMA",
-    "CorruptRecordError",
-    "ImageError",
-    "Indices",
-    "LaterReleaseError",
-    "Limits",
-    "RecordError",
-    "StorageError",
-    "counted",
-    "derive_key",
-    "kernels",
-    "keys_at",
-    "limits",
-    "native",
-    "permute",
-    "permute_rounds",
-    "printable",
-    "require",
-    "with_bar",
-]

@@ -4,17 +4,3 @@ from recordio._image import formats, resampling
 from recordio._image.image import Image, check_and_index, decode_region, stored_image
 from recordio._image.pixels import Box, to_color
 from recordio._image.resampling import CENTRED_NEAREST, Normalisation, Pixels
-
-__all__ = [
-    "CENTRED_NEAREST",
-    "Box",
-    "Image",
-    "Normalisation",
-    "Pixels",
-    "check_and_index",
-    "decode_region",
-    "formats",
-    "resampling",
-    "stored_image",
-    "to_color",
-]

@@ -4,5 +4,3 @@ from recordio._mending.indexing import rebuild_index
 from recordio._mending.merging import merge
 from recordio._mending.repairing import NothingIntactError, repair
 from recordio._mending.verifying import verify
-
-__all__ = ["NothingIntactError", "merge", "rebuild_index", "repair", "verify"]

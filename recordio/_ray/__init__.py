@@ -2,5 +2,3 @@
 
 from recordio._ray.cluster import Cluster, connect
 from recordio._ray.reading import read_ray
-
-__all__ = ["Cluster", "connect", "read_ray"]

@@ -19,25 +19,3 @@ from recordio._reading.store import (
     require_finished,
     unindexed_parts,
 )
-
-__all__ = [
-    "CachedShards",
-    "FieldSurvey",
-    "Need",
-    "Prefetcher",
-    "Reader",
-    "Store",
-    "dataset_folder",
-    "find_parts",
-    "has_unfinished_pack",
-    "is_checksummed",
-    "later_classes",
-    "read_part",
-    "record_number",
-    "require_finished",
-    "require_index",
-    "sample_parts",
-    "survey_part",
-    "unindexed_parts",
-    "worth_fetching",
-]

@@ -7,22 +7,3 @@ from recordio._storage.local import LocalFolder
 from recordio._storage.opening import Location, Options, open_folder
 from recordio._storage.remote import RemoteFolder
 from recordio._storage.urls import scheme_of, shown, split_query
-
-__all__ = [
-    "LOCK_NAME",
-    "DiskCache",
-    "FileLock",
-    "Folder",
-    "LocalFolder",
-    "Location",
-    "Options",
-    "Pins",
-    "Range",
-    "RemoteFolder",
-    "RemovedError",
-    "cache_at",
-    "open_folder",
-    "scheme_of",
-    "shown",
-    "split_query",
-]

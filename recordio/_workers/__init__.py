@@ -4,5 +4,3 @@ from recordio._workers.base import InlinePool, Pool, WorkerError
 from recordio._workers.memory import BlockCache, Empty
 from recordio._workers.processes import ProcessPool
 from recordio._workers.threads import ThreadPool
-
-__all__ = ["BlockCache", "Empty", "InlinePool", "Pool", "ProcessPool", "ThreadPool", "WorkerError"]

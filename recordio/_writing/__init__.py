@@ -8,23 +8,3 @@ from recordio._writing.packing import PackResult, pack
 from recordio._writing.source import Deferred, Source, length_of, refused
 from recordio._writing.wrappers import holders, record_of, shared_classes
 from recordio._writing.writer import Writer
-
-__all__ = [
-    "DEFAULT_SHARD_SIZE",
-    "Deferred",
-    "PackResult",
-    "PackedList",
-    "Source",
-    "Writer",
-    "check_size",
-    "failure",
-    "holders",
-    "length_of",
-    "pack",
-    "parse_size",
-    "read_whole",
-    "record_of",
-    "refused",
-    "regular_file",
-    "shared_classes",
-]

@@ -6,17 +6,3 @@ from .contact_sheet import contact_sheet
 from .output_tree import OutputFile
 from .unpacking import unpack_into
 from .values import as_image, as_label, class_name, label_field, to_json
-
-__all__ = [
-    "Balance",
-    "OutputFile",
-    "as_image",
-    "as_label",
-    "class_balance",
-    "class_name",
-    "contact_sheet",
-    "field_in_class_order",
-    "label_field",
-    "to_json",
-    "unpack_into",
-]

@@ -10,26 +10,3 @@ from .recode import DEFAULT_QUALITY, Color, Recoder
 from .tables import NO_LABEL, NO_SEPARATOR, Flags, read_classes, table_in
 from .tfrecord import TFRecordSource
 from .webdataset import WebDatasetSource
-
-__all__ = [
-    "DEFAULT_QUALITY",
-    "LABEL_FIELD",
-    "NO_LABEL",
-    "NO_SEPARATOR",
-    "ArchiveSource",
-    "ArraySource",
-    "CocoSource",
-    "Color",
-    "Flags",
-    "Labeller",
-    "Recoder",
-    "Scratch",
-    "TFRecordSource",
-    "TableReader",
-    "WebDatasetSource",
-    "from_folders",
-    "image_notes",
-    "read_classes",
-    "table_in",
-    "with_background",
-]

@@ -19,22 +19,6 @@ from .heif import storable
 from .jpeg import decode_jpeg, with_end_marker
 from .signature import SUFFIXES, heif_kind, identify, is_image, is_image_file
 
-__all__ = [
-    "SUFFIXES",
-    "check",
-    "check_color",
-    "decode",
-    "decode_jpeg",
-    "heif_kind",
-    "is_image",
-    "is_image_file",
-    "is_plain_jpeg",
-    "opacity",
-    "read_header",
-    "storable",
-    "with_end_marker",
-]
-
 
 class _Format(Protocol):
     """The module of a format. JPEG's differs, since libjpeg writes any colour order itself."""

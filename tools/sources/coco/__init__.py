@@ -2,5 +2,3 @@
 
 from .categories import with_background
 from .source import CocoSource
-
-__all__ = ["CocoSource", "with_background"]

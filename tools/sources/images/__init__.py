@@ -3,5 +3,3 @@
 from .folders import LABEL_FIELD, from_folders
 from .label_table import TableReader
 from .labels import Labeller
-
-__all__ = ["LABEL_FIELD", "Labeller", "TableReader", "from_folders"]

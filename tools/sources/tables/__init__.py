@@ -8,23 +8,3 @@ from .json_rows import INDEX
 from .layout import NO_LABEL, Flags, Table, table_in
 from .multi_label import NO_SEPARATOR, distinct_labels, gather_labels
 from .text_file import ERROR_CELLS, composed, folded, whole_number
-
-__all__ = [
-    "ERROR_CELLS",
-    "INDEX",
-    "MAX_NUMBERED_CLASSES",
-    "NO_LABEL",
-    "NO_SEPARATOR",
-    "Column",
-    "Flags",
-    "Row",
-    "Table",
-    "choose_columns",
-    "composed",
-    "distinct_labels",
-    "folded",
-    "gather_labels",
-    "read_classes",
-    "table_in",
-    "whole_number",
-]
