@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 _REQUEST_BYTES = 1024  # About what the headers of a request and its reply take.
 _MAX_OPEN_SHARDS = 512
+_CHECKED_AT_ONCE = 1 << 14
 
 
 class _CacheFolder(LocalFolder):
@@ -29,9 +31,9 @@ class _CacheFolder(LocalFolder):
         super().__init__(path)
         self._copy_names: dict[str, str] = {}
 
-    def include(self, shard: Shard) -> None:
+    def include(self, shard: Shard, ending: str = "") -> None:
         for suffix in ("", idx.SUFFIX):
-            self._copy_names[shard.name + suffix] = shard.sha256 + suffix
+            self._copy_names[shard.name + suffix] = shard.sha256 + suffix + ending
 
     def locate(self, name: str = "") -> str:
         return super().locate(name and self._copy_names[name])
@@ -63,6 +65,26 @@ class CachedShards(Shards):
     def close(self) -> None:
         self._copies.close()
         self._open_copies = frozenset()
+
+    def has_arrived_intact(self, shard: Shard) -> bool:
+        """Whether the download of this shard, which is not published yet, is fit for the cache.
+
+        The .idx file names the shard's SHA-256 and has a check of each record in its place.
+        Comparing with those is much cheaper than hashing, which decides only where that fails.
+        """
+        folder = _CacheFolder(self.cache.folder)
+        folder.include(shard, ".tmp")
+        if kernels is not None:
+            copy = MappedShards(folder, Index({}, [], [shard]), verify=True)
+            runs = np.array_split(np.arange(shard.records), shard.records // _CHECKED_AT_ONCE + 1)
+            with contextlib.suppress(RecordError):
+                if all(copy.gather(records, ()) for records in runs):
+                    return True
+        digest = hashlib.sha256()
+        with self.cache.reporting(), open(folder.locate(shard.name), "rb") as file:
+            while block := file.read(1 << 18):
+                digest.update(block)
+        return digest.hexdigest() == shard.sha256
 
     def _is_cached(self, number: int) -> bool:
         return self.cache.has(self.index.shards[number].sha256)

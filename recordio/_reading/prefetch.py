@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import logging
 import os
 import sys
@@ -192,8 +191,9 @@ class Prefetcher:
         folder = self._shards.folder
         try:
             for _ in range(2):  # The damage may have happened on the way.
-                if self._save(shard, "", shard.bytes) == shard.sha256:
-                    self._save(shard, idx.SUFFIX, idx.file_size(shard.records))
+                self._save(shard, "", shard.bytes)
+                self._save(shard, idx.SUFFIX, idx.file_size(shard.records))
+                if self._shards.has_arrived_intact(shard):
                     return True
             problem = "its SHA-256 is not the one in the index. Run `recordio verify`."
         except CancelledError:
@@ -203,18 +203,16 @@ class Prefetcher:
         _log.warning("%s is not cached: %s", folder.locate(shard.name), problem)
         return False
 
-    def _save(self, shard: Shard, suffix: str, size: int) -> str:
-        digest, path = hashlib.sha256(), self._cache.path(f"{shard.sha256}{suffix}.tmp")
+    def _save(self, shard: Shard, suffix: str, size: int) -> None:
+        path = self._cache.path(f"{shard.sha256}{suffix}.tmp")
         with self._cache.reporting(), open(path, "r+b", buffering=0) as file:
             if sys.platform == "linux":  # Blocks that are allocated at once are cheaper to fill.
                 with contextlib.suppress(OSError):
                     os.posix_fallocate(file.fileno(), 0, size)
             for chunk in self._chunks(shard.name + suffix, size):
-                digest.update(chunk)
                 rest = memoryview(chunk)
                 while rest:
                     rest = rest[file.write(rest) :]
-        return digest.hexdigest()
 
     def _chunks(self, name: str, size: int) -> Iterator[bytes]:
         try:

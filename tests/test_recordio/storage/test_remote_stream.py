@@ -259,6 +259,25 @@ def test_a_damaged_shard_is_never_cached_and_its_record_is_named(
     assert len(os.listdir(cache)) == 2
 
 
+@pytest.mark.parametrize("change", ["another part", "another part and .idx", "records swapped"])
+def test_a_shard_of_other_sound_records_is_neither_cached_nor_read(
+    s3, public_url, open_stream, cache, change
+):
+    alike = [{"id": 1, "data": bytes([number]) * 1000} for number in range(60)]
+    recordio.pack(alike, public_url, shards=3, storage_options=s3.options)
+    first, second = f"{public_url}/part-00001", f"{public_url}/part-00002"
+    if change == "records swapped":
+        part = s3.files.cat_file(first)
+        size = len(part) // 20
+        s3.files.pipe_file(first, part[: -2 * size] + part[-size:] + part[-2 * size : -size])
+    else:
+        for suffix in ("", ".idx") if ".idx" in change else ("",):
+            s3.files.pipe_file(first + suffix, s3.files.cat_file(second + suffix))
+    with pytest.raises(recordio.RecordError, match=r"part-00001.*(not the one|another shard)"):
+        list(open_stream(public_url, verify=False, window=60))
+    assert len(os.listdir(cache)) == 4
+
+
 @pytest.mark.parametrize("suffix", ["", ".idx"])
 def test_a_damaged_copy_is_replaced(open_stream, cache, suffix):
     read_all(open_stream())
