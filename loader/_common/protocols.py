@@ -5,19 +5,24 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 
+# These are the user's own values, of whatever type their dataset, collator and sampler give.
+Sample = Any
+Batch = Any
+Key = Any  # An index, which need not be a number.
+
 
 class Indexed(Protocol):
     """A dataset with random access."""
 
     def __len__(self) -> int: ...
 
-    def __getitem__(self, index: Any, /) -> Any: ...
+    def __getitem__(self, index: Key, /) -> Sample: ...
 
 
 class Applies(Protocol):
     """MegEngine's form of a transform or a collator."""
 
-    def apply(self, value: Any, /) -> Any: ...
+    def apply(self, value: Sample, /) -> Sample: ...
 
 
 class SeededGenerator(Protocol):
@@ -26,5 +31,5 @@ class SeededGenerator(Protocol):
     def initial_seed(self) -> int: ...
 
 
-Source = Indexed | Iterable[Any]
-Stage = Callable[[Any], Any] | Applies
+Source = Indexed | Iterable[Sample]
+Stage = Callable[[Sample], Sample] | Applies

@@ -2,5 +2,3 @@
 
 from loader._compat.sampling import arrange
 from loader._compat.settings import OtherLoadersKeywords, Settings, settings_of
-
-__all__ = ["OtherLoadersKeywords", "Settings", "arrange", "settings_of"]

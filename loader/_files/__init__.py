@@ -2,14 +2,3 @@
 
 from loader._files.coco import CocoAnnotation, CocoFile, CocoImage, read_coco
 from loader._files.walk import Tally, Walk, has_image_suffix, is_system_name
-
-__all__ = [
-    "CocoAnnotation",
-    "CocoFile",
-    "CocoImage",
-    "Tally",
-    "Walk",
-    "has_image_suffix",
-    "is_system_name",
-    "read_coco",
-]

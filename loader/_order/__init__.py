@@ -18,36 +18,3 @@ from loader._order.schedule import (
 )
 from loader._order.share import Share, World, given_world, group_world, job_world
 from loader._order.state import State, parse_state
-
-__all__ = [
-    "BLOCK",
-    "Batching",
-    "Bookmark",
-    "Cursor",
-    "EpochCounter",
-    "Lookup",
-    "OldEpoch",
-    "Order",
-    "OrderSchedule",
-    "ParallelStreamSchedule",
-    "Progress",
-    "ReadAhead",
-    "Run",
-    "SamplerSchedule",
-    "Schedule",
-    "Share",
-    "State",
-    "Steps",
-    "StreamSchedule",
-    "Task",
-    "WorkerTurn",
-    "World",
-    "batch_count",
-    "given_world",
-    "group_world",
-    "job_world",
-    "parse_state",
-    "permute_windows",
-    "set_epoch_within",
-    "within_timeout",
-]

@@ -5,24 +5,3 @@ from loader._sources.combined import Combined, ConcatDataset, Subset, WrappedDat
 from loader._sources.reading import Columns, Request, read_columns, read_samples
 from loader._sources.stream_order import downloads, shards_shuffled, stream_order
 from loader._sources.transformed import TransformedDataset, spatial_order
-
-__all__ = [
-    "BuiltinDataset",
-    "Columns",
-    "Combined",
-    "ConcatDataset",
-    "Dataset",
-    "Request",
-    "StreamDataset",
-    "Subset",
-    "TransformedDataset",
-    "WrappedDataset",
-    "downloads",
-    "is_stream",
-    "random_split",
-    "read_columns",
-    "read_samples",
-    "shards_shuffled",
-    "spatial_order",
-    "stream_order",
-]

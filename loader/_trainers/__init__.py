@@ -3,15 +3,3 @@
 from loader._trainers.accelerate import Dealer, accelerates_dealer, is_skip_first_batches
 from loader._trainers.lightning import Fit, calling_fit, is_read_ahead
 from loader._trainers.views import SKIPPERS_NAMES, BatchSamplerView, as_skip_first_batches_sees
-
-__all__ = [
-    "SKIPPERS_NAMES",
-    "BatchSamplerView",
-    "Dealer",
-    "Fit",
-    "accelerates_dealer",
-    "as_skip_first_batches_sees",
-    "calling_fit",
-    "is_read_ahead",
-    "is_skip_first_batches",
-]
