@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 from time import perf_counter
 from typing import Any
 
@@ -16,7 +15,7 @@ from recordio._reading import Store
 from recordio._storage import Options
 
 from ..contents import as_image
-from .options import storage_option
+from .options import storage_option, usable_cores
 from .terminal import say
 
 _ADVICE = {
@@ -73,7 +72,7 @@ def bench(
             source,
             transform=_training_transform(size, antialias) if image else None,
             collator=collator,
-            num_workers=_cores() if workers is None else workers,
+            num_workers=usable_cores() if workers is None else workers,
             batch_size=batch_size,
             shuffle=True,
             worker_type=worker_type,
@@ -89,10 +88,6 @@ def bench(
     else:
         say(f"{store.folder.locate()} as a shuffled {kind.__name__}")
         _describe(result)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _training_transform(size: int, antialias: bool) -> transform.Compose:

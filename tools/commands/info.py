@@ -16,9 +16,7 @@ from recordio._storage import Options
 
 from ..contents import Balance, class_balance
 from .options import storage_option
-from .terminal import format_size, say
-
-_MOST_CLASS_LINES = 20
+from .terminal import abridged, format_size, say
 
 
 @click.command()
@@ -59,44 +57,30 @@ def _lines(store: Store, first: dict[str, object], balance: Balance | None) -> I
     if store.plain_parts:
         yield "It has no index, so it can only be streamed. `recordio index` adds one."
     if store.index.fields:
-        yield ""
-        yield "Fields"
+        yield from ("", "Fields")
     width = max((len(printable(name)) for name in store.index.fields), default=0)
     for name, kind in store.index.fields.items():
         value = first.get(name)
         shape = f", the first of shape {value.shape}" if isinstance(value, np.ndarray) else ""
         yield f"  {printable(name):{width}}  {kind}{shape}"
-    if balance:
-        yield from _balance_lines(balance, records)
-    elif classes := store.index.classes:
-        yield ""
-        yield counted(len(classes), "class", "classes")
-        yield from _abridged([f"  {label}  {name}" for label, name in enumerate(classes)])
+    if balance and balance.classes:
+        title, *lines = _balance_lines(balance, records)
+    else:
+        lines = [f"  {label}  {name}" for label, name in enumerate(store.index.classes)]
+        title = counted(len(lines), "class", "classes")
+    if lines:
+        yield from ("", title, *abridged(lines, " in --json"))
 
 
 def _balance_lines(balance: Balance, records: int) -> Iterator[str]:
     rows, total = balance.classes, balance.counted
-    if not rows:
-        return
     sizes = [row.records for row in rows]
-    yield ""
     yield (
         f"{counted(len(rows), 'class', 'classes')} in {balance.field}, "
         f"of {min(sizes):,} to {max(sizes):,} records"
         + (f" in a sample of {total:,} (--exact counts all)" if total < records else "")
     )
     digits, width = max(len(str(row.label)) for row in rows), len(f"{max(sizes):,}")
-    yield from _abridged(
-        [
-            f"  {row.label:{digits}}  {row.records:{width},}  {row.records / total:6.1%}"
-            + ("" if row.name is None else f"  {row.name}")
-            for row in rows
-        ]
-    )
-
-
-def _abridged(lines: list[str]) -> list[str]:
-    if len(lines) <= _MOST_CLASS_LINES:
-        return lines
-    half = _MOST_CLASS_LINES // 2
-    return [*lines[:half], f"  ... {len(lines) - 2 * half:,} more in --json", *lines[-half:]]
+    for row in rows:
+        name = "" if row.name is None else f"  {row.name}"
+        yield f"  {row.label:{digits}}  {row.records:{width},}  {row.records / total:6.1%}{name}"

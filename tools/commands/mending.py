@@ -13,20 +13,9 @@ from recordio._format import BOX_LABELS, LABEL, SKIPPED_NAME
 from recordio._mending import NothingIntactError, rebuild_index
 from recordio._reading import dataset_folder
 from recordio._storage import Options
-from recordio._writing import DEFAULT_SHARD_SIZE
 
-from .options import storage_option, to_size
+from .options import on_error_option, overwrite_option, shard_size_option, storage_option
 from .terminal import say
-
-_shard_size_option = click.option(
-    "--shard-size",
-    metavar="SIZE",
-    default=DEFAULT_SHARD_SIZE,
-    show_default=True,
-    callback=to_size,
-    help="The most that a new shard holds.",
-)
-_overwrite_option = click.option("--overwrite", is_flag=True, help="Replace a dataset in OUT.")
 
 
 def _located(dataset: str, storage_options: Options) -> str:
@@ -63,8 +52,8 @@ def verify(dataset: str, decode: bool, storage_options: Options) -> None:
 @click.command()
 @click.argument("source", metavar="SRC")
 @click.argument("out")
-@_shard_size_option
-@_overwrite_option
+@shard_size_option
+@overwrite_option
 @storage_option
 def repair(source: str, out: str, **options: Any) -> None:
     """Save every intact record of SRC as a new dataset in OUT.
@@ -96,14 +85,9 @@ def repair(source: str, out: str, **options: Any) -> None:
     multiple=True,
     help=f"A field of class numbers, if not {LABEL} or {BOX_LABELS}. Repeatable.",
 )
-@click.option(
-    "--on-error",
-    type=click.Choice(["raise", "skip"]),
-    default="raise",
-    help=f"Stop at a record that does not fit, or list it in {SKIPPED_NAME}.",
-)
-@_shard_size_option
-@_overwrite_option
+@on_error_option
+@shard_size_option
+@overwrite_option
 @storage_option
 def merge(sources: tuple[str, ...], out: str, **options: Any) -> None:
     """Join datasets under one class map.

@@ -1,14 +1,38 @@
-"""Options that several commands take."""
+"""Options that several commands take, and the objects that commands get them in."""
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 import json
-from typing import Any
+import os
+from collections.abc import Callable
+from typing import Any, TypeVar, get_type_hints
 
 import click
 
-from recordio._storage import scheme_of
-from recordio._writing import parse_size
+from recordio._format import SKIPPED_NAME
+from recordio._storage import Options, scheme_of
+from recordio._writing import DEFAULT_SHARD_SIZE, parse_size
+
+Command = Callable[..., None]
+Given = TypeVar("Given")
+
+
+def gathered(function: Command) -> Command:
+    """A parameter whose type is a dataclass is made of the options that its fields name."""
+    kinds = get_type_hints(function)
+    del kinds["return"]
+
+    @functools.wraps(function)
+    def command(**values: object) -> None:
+        for name, kind in kinds.items():
+            if isinstance(kind, type) and dataclasses.is_dataclass(kind):
+                names = values.keys() & {field.name for field in dataclasses.fields(kind)}
+                values[name] = kind(**{name: values[name] for name in names})
+        function(**{name: values[name] for name in kinds})
+
+    return command
 
 
 class PathOrUrl(click.Path):
@@ -30,22 +54,28 @@ class LocalPath(click.Path):
         return super().convert(value, param, ctx)
 
 
-def to_size(context: click.Context, parameter: click.Parameter, text: str | None) -> int | None:
-    try:
-        return None if text is None else parse_size(text)
-    except (ValueError, OverflowError) as error:
-        raise click.BadParameter(str(error)) from None
+def parsed_by(parse: Callable[[Given], object]) -> Callable[[object, object, Given | None], object]:
+    """An option's callback. As its type, `parse` would lose its message in click 8.1."""
+
+    def callback(context: object, option: object, value: Given | None) -> object:
+        try:
+            return None if value is None else parse(value)
+        except (ValueError, OverflowError) as error:
+            raise click.BadParameter(str(error)) from None
+
+    return callback
 
 
-def _parse_storage_options(
-    context: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]
-) -> dict[str, Any] | None:
-    options: dict[str, Any] = {}
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _storage_options(pairs: tuple[str, ...]) -> Options:
+    options = {}
     for pair in pairs:
         key, equals, text = pair.partition("=")
         if not key or not equals:
-            # Not quoted, since it may be a secret.
-            raise click.BadParameter("write it as KEY=VALUE, such as anon=true")
+            raise ValueError("write it as KEY=VALUE, such as anon=true")  # It may be a secret.
         try:
             options[key] = json.loads(text)
         except (ValueError, RecursionError):
@@ -58,6 +88,20 @@ storage_option = click.option(
     "storage_options",
     metavar="KEY=VALUE",
     multiple=True,
-    callback=_parse_storage_options,
+    callback=parsed_by(_storage_options),
     help="A setting for URLs, such as anon=true. A VALUE that is JSON is read as JSON. Repeatable.",
 )
+shard_size_option = click.option(
+    "--shard-size",
+    metavar="SIZE",
+    callback=parsed_by(parse_size),
+    help=f"A shard's largest size, such as 64MB or 1GiB. [default: {DEFAULT_SHARD_SIZE}]",
+)
+on_error_option = click.option(
+    "--on-error",
+    type=click.Choice(["raise", "skip"]),
+    default="raise",
+    show_default=True,
+    help=f"Stop at a bad sample, or leave it out and list it in OUT/{SKIPPED_NAME}.",
+)
+overwrite_option = click.option("--overwrite", is_flag=True, help="Replace the dataset in OUT.")

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import dataclasses
-import functools
 import os
 import sys
 import time
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 
 import click
 
@@ -16,46 +14,43 @@ import recordio
 from recordio._common import counted
 from recordio._format import SKIPPED_NAME, Index, load_index
 from recordio._reading import Store
-from recordio._storage import open_folder
-from recordio._writing import DEFAULT_SHARD_SIZE
+from recordio._storage import Options, open_folder
 
 from ..contents import field_in_class_order
-from ..sources import Scratch, image_notes
-from .options import storage_option, to_size
-from .terminal import format_size, say
-
-Command = Callable[..., None]
+from ..sources import ListedSource, Scratch, image_notes
+from . import options
+from .options import Command, usable_cores
+from .terminal import abridged, format_size, say
 
 _MAX_DEFAULT_WORKERS = 16  # One process writes the shards, and more than these outrun it.
-_CLASSES_SHOWN = 20
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclass
 class PackOptions:
-    """Each field is the value of the parameter that has its name."""
+    """Apart from the first and the last, each field is a keyword of `recordio.pack`."""
 
     out: str
     shard_size: int | None
     shards: int | None
-    compress: str | None
+    compression: str | None
     shuffle: bool
     seed: int
-    workers: int
-    ray: str | None
+    num_workers: int
+    ray: bool | str
     on_error: str
     overwrite: bool
     append: bool
     progress: bool
-    storage_options: dict[str, Any] | None
+    storage_options: Options
     oneflow: bool = False
-    started: float = dataclasses.field(default_factory=time.monotonic)
+    started: float = field(default_factory=time.monotonic)
 
     def __post_init__(self) -> None:
         if self.shard_size and self.shards:
             raise click.UsageError("give --shard-size or --shards, not both")
         if self.overwrite and self.append:
             raise click.UsageError("give --overwrite or --append, not both")
-        if self.oneflow and self.compress:
+        if self.oneflow and self.compression:
             raise click.UsageError("OneFlow cannot decode compressed fields; drop --compress")
         if not self.out or os.path.isfile(self.out):
             raise click.UsageError(f"OUT, the last argument, must be a folder, not {self.out!r}")
@@ -66,14 +61,12 @@ class PackOptions:
 
     def scratch(self, *, is_for_workers: bool = True) -> Scratch:
         """Opens input files. Ray's workers may be on machines that do not see its downloads."""
-        return Scratch(self.storage_options, self.ray is None or not is_for_workers, self.progress)
+        return Scratch(self.storage_options, not (self.ray and is_for_workers), self.progress)
 
     def appended_to(self) -> Index | None:
         """The dataset that --append adds to, if there is one."""
-        if not self.append:
-            return None
         try:
-            return load_index(open_folder(self.out, self.storage_options))
+            return load_index(open_folder(self.out, self.storage_options)) if self.append else None
         except FileNotFoundError:
             return None
 
@@ -81,105 +74,58 @@ class PackOptions:
         self,
         source: recordio.Source,
         source_id: str | None = None,
-        *,
-        class_map: Sequence[tuple[int, str]] | None = None,
-        notes: Sequence[str] = (),
+        classes: Mapping[int, str] | None = None,
     ) -> None:
-        """Write the dataset, and print a summary that ends with the classes and `notes`."""
-        result = recordio.pack(
-            source,
-            self.out,
-            shard_size=self.shard_size,
-            shards=self.shards,
-            compression=self.compress,
-            oneflow=self.oneflow,
-            shuffle=self.shuffle,
-            seed=self.seed,
-            num_workers=self.workers,
-            ray=self.ray is not None and (self.ray or True),
-            on_error=self.on_error,
-            overwrite=self.overwrite,
-            append=self.append,
-            source_id=source_id,
-            progress=self.progress,
-            storage_options=self.storage_options,
-        )
-        if class_map is None:
-            class_map = list(enumerate(getattr(source, "classes", ())))
-        say(*self._summary(result, len(source)), *_class_lines(class_map), *notes)
-        say(*image_notes(source), *self._order_warning())
+        """Write the dataset and print a summary, which lists `classes` or else the source's."""
+        keywords = {name: v for name, v in vars(self).items() if name not in ("out", "started")}
+        result = recordio.pack(source, self.out, source_id=source_id, **keywords)
+        say(*self._summary(result, len(source)))
+        if classes := classes or dict(enumerate(getattr(source, "classes", ()))):
+            width = len(str(max(classes)))
+            lines = [f"  {label:>{width}}  {name}" for label, name in classes.items()]
+            say(f"{counted(len(classes), 'class', 'classes')}:", *abridged(lines))
+        if isinstance(source, ListedSource):
+            say(*source.notes, *image_notes(source))
+        if self.append or not self.shuffle:
+            self._check_order()
 
-    def _order_warning(self) -> list[str]:
-        if self.shuffle and not self.append:
-            return []
-        try:
-            field = field_in_class_order(Store(self.out, True, self.storage_options))
-        except recordio.StorageError as error:  # The pack itself has succeeded.
-            return [f"Could not check whether the classes are mixed: {error}"]
-        if field is None:
-            return []
+    def _summary(self, result: recordio.PackResult, samples: int) -> Iterator[str]:
+        folder = open_folder(self.out, self.storage_options)
+        size = f"{counted(result.records, 'record')} in {counted(result.shards, 'shard')}"
+        fields, seconds = load_index(folder).fields, time.monotonic() - self.started
+        yield f"Packed {counted(samples - result.skipped, 'record')} in {seconds:.1f} s."
+        yield f"{folder.locate()} holds {size}, {format_size(result.bytes)}."
+        yield "Fields: " + ", ".join(f"{name} ({kind})" for name, kind in fields.items())
+        if result.reused_shards:
+            yield f"Resumed, keeping {counted(result.reused_shards, 'finished shard')}."
+        if result.skipped:
+            report = folder.locate(SKIPPED_NAME)
+            yield f"Skipped {counted(result.skipped, 'sample')}, listed in {report}."
+
+    def _check_order(self) -> None:
         remedy = "pack again with --shuffle --overwrite"
         if self.append:
             remedy = "copy it with recordio.pack(recordio.Reader(OLD), NEW, shuffle=True)"
-        return [
-            f"Warning: the records are grouped by {field}, so a RecordStream's batches will hold "
-            f"few classes, even with shuffle=True. To train from a stream, {remedy}. A shuffled "
-            "RecordDataset is not affected."
-        ]
-
-    def _summary(self, result: recordio.PackResult, samples: int) -> list[str]:
-        folder = open_folder(self.out, self.storage_options)
-        fields = load_index(folder).fields
-        lines = [
-            f"Packed {counted(samples - result.skipped, 'record')} in "
-            f"{time.monotonic() - self.started:.1f} s.",
-            f"{folder.locate()} holds {counted(result.records, 'record')} in "
-            f"{counted(result.shards, 'shard')}, {format_size(result.bytes)}.",
-            "Fields: " + ", ".join(f"{name} ({kind})" for name, kind in fields.items()),
-        ]
-        if result.reused_shards:
-            lines.append(f"Resumed, keeping {counted(result.reused_shards, 'finished shard')}.")
-        if result.skipped:
-            report = folder.locate(SKIPPED_NAME)
-            lines.append(f"Skipped {counted(result.skipped, 'sample')}, listed in {report}.")
-        return lines
-
-
-def _class_lines(class_map: Sequence[tuple[int, str]]) -> list[str]:
-    if not class_map:
-        return []
-    width = len(str(class_map[-1][0]))
-    lines = [f"  {label:>{width}}  {name}" for label, name in class_map]
-    if len(lines) > _CLASSES_SHOWN:
-        lines[10:-5] = [f"  ... {len(lines) - 15:,} more"]
-    return [f"{counted(len(class_map), 'class', 'classes')}:", *lines]
-
-
-def _default_workers() -> int:
-    usable = getattr(os, "sched_getaffinity", None)
-    cores = len(usable(0)) if usable else os.cpu_count() or 1
-    return min(cores, _MAX_DEFAULT_WORKERS) if cores > 1 else 0
-
-
-oneflow_option = click.option(
-    "--oneflow", is_flag=True, help="Write only what the real OneFlow's decoders accept."
-)
+        try:
+            if name := field_in_class_order(Store(self.out, True, self.storage_options)):
+                say(
+                    f"Warning: the records are grouped by {name}, so a RecordStream's batches will "
+                    f"hold few classes, even with shuffle=True. To train from a stream, {remedy}. "
+                    "A shuffled RecordDataset is not affected."
+                )
+        except recordio.StorageError as error:  # The pack itself has succeeded.
+            say(f"Could not check whether the classes are mixed: {error}")
 
 
 def pack_options(*, shuffle: bool) -> Callable[[Command], Command]:
-    """Adds OUT and the shared options to a command, which gets them as `options`."""
-    parameters = [
+    """Adds OUT and the shared options to a command, which gets them as a `PackOptions`."""
+    parameters: list[Callable[[Command], Command]] = [
         click.argument("out"),
+        options.shard_size_option,
+        click.option("--shards", type=click.IntRange(1), help="Cut into this many equal shards."),
         click.option(
-            "--shard-size",
-            metavar="SIZE",
-            callback=to_size,
-            help=f"A shard's largest size, such as 64MB or 1GiB. [default: {DEFAULT_SHARD_SIZE}]",
+            "--compress", "compression", type=click.Choice(["lz4"]), help="Compress each field."
         ),
-        click.option(
-            "--shards", type=click.IntRange(1), help="Cut into this many equal shards instead."
-        ),
-        click.option("--compress", type=click.Choice(["lz4"]), help="Compress each field."),
         click.option(
             "--shuffle/--no-shuffle",
             default=shuffle,
@@ -189,8 +135,9 @@ def pack_options(*, shuffle: bool) -> Callable[[Command], Command]:
         click.option("--seed", default=0, show_default=True, help="Chooses the shuffled order."),
         click.option(
             "--workers",
+            "num_workers",
             type=click.IntRange(0),
-            default=_default_workers,
+            default=lambda: min(usable_cores(), _MAX_DEFAULT_WORKERS) if usable_cores() > 1 else 0,
             show_default=f"the usable cores, up to {_MAX_DEFAULT_WORKERS}",
             help="Worker processes. Any number gives the same bytes.",
         ),
@@ -199,35 +146,23 @@ def pack_options(*, shuffle: bool) -> Callable[[Command], Command]:
             metavar="[ADDRESS]",
             is_flag=False,
             flag_value="",
+            callback=lambda context, option, address: address is not None and (address or True),
             help="Pack on Ray, one task a shard. Without ADDRESS, Ray finds or starts a cluster.",
         ),
-        click.option(
-            "--on-error",
-            type=click.Choice(["raise", "skip"]),
-            default="raise",
-            show_default=True,
-            help=f"Stop at a bad sample, or leave it out and list it in OUT/{SKIPPED_NAME}.",
-        ),
-        click.option("--overwrite", is_flag=True, help="Replace the dataset in OUT."),
+        options.on_error_option,
+        options.overwrite_option,
         click.option("--append", is_flag=True, help="Add shards to the dataset in OUT."),
         click.option(
             "--progress/--no-progress",
             default=lambda: sys.stderr.isatty(),
             help="Show a bar on stderr. [default: if it is a terminal]",
         ),
-        storage_option,
+        options.storage_option,
     ]
 
-    def decorate(function: Command) -> Command:
-        @functools.wraps(function)
-        def command(**values: Any) -> None:
-            shared = values.keys() & {field.name for field in dataclasses.fields(PackOptions)}
-            options = PackOptions(**{name: values.pop(name) for name in shared})
-            function(options=options, **values)
-
-        decorated: Command = command
-        for parameter in reversed(parameters):
-            decorated = parameter(decorated)
-        return decorated
+    def decorate(command: Command) -> Command:
+        for add in reversed([*parameters, options.gathered]):
+            command = add(command)
+        return command
 
     return decorate

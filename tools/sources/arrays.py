@@ -5,26 +5,26 @@ from __future__ import annotations
 import contextlib
 import math
 import os
-import shutil
 import struct
 import zipfile
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
 
 from recordio import RecordError, StorageError
 from recordio._format import checked_text
-from recordio._storage import scheme_of, shown
+from recordio._storage import scheme_of
 from recordio._writing import check_size
 
-from .files import COPY_BYTES, STREAM_ERRORS, InputFile, RangeReader, Scratch
+from .files import STREAM_ERRORS, InputFile, Scratch, blocks_of
 from .listing import source_id
 from .npy import NpyHeader, read_npy_header
 
 _TRANSPOSE_BYTES = 16 << 20
+_QUOTED_SCHEMES = ("http", "https", "file")
 _ZIP_ERRORS = (zipfile.BadZipFile, NotImplementedError, RuntimeError, ValueError, *STREAM_ERRORS)
 
 
@@ -35,47 +35,62 @@ class _Array:
     header: NpyHeader
     file: InputFile
     member: zipfile.ZipInfo | None = None
-    start: int = 0  # Of the .npy data in `file`.
 
-    @property
-    def row_bytes(self) -> int:
-        return math.prod(self.header.shape[1:]) * self.header.dtype.itemsize
+    def __post_init__(self) -> None:
+        self.start = self.header.size  # Of the values in `file`.
+        self.row_bytes = math.prod(self.header.shape[1:]) * self.header.dtype.itemsize
+
+    def row(self, index: int) -> object:
+        data = self.file.read(self.start + index * self.row_bytes, self.row_bytes)
+        try:
+            return checked_text(self.header.values(data, self.header.shape[1:]))[()]
+        except ValueError as error:
+            raise RecordError(f"{self.origin} is damaged in row {index}: {error}") from None
+
+    def unzip(self, member: zipfile.ZipInfo, scratch: Scratch) -> None:
+        """Point at plain bytes. Reading to the end is what checks their CRC."""
+        with self.file.open() as stream, zipfile.ZipFile(stream).open(member) as content:
+            if member.compress_type != zipfile.ZIP_STORED:
+                self.file = InputFile(scratch.save(blocks_of(content)))
+                return
+            deque(blocks_of(content), maxlen=0)
+            stream.seek(member.header_offset)
+            name_and_extra = struct.unpack("<26xHH", stream.read(30))
+            self.start += stream.tell() + sum(name_and_extra)
+
+    def gathered_rows(self) -> Iterator[bytes]:
+        """Of a Fortran-order array, where each row's values are spread over the file."""
+        rows, item = self.header.shape[0], self.header.dtype.itemsize
+        values, step = self.row_bytes // item, max(1, _TRANSPOSE_BYTES // self.row_bytes)
+        for first in range(0, rows, step):
+            count, block = min(step, rows - first), bytearray()
+            for value in range(values):
+                block += self.file.read(self.start + (value * rows + first) * item, count * item)
+            yield np.frombuffer(block, f"V{item}").reshape(values, count).T.tobytes()
 
 
 class ArraySource:
-    """`arguments` are .npy files, .npz files and NAME=file.npy. Rows are read by range."""
+    """`arguments` are .npy files, .npz files and NAME=file.npy.
+
+    Rows are read by range, since numpy.load holds a whole array, or maps only a local .npy file.
+    """
 
     def __init__(self, arguments: Sequence[str], scratch: Scratch) -> None:
         self._arrays = [array for argument in arguments for array in _arrays_in(argument, scratch)]
         _check(self._arrays)
         self.source_id = source_id([(array.name, array.file.stamp) for array in self._arrays])
-        self._reader = RangeReader()
         for array in self._arrays:
             if array.member is not None:
                 with _naming(array.origin):
-                    _unzip(array, array.member, scratch)
-            array.start += array.header.size
+                    array.unzip(array.member, scratch)
             if array.header.is_fortran and array.row_bytes > array.header.dtype.itemsize:
-                _gather_rows(array, scratch)
+                array.file, array.start = InputFile(scratch.save(array.gathered_rows())), 0
 
     def __len__(self) -> int:
         return self._arrays[0].header.shape[0]
 
-    def __getitem__(self, index: int) -> dict[str, Any]:
-        record = {}
-        for array in self._arrays:
-            shape, is_fortran, dtype, _ = array.header
-            size = array.row_bytes
-            data = self._reader.read(array.file, array.start + index * size, size)
-            row = np.frombuffer(data, dtype).reshape(shape[1:], order="F" if is_fortran else "C")
-            try:
-                record[array.name] = checked_text(row)[()]
-            except ValueError as error:
-                raise RecordError(f"{array.origin} is damaged in row {index}: {error}") from None
-        return record
-
-    def close(self) -> None:
-        self._reader.close()
+    def __getitem__(self, index: int) -> dict[str, object]:
+        return {array.name: array.row(index) for array in self._arrays}
 
 
 @contextlib.contextmanager
@@ -90,43 +105,34 @@ def _naming(origin: str) -> Iterator[None]:
         raise RecordError(f"{origin} cannot be read: {error}. Save it again.") from None
 
 
-def _arrays_in(argument: str, scratch: Scratch) -> list[_Array]:
+def _arrays_in(argument: str, scratch: Scratch) -> Iterator[_Array]:
     name, equals, path = argument.partition("=")
     if not equals or scheme_of(argument) or os.path.exists(argument):
         name, path = "", argument
     file = scratch.input(os.path.expanduser(path))
-    path = shown(path)
     with file.open() as stream:
-        if stream.read(2) != b"PK":
-            stream.seek(0)
-            with _naming(path):
-                header = read_npy_header(stream, file.stamp[0])
-            return [_Array(name or _stem(path), path, header, file)]
-    with file.open() as stream:
-        with _naming(path):
+        with _naming(file.name):
+            if not file.start().startswith(b"PK"):
+                stem = os.path.splitext(os.path.basename(file.name))[0]
+                name = name or (unquote(stem) if scheme_of(path) in _QUOTED_SCHEMES else stem)
+                yield _Array(name, file.name, read_npy_header(stream, file.stamp[0]), file)
+                return
             archive = zipfile.ZipFile(stream)
         # ZipInfo.is_dir fails on an empty name.
         members = [member for member in archive.infolist() if not member.filename.endswith("/")]
         if not members or (name and len(members) > 1):
             raise RecordError(
-                f"{path} holds {len(members)} arrays. Give a .npz that has some, without NAME=, "
-                "and its own names are used."
+                f"{file.name} holds {len(members)} arrays. Give a .npz that has some, without "
+                "NAME=, and its own names are used."
             )
-        arrays = []
         for member in members:
             key = member.filename.removesuffix(".npy")
             if not (name or key):
-                raise RecordError(f"{path} holds an array without a name. Save it again with one.")
-            origin = f"{path}, array {key!r}"
+                raise RecordError(f"{file.name} holds an array without a name. Save it with one.")
+            origin = f"{file.name}, array {key!r}"
             with _naming(origin), archive.open(member) as content:
                 header = read_npy_header(content, member.file_size)
-            arrays.append(_Array(name or key, origin, header, file, member))
-        return arrays
-
-
-def _stem(location: str) -> str:
-    stem = os.path.splitext(os.path.basename(location))[0]
-    return unquote(stem) if scheme_of(location) in ("http", "https", "file") else stem
+            yield _Array(name or key, origin, header, file, member)
 
 
 def _check(arrays: list[_Array]) -> None:
@@ -151,35 +157,3 @@ def _check(arrays: list[_Array]) -> None:
         origins[array.name] = array.origin
     with _naming(f"a row of {', '.join(origins.values())}"):
         check_size(sum(array.row_bytes for array in arrays))
-
-
-def _unzip(array: _Array, member: zipfile.ZipInfo, scratch: Scratch) -> None:
-    """Point `array` at plain bytes. Reading to the end is what checks their CRC."""
-    with array.file.open() as stream, zipfile.ZipFile(stream).open(member) as content:
-        if member.compress_type != zipfile.ZIP_STORED:
-            with scratch.new_file() as copy:
-                shutil.copyfileobj(content, copy, COPY_BYTES)
-            array.file = InputFile(copy.name)
-            return
-        while content.read(COPY_BYTES):
-            pass
-    with array.file.open() as stream:
-        stream.seek(member.header_offset)
-        name_and_extra = struct.unpack("<26xHH", stream.read(30))
-        array.start = stream.tell() + sum(name_and_extra)
-
-
-def _gather_rows(array: _Array, scratch: Scratch) -> None:
-    """Copy a Fortran-order array so that each row's values, spread over the file, lie together."""
-    rows, item = array.header.shape[0], array.header.dtype.itemsize
-    values = array.row_bytes // item
-    step = max(1, _TRANSPOSE_BYTES // array.row_bytes)
-    with contextlib.closing(RangeReader()) as reader, scratch.new_file() as copy:
-        for first in range(0, rows, step):
-            count = min(step, rows - first)
-            block = bytearray()
-            for value in range(values):
-                start = array.start + (value * rows + first) * item
-                block += reader.read(array.file, start, count * item)
-            copy.write(np.frombuffer(block, f"V{item}").reshape(values, count).T.tobytes())
-    array.file, array.start = InputFile(copy.name), 0

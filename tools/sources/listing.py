@@ -6,73 +6,67 @@ import functools
 import hashlib
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
 
 from recordio import RecordError, __version__, limits
 from recordio._writing import Deferred, PackedList, failure, refused
 
+from .recode import Recoder
 
-class Listing:
-    """A row of JSON values for each sample, and a digest that changes whenever they do.
+Row = TypeVar("Row")  # It is kept as JSON, where an object stands for a refused sample.
+
+
+@dataclass(kw_only=True)
+class ListedSource(ABC, Generic[Row]):
+    """A `recordio.Source` that lists a row for each sample, from which a worker loads it.
 
     A sample that is known to be bad stops the pack at once. With `keep_going` it keeps its place
     and fails in its turn, so that the report of skipped samples lists it.
     """
 
-    def __init__(self, keep_going: bool) -> None:
-        self._keep_going = keep_going
-        self._rows = PackedList()
-        self._digest = b""
+    keep_going: bool
+    recode: Recoder = field(default_factory=Recoder)
+    notes: list[str] = field(default_factory=list)  # For the summary.
+    _rows: PackedList = field(default_factory=PackedList)
+    _digest: str = ""
 
-    def add(self, row: list[Any], stamp: object = None) -> None:
+    @abstractmethod
+    def name(self, row: Row) -> str:
+        """Where the sample comes from, for errors and the report."""
+
+    @abstractmethod
+    def load(self, row: Row) -> Mapping[str, object]: ...
+
+    def add(self, row: Row | dict[str, str], stamp: object = None) -> None:
         """`stamp` stands for the content that the row points to."""
-        self._append(row, stamp)
+        text = json.dumps(row)
+        self._rows.append(text.encode())
+        self.depends_on(text, stamp)
 
     def refuse(self, name: str, cause: object) -> None:
-        if not self._keep_going:
+        if not self.keep_going:
             raise failure(name, RecordError(cause)) from None
-        self._append({"name": name, "cause": str(cause)}, None)
+        self.add({"name": name, "cause": str(cause)})
 
-    def _append(self, row: Any, stamp: object) -> None:
-        text = json.dumps(row).encode()
-        self._rows.append(text)
-        # A chain, since the state of a hash cannot be pickled.
-        self._digest = hashlib.sha256(self._digest + text + repr(stamp).encode()).digest()
+    def depends_on(self, *settings: object) -> None:
+        """Make `source_id` change with these. It is a chain, as a hash cannot be pickled."""
+        self._digest = hashlib.sha256(ascii((self._digest, settings)).encode()).hexdigest()
 
-    def source_id(self, *settings: object) -> str:
-        """Changes with the rows and with `settings`, the rest of what decides the records."""
-        return source_id(self._digest, settings)
+    def source_id(self) -> str:
+        return source_id(self._digest, self.recode)
+
+    def rows(self) -> Iterator[Row]:
+        """The rows that were not refused."""
+        return (json.loads(text) for text in self._rows if not text.startswith(b"{"))
 
     def __len__(self) -> int:
         return len(self._rows)
 
-    def __getitem__(self, index: int) -> Any:
-        return json.loads(self._rows[index])
-
-    def rows(self) -> Iterator[list[Any]]:
-        """The rows that were not refused."""
-        return (json.loads(text) for text in self._rows if text.startswith(b"["))
-
-
-class ListedSource(ABC):
-    """A `recordio.Source` of the samples in a listing."""
-
-    listing: Listing
-
-    @abstractmethod
-    def name(self, row: list[Any]) -> str:
-        """Where the sample comes from, for errors and the report."""
-
-    @abstractmethod
-    def load(self, row: list[Any]) -> dict[str, Any]: ...
-
-    def __len__(self) -> int:
-        return len(self.listing)
-
     def __getitem__(self, index: int) -> Deferred:
-        row = self.listing[index]
-        if isinstance(row, dict):
+        row = json.loads(self._rows[index])
+        if type(row) is dict:
             return refused(row["name"], row["cause"])
         return Deferred(self.name(row), functools.partial(self.load, row))
 

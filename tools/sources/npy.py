@@ -6,10 +6,11 @@ import io
 import math
 import tokenize
 import warnings
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 from numpy.lib import format as npy_format
+from numpy.typing import NDArray
 
 from recordio import RecordError
 
@@ -19,8 +20,11 @@ _MAX_HEADER = 1 << 16
 class NpyHeader(NamedTuple):
     shape: tuple[int, ...]
     is_fortran: bool
-    dtype: np.dtype[Any]
+    dtype: np.dtype[np.generic]
     size: int  # Of the header itself.
+
+    def values(self, data: bytes, shape: tuple[int, ...]) -> NDArray[np.generic]:
+        return np.frombuffer(data, self.dtype).reshape(shape, order="F" if self.is_fortran else "C")
 
 
 def read_npy_header(file: IO[bytes], file_size: int) -> NpyHeader:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import cv2
 import numpy as np
@@ -12,7 +11,8 @@ from numpy.typing import NDArray
 from recordio import Image, ImageError
 from recordio._image import check_and_index, formats
 
-Color = tuple[int, int, int]
+Color = tuple[int, ...]  # Red, green and blue.
+Pixels = NDArray[np.uint8]
 
 DEFAULT_QUALITY = 95
 
@@ -59,7 +59,7 @@ class Recoder:
         scale = min(self.max_side or longer, longer) / longer
         return max(1, round(image.width * scale)), max(1, round(image.height * scale))
 
-    def _pixels(self, image: Image, size: tuple[int, int]) -> NDArray[Any]:
+    def _pixels(self, image: Image, size: tuple[int, int]) -> Pixels:
         """Upright RGB, or one channel for a grey file."""
         # A JPEG decodes faster at a fraction of its size. Twice the target loses no detail.
         ratio = max(image.width, image.height) / max(size)
@@ -71,13 +71,13 @@ class Recoder:
             pixels = np.atleast_3d(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA))
         return pixels
 
-    def _encode(self, pixels: NDArray[Any], is_lossy: bool) -> bytes:
+    def _encode(self, pixels: Pixels, is_lossy: bool) -> bytes:
         height, width, channels = pixels.shape
         if self.raw:
             header = b"P%d\n%d %d\n255\n" % (6 if channels == 3 else 5, width, height)
             return header + pixels.tobytes()
         if channels == 3:
-            pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
+            pixels = np.asarray(cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR), np.uint8)
         if self.quality is None and not self.oneflow and not is_lossy:
             return cv2.imencode(".png", pixels)[1].tobytes()
         if max(height, width) > _JPEG_MAX_SIDE:
@@ -97,6 +97,6 @@ def _blended(image: Image, background: Color) -> Image:
     return Image(cv2.imencode(".png", pixels)[1].tobytes())
 
 
-def _has_no_color(pixels: NDArray[Any]) -> bool:
+def _has_no_color(pixels: Pixels) -> bool:
     # The sparse look settles nearly every photo.
     return all((part[:, :, 1:] == part[:, :, :1]).all() for part in (pixels[::16, ::16], pixels))

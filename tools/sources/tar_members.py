@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import tarfile
 from collections.abc import Iterator
-from typing import Any, BinaryIO
-
-from .files import COPY_BYTES
+from typing import IO, Any, cast
 
 # Also what tarfile lets through from a malformed extended header.
 TAR_ERRORS = (tarfile.TarError, ValueError, IndexError, OverflowError, RecursionError)
@@ -17,10 +15,8 @@ _MAX_HEADER_BYTES = 1 << 20
 class _HeaderReader:
     """tarfile reads an extended header whole, at whatever size it claims."""
 
-    def __init__(self, stream: BinaryIO) -> None:
-        self._stream = stream
-        self.seek = stream.seek
-        self.tell = stream.tell
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream, self.seek, self.tell = stream, stream.seek, stream.tell
 
     def read(self, size: int) -> bytes:
         if not 0 <= size <= _MAX_HEADER_BYTES:
@@ -28,16 +24,17 @@ class _HeaderReader:
         return self._stream.read(size)
 
 
-def members_of(stream: BinaryIO) -> Iterator[tarfile.TarInfo]:
-    """Each member. EOFError means a cut: all members before the last are whole."""
+def members_of(stream: IO[bytes]) -> Iterator[tarfile.TarInfo]:
+    """Each member but folders. EOFError means a cut: all members before the last are whole."""
     while True:
-        headers: Any = _HeaderReader(stream)
+        headers = cast(IO[bytes], _HeaderReader(stream))
         archive: Any = tarfile.TarFile(fileobj=headers, encoding="utf-8")
         while member := archive.next():
             if member.size < 0:
                 raise ValueError(f"{member.name!r} has a negative size")
             archive.members.clear()  # It would keep every one.
-            yield member
+            if not member.isdir():
+                yield member
             # A sparse member's size is not its size in the archive, so go by the offset.
             stream.seek(archive.offset - 1)
             if not stream.read(1):
@@ -47,11 +44,11 @@ def members_of(stream: BinaryIO) -> Iterator[tarfile.TarInfo]:
             return
 
 
-def _another_archive_follows(stream: BinaryIO, end: int) -> bool:
+def _another_archive_follows(stream: IO[bytes], end: int) -> bool:
     """Check the zeros that end an archive, and stop after them if `cat` has added another."""
     stream.seek(end)
     zeros, rest = 0, b""
-    while not rest and (block := stream.read(COPY_BYTES)):
+    while not rest and (block := stream.read(_MAX_HEADER_BYTES)):
         rest = block.lstrip(b"\0")
         zeros += len(block) - len(rest)
     if zeros < tarfile.BLOCKSIZE:

@@ -19,19 +19,20 @@ from recordio.tf_example_pb2 import Example, Feature
 
 from .recode import Recoder
 
-_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
+_NO_TEXT = re.compile(
+    "[\x00-\x08\x0e-\x1f\udc80-\udcff]"
+)  # Controls, and bytes that are not UTF-8.
 
 Key = tuple[str, bool]  # A feature's name, and whether it is a sequence.
 Steps = Sequence[Feature]  # One for a plain feature, one a step for a sequence.
 
 
 def parse_example(payload: bytes) -> dict[Key, Steps]:
+    features: dict[Key, Steps] = {}
     try:
         example = Example.FromString(payload)
         parts = (example, example.features, example.sequences)
-        features: dict[Key, Steps] = {
-            (e.key.decode(), False): [e.value] for e in example.features.entries
-        }
+        features |= {(e.key.decode(), False): [e.value] for e in example.features.entries}
         features |= {(e.key.decode(), True): e.value.steps for e in example.sequences.entries}
     except (DecodeError, UnicodeDecodeError):
         features = {}
@@ -43,14 +44,6 @@ def parse_example(payload: bytes) -> dict[Key, Steps]:
 def _values(feature: Feature) -> Any:
     kind = feature.WhichOneof("kind")
     return getattr(feature, kind).value if kind else ()
-
-
-def _is_text(value: bytes) -> bool:
-    try:
-        value.decode()
-    except UnicodeDecodeError:
-        return False
-    return not _CONTROL.search(value)
 
 
 @dataclass
@@ -81,16 +74,19 @@ class FeatureType:
                 is_image = formats.is_image(value)
                 self.images += is_image
                 self.other_bytes += not is_image
-                self.is_text = self.is_text and not is_image and _is_text(value)
+                if self.is_text and (
+                    is_image or _NO_TEXT.search(value.decode(errors="surrogateescape"))
+                ):
+                    self.is_text = False
 
     @functools.cached_property
     def kind(self) -> str:
         return self.kinds.most_common(1)[0][0] if self.kinds else "bytes"
 
-    def fields(self, steps: Steps | None, name: str) -> dict[str, Any]:
+    def fields(self, steps: Steps, name: str) -> dict[str, object]:
         """As in TensorFlow, a feature that a record lacks counts as an empty one."""
         values = []
-        for step in steps or ():
+        for step in steps:
             if (kind := step.WhichOneof("kind")) != self.kind and _values(step):
                 raise RecordError(f"feature {self.name!r} is {kind} here, {self.kind} elsewhere")
             values += _values(step)
@@ -98,11 +94,11 @@ class FeatureType:
             return {name: self._plain(values)}
         items, width = self._items(values), max(self.lengths, default=1)
         if len(self.lengths) > 1 or (self.kind == "bytes" and width != 1):
-            lengths = np.array([len(_values(step)) for step in steps or ()], np.int64)
+            lengths = np.array([len(_values(step)) for step in steps], np.int64)
             return {name: items, f"{name}/lengths": lengths}
-        return {name: items if self.kind == "bytes" else items.reshape(len(steps or ()), width)}
+        return {name: items if self.kind == "bytes" else items.reshape(len(steps), width)}
 
-    def _plain(self, values: list[Any]) -> Any:
+    def _plain(self, values: list[Any]) -> object:
         at_most_one = max(self.lengths) <= 1
         if self.kind == "bytes" and self.keep_bytes and at_most_one:
             return b"".join(values)

@@ -3,83 +3,81 @@
 from __future__ import annotations
 
 import os
-import struct
-from collections.abc import Collection, Sequence
-from typing import Any, BinaryIO
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import IO
 
 from recordio import RecordError, limits
 from recordio._format import crc32c
 from recordio._writing import check_size
 
 from .archives import MAX_FIELDS, ArchiveSource
-from .files import STREAM_ERRORS, InputFile
+from .files import STREAM_ERRORS, InputFile, decompressor_of
 from .tf_example import FeatureType, Key, parse_example
 from .zlib_file import open_zlib
 
-_HEAD = struct.Struct("<QI")  # A payload's length, and the masked CRC of that length.
-_CRC_SIZE = 4
+Row = list[int]  # A file's number, a record's number in it, and its payload's start and length.
+
+_HEAD_SIZE, _CRC_SIZE = 12, 4  # The head is the payload's length. A CRC ends each of the two.
 
 
-def _masked_crc(data: bytes) -> int:
-    crc = crc32c(data)
-    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
+def _is_intact(data: bytes) -> bool:
+    crc = crc32c(data[:-_CRC_SIZE])
+    masked = ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
+    return masked.to_bytes(_CRC_SIZE, "little") == data[-_CRC_SIZE:]
 
 
-def _checked(payload_and_crc: bytes) -> bytes:
-    payload = payload_and_crc[:-_CRC_SIZE]
-    if _masked_crc(payload) != int.from_bytes(payload_and_crc[-_CRC_SIZE:], "little"):
+def _payload(data: bytes) -> bytes:
+    if not _is_intact(data):
         raise RecordError("its data does not match its CRC, so it is damaged")
-    return payload
+    return data[:-_CRC_SIZE]
 
 
-class TFRecordSource(ArchiveSource):
-    """A row is a file's number, a record's number in it, and the range of its payload and CRC."""
+@dataclass
+class TFRecordSource(ArchiveSource[Row]):
+    """Pack TFRecord files.
 
-    def __init__(
-        self, files: Sequence[InputFile], keep_bytes: Collection[str], keep_going: bool
-    ) -> None:
-        super().__init__(files, keep_bytes, keep_going)
-        self._types: dict[Key, FeatureType] = {}
-        self._records = 0
+    Each SRC holds Example or SequenceExample messages, plain or compressed with GZIP or ZLIB. A
+    feature becomes a field. TensorFlow is not needed.
+    """
 
-    def decompressor_of(self, start: bytes) -> Any:
-        head = start[: _HEAD.size]
-        # A plain file starts with a length, which may look like any signature.
-        if len(head) == _HEAD.size and _masked_crc(head[:8]) == _HEAD.unpack(head)[1]:
-            return None
-        is_zlib = len(head) > 1 and head[0] & 0x8F == 8 and (head[0] << 8 | head[1]) % 31 == 0
-        return open_zlib if is_zlib else super().decompressor_of(start)
+    _types: dict[Key, FeatureType] = field(default_factory=dict)
+    _records: int = 0
 
-    def scan_file(self, number: int) -> None:
-        record = 0
-        with self.files[number].open() as stream:
+    def scan_file(self, number: int, file: InputFile) -> None:
+        head = file.start()[:_HEAD_SIZE]
+        if not _is_intact(head):  # A plain file's first length may look like any signature.
+            is_zlib = len(head) > 1 and head[0] & 0x8F == 8 and (head[0] << 8 | head[1]) % 31 == 0
+            file.decompressor = open_zlib if is_zlib else decompressor_of(head)
+        row = [number, 0]
+        with file.open() as stream:
             try:
-                while head := stream.read(_HEAD.size):
-                    self._scan_record(stream, head, [number, record])
-                    record += 1
+                while head := stream.read(_HEAD_SIZE):
+                    self._scan_record(stream, head, row)
+                    row[1] += 1
             except STREAM_ERRORS as error:
-                name = self.name([number, record]) + " and all after it"
-                self.listing.refuse(name, f"the file cannot be read on from there: {error}")
+                cause = f"the file cannot be read on from there: {error}"
+                self.refuse(f"{self.name(row)} and all after it", cause)
 
-    def _scan_record(self, stream: BinaryIO, head: bytes, row: list[int]) -> None:
-        if len(head) < _HEAD.size:
+    def _scan_record(self, stream: IO[bytes], head: bytes, row: Row) -> None:
+        if len(head) < _HEAD_SIZE:
             raise EOFError("it is truncated")
-        length, crc = _HEAD.unpack(head)
-        if _masked_crc(head[:8]) != crc or length >= 2**48:
+        start, length = stream.tell(), int.from_bytes(head[:-_CRC_SIZE], "little")
+        if not _is_intact(head) or length >= 2**48:
             kind = "damaged" if row[1] else "damaged, or not a TFRecord file (plain, GZIP or ZLIB)"
             raise OSError(f"a length does not match its CRC, so it is {kind}")
-        start, size = stream.tell(), length + _CRC_SIZE
+        size = length + _CRC_SIZE
         if length > limits.record_bytes:
-            stream.seek(size - _CRC_SIZE, os.SEEK_CUR)
+            stream.seek(length, os.SEEK_CUR)
             size = _CRC_SIZE
         data = stream.read(size)
         try:
             check_size(length)
             if len(data) == size:
-                self._see(_checked(data))
-                self.listing.add([*row, start, size])
+                self._see(_payload(data))
+                self.add([*row, start, length])
         except RecordError as error:
-            self.listing.refuse(self.name(row), error)
+            self.refuse(self.name(row), error)
         if len(data) < size:
             raise EOFError("it is truncated")
 
@@ -99,15 +97,15 @@ class TFRecordSource(ArchiveSource):
             feature.is_optional = feature.records < self._records
         return {name for name, _ in self._types}
 
-    def name(self, row: list[Any]) -> str:
+    def name(self, row: Row) -> str:
         return f"{self.files[row[0]].name}, record {row[1]}"
 
-    def load(self, row: list[Any]) -> dict[str, Any]:
-        number, _, start, size = row
-        features = parse_example(_checked(self.reader.read(self.files[number], start, size)))
-        record: dict[str, Any] = {}
+    def load(self, row: Row) -> dict[str, object]:
+        number, _, start, length = row
+        features = parse_example(_payload(self.files[number].read(start, length + _CRC_SIZE)))
+        record: dict[str, object] = {}
         for (name, is_sequence), feature in self._types.items():
-            steps = features.get((name, is_sequence))
+            steps = features.get((name, is_sequence), ())
             taken = is_sequence and (name, False) in self._types
             fields = feature.fields(steps, f"{name}/sequence" if taken else name)
             if clash := record.keys() & fields.keys():

@@ -6,24 +6,25 @@ import gzip
 import io
 import json
 import re
-import tarfile
 from collections import Counter
-from collections.abc import Collection, Sequence
-from typing import Any
-
-import numpy as np
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from itertools import groupby, islice
+from typing import IO
 
 from loader._files import Tally, has_image_suffix, is_system_name
 from recordio import RecordError, limits
 from recordio._writing import PackedList, check_size
 
 from .archives import MAX_FIELDS, ArchiveSource
-from .files import COPY_BYTES, STREAM_ERRORS, InputFile
-from .image_notes import converted_note
+from .files import STREAM_ERRORS, InputFile, blocks_of, decompressor_of
+from .notes import converted_note, passed_over
 from .npy import read_npy_header
-from .passed_over import passed_over
 from .recode import Recoder
 from .tar_members import TAR_ERRORS, members_of
+
+Member = tuple[str, int, int]  # Its extension, start and size, which is -1 if it is no plain file.
+Row = tuple[int, str, list[Member]]  # A file's number, and a sample's key and members.
 
 KEY_FIELD = "__key__"
 
@@ -44,74 +45,61 @@ def _slot(extension: str) -> str:
     return name.removesuffix(_kind(name)) + "image" if has_image_suffix(f".{name}") else name
 
 
-class WebDatasetSource(ArchiveSource):
-    """A row is a file's number, a key, and each member's extension, start and size.
+@dataclass
+class WebDatasetSource(ArchiveSource[Row]):
+    """Pack WebDataset shards.
 
-    The size of a member that is not a plain file is None.
+    Each SRC is a tar file, plain or compressed. The members that share a name become a record,
+    with a field for each extension. Nothing is unpickled.
     """
 
-    def __init__(
-        self, files: Sequence[InputFile], keep_bytes: Collection[str], keep_going: bool
-    ) -> None:
-        super().__init__(files, keep_bytes, keep_going)
-        self._passed_over = Tally()
-        self._not_numbers: Counter[str] = Counter()  # By extension.
-        self._field_names: dict[str, str] = {}  # By extension.
-        self._fields: dict[str, str] = {}  # The kind of each that a record has.
+    _passed_over: Tally = field(default_factory=Tally)
+    _not_numbers: Counter[str] = field(default_factory=Counter)  # By extension.
+    _field_names: dict[str, str] = field(default_factory=dict)  # By extension.
+    _fields: dict[str, str] = field(default_factory=dict)  # The kind of each that a record has.
 
-    def scan_file(self, number: int) -> None:
-        file, rows = self.files[number], PackedList()
-        problem = None
+    def scan_file(self, number: int, file: InputFile) -> None:
+        file.decompressor = decompressor_of(file.start())
+        rows, problem = PackedList(), None
         try:
-            self._scan_members(number, rows)
+            with file.open() as stream:
+                for key, group in groupby(self._members(stream), key=lambda pair: pair[0]):
+                    members = [member for _, member in islice(group, MAX_FIELDS + 1)]
+                    if len(members) > MAX_FIELDS:
+                        raise ValueError(f"the sample {key!r} has over {MAX_FIELDS:,} members")
+                    rows.append(json.dumps([number, key, members]).encode())
         except (*TAR_ERRORS, *STREAM_ERRORS) as error:
             # Only the checksum at a compressed stream's end vouches for the members in it.
             if file.decompressor and not isinstance(error, EOFError):
                 rows = PackedList()
-            what = f"all after its first {len(rows):,} samples" if len(rows) else "all of it"
-            problem = f"{file.name}, {what}", f"it cannot be read as a tar file: {error}"
+            problem = f"it cannot be read as a tar file: {error}"
         for row in rows:
-            self.listing.add(json.loads(row))
+            self.add(json.loads(row))
         if problem:
-            self.listing.refuse(*problem)
+            what = f"all after its first {len(rows):,} samples" if len(rows) else "all of it"
+            self.refuse(f"{file.name}, {what}", problem)
 
-    def _scan_members(self, number: int, rows: PackedList) -> None:
-        row: list[Any] = []
-        with self.files[number].open() as stream:
-            for member in members_of(stream):
-                key, extension = self._split_name(member)
-                if not extension:
-                    continue
-                if not row or key != row[1]:
-                    if row:
-                        rows.append(json.dumps(row).encode())
-                    row = [number, key]
-                size = member.size if member.isreg() and not member.issparse() else None
-                row.append([extension, member.offset_data, size])
-                if len(row) > MAX_FIELDS:
-                    raise ValueError(f"the sample {key!r} has over {MAX_FIELDS:,} members")
-                if size and _kind(extension) in _WHOLE_NUMBERS and not extension.endswith(".gz"):
-                    stream.seek(member.offset_data)
-                    is_number = size < _NUMBER_BYTES and _NUMBER.fullmatch(stream.read(size))
-                    self._not_numbers[extension] += not is_number
-        if row:
-            rows.append(json.dumps(row).encode())
-
-    def _split_name(self, member: tarfile.TarInfo) -> tuple[str, str]:
-        """The key ends at the first dot of the file's name. Others have no extension."""
-        folder, slash, name = member.name.rpartition("/")
-        stem, _, extension = name.partition(".")
-        if member.isdir():
-            return "", ""
-        if not extension or is_system_name(name) or re.match(r"__MACOSX/|__\w*__/", member.name):
-            self._passed_over.add(member.name)
-            return "", ""
-        return folder + slash + stem, extension.lower()
+    def _members(self, stream: IO[bytes]) -> Iterator[tuple[str, Member]]:
+        """Each with its key, which ends at the first dot of the file's name."""
+        for info in members_of(stream):
+            folder, slash, name = info.name.rpartition("/")
+            stem, _, extension = name.partition(".")
+            if not extension or is_system_name(name) or re.match(r"__MACOSX/|__\w*__/", info.name):
+                self._passed_over.add(info.name)
+                continue
+            extension, size = extension.lower(), info.size
+            if not info.isreg() or info.issparse():
+                size = -1
+            if size > 0 and extension.rpartition(".")[2] in _WHOLE_NUMBERS:
+                stream.seek(info.offset_data)
+                is_number = size < _NUMBER_BYTES and _NUMBER.fullmatch(stream.read(size))
+                self._not_numbers[extension] += not is_number
+            yield folder + slash + stem, (extension, info.offset_data, size)
 
     def settle_fields(self) -> Collection[str]:
         uses: Counter[str] = Counter()
         shared_slots, samples = set(), 0
-        for _, key, *members in self.listing.rows():
+        for _, key, members in self.rows():
             extensions = {member[0] for member in members}
             uses.update(extensions)
             slots = Counter(map(_slot, extensions))
@@ -138,26 +126,21 @@ class WebDatasetSource(ArchiveSource):
             elif 2 * count < samples:
                 del self._fields[name]
         self.notes += passed_over(self._passed_over, "member", "hidden, or without an extension")
-        if converted := [name for name in uses if self._is_converted(name)]:
+        decoded = (each for each in uses if self._field_names[each] not in self.keep_bytes)
+        if converted := [each for each in decoded if _kind(each) in _CONVERTED]:
             self.notes.append(converted_note(f"the .{converted[0]} members"))
         return field_uses
 
-    def _is_converted(self, extension: str) -> bool:
-        return (
-            _kind(extension) in _CONVERTED and self._field_names[extension] not in self.keep_bytes
-        )
-
-    def name(self, row: list[Any]) -> str:
+    def name(self, row: Row) -> str:
         return f"{self.files[row[0]].name}, sample {row[1]}"
 
-    def load(self, row: list[Any]) -> dict[str, Any]:
-        number, key, *members = row
+    def load(self, row: Row) -> dict[str, object]:
+        number, key, members = row
         self._check_members(members)
         room = limits.record_bytes
-        record = {KEY_FIELD: key, **dict.fromkeys(self._fields, b"")}
+        record: dict[str, object] = {KEY_FIELD: key, **dict.fromkeys(self._fields, b"")}
         for extension, start, size in members:
-            name = self._field_names[extension]
-            data = self.reader.read(self.files[number], start, size)
+            name, data = self._field_names[extension], self.files[number].read(start, size)
             try:
                 data = _gunzip(data, room) if extension.endswith(".gz") else data
                 record[name] = _decode(data, self._fields[name], self.recode)
@@ -166,11 +149,11 @@ class WebDatasetSource(ArchiveSource):
             room -= len(data)
         return record
 
-    def _check_members(self, members: list[list[Any]]) -> None:
+    def _check_members(self, members: list[Member]) -> None:
         names = Counter(self._field_names[extension] for extension, _, _ in members)
         for extension, _, size in members:
             name = self._field_names[extension]
-            if size is None:
+            if size < 0:
                 raise RecordError(
                     f"its .{extension} is a link or a special file (make the tar with "
                     "--dereference --hard-dereference)"
@@ -194,19 +177,16 @@ class WebDatasetSource(ArchiveSource):
 def _gunzip(data: bytes, room: int) -> bytes:
     result = bytearray()
     try:
-        with gzip.open(io.BytesIO(data)) as stream:
-            while block := stream.read(COPY_BYTES):
-                result += block
-                if len(result) > room:
-                    raise RecordError(
-                        f"it inflates past the limit of {limits.record_bytes:,} bytes for a record"
-                    )
+        for block in blocks_of(gzip.GzipFile(fileobj=io.BytesIO(data))):
+            result += block
+            if len(result) > room:
+                raise RecordError(f"it inflates past the limit, {limits.record_bytes:,} bytes")
     except STREAM_ERRORS as error:
         raise RecordError(f"it is not intact gzip data: {error}") from None
     return bytes(result)
 
 
-def _decode(data: bytes, kind: str, recode: Recoder) -> Any:
+def _decode(data: bytes, kind: str, recode: Recoder) -> object:
     """Kinds that are not known here, pickles among them, stay bytes."""
     if has_image_suffix(f".{kind}"):
         return recode(data)
@@ -220,6 +200,6 @@ def _decode(data: bytes, kind: str, recode: Recoder) -> Any:
         except UnicodeDecodeError:
             raise RecordError("it is not UTF-8 text") from None
     if kind == "npy":
-        shape, is_fortran, dtype, start = read_npy_header(io.BytesIO(data), len(data))
-        return np.frombuffer(data[start:], dtype).reshape(shape, order="F" if is_fortran else "C")
+        header = read_npy_header(io.BytesIO(data), len(data))
+        return header.values(data[header.size :], header.shape)
     return data

@@ -85,7 +85,8 @@ def test_a_bad_or_missing_input_is_named_without_credentials(
 
 def test_without_downloads_another_machine_reads_the_url(inputs, s3, public_url):
     with Scratch(s3.options, downloads=False) as scratch:
-        examples = TFRecordSource(scratch.inputs([f"{public_url}/b.tfrecord"]), (), False)
+        files = scratch.inputs([f"{public_url}/b.tfrecord"])
+        examples = TFRecordSource(files, (), keep_going=False)
         examples.scan(False)
         sent = pickle.dumps((examples, ArraySource([f"{public_url}/z.npz"], scratch)))
     examples, arrays = pickle.loads(sent)

@@ -361,3 +361,23 @@ def test_an_index_that_parquet_holds_only_as_a_range(table, out):
     )
     succeed("pack", *table(pets.to_parquet()))
     assert named(out) == {"5.jpg": "dog", "4.jpg": "dog", "3.jpg": "cat"}
+
+
+def test_an_id_of_words_counts_as_a_path(tmp_path, out):
+    src = make_tree(tmp_path / "words", ["a.jpg", "b.jpg"])
+    arguments = "images", src, out, "--labels", tmp_path / "table"
+    (tmp_path / "table").write_text("mask,id,label\nb.jpg,a,cat\na.jpg,b,dog\n")
+    assert "mask, id with --path-column" in refusal(*arguments)
+    (tmp_path / "table").write_text("original,id,label\nx.jpg,a,cat\ny.jpg,b,dog\n")
+    pack(*arguments)
+    assert named(out) == {"a.jpg": "cat", "b.jpg": "dog"}
+
+
+def test_a_missing_first_image_is_not_dropped_as_a_header(table):
+    assert "line 1: it may be the header" in refusal(*table("gone,photo\n4,art\n"))
+    assert "'gone' was read as a heading" in pack(*table("gone,target\n4,arrow\n"))
+
+
+def test_a_name_with_a_space_among_commas(table, out):
+    pack(*table('file,tags\n0,"cat,dog"\n1,"cat,fox"\n2,sea lion\n', "--multi-label"))
+    assert classes(out) == ["cat", "dog", "fox", "sea lion"]

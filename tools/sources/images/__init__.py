@@ -1,5 +1,5 @@
 """Image files, labelled by their folders or by a table."""
 
-from .folders import LABEL_FIELD, from_folders
-from .label_table import TableReader
+from .folders import ImageSource, list_folders
+from .label_table import list_table
 from .labels import Labeller

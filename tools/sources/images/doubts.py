@@ -7,11 +7,6 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 
-from loader._files import Tally
-from recordio._common import counted
-
-from ..tables import Table
-
 _PLACEHOLDERS = ("na", "none", "nil", "undefined", "-", "?")
 _SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
 _TARGETS = re.compile(r"mask|label|annot|seg|depth|target|truth|trimap|^gt", re.IGNORECASE)
@@ -24,18 +19,11 @@ def count_doubts(classes: int, images: int, remedy: str) -> Iterator[str]:
         yield f"Warning: all {images:,} images have one class. {remedy}"
 
 
-def table_doubts(table: Table, names: Collection[str], images: int, bare: Tally) -> Iterator[str]:
-    """`names` are the classes that no list vouches for, and `bare` the images that got none."""
-    remedy = "If the labels are elsewhere, give --label-column."
-    if bare.count:
-        yield f"Warning: {counted(bare.count, 'image')} got no class, starting with {bare.first}."
-    if len(table.names) > 2 and not table.header and table.flags.label_column is None:
-        yield f"Warning: no header says what the {len(table.names)} columns are. {remedy}"
-    if table.may_start_with_header:
-        yield "Warning: the first row was read as image 0. If it is a header, name the columns."
+def table_doubts(names: Collection[str], images: int, is_multi: bool) -> Iterator[str]:
+    """`names` are the classes that no list vouches for."""
     if odd := [name for name in names if name.lower() in _PLACEHOLDERS]:
         yield f"Warning: {odd[0]!r} became a class. If it means no label, empty those cells."
-    if table.flags.multi_label:
+    if is_multi:
         return
     words = {name: set(re.split(r"[\s,]+", name)) for name in names}
     uses = Counter(itertools.chain.from_iterable(words.values()))
@@ -44,7 +32,7 @@ def table_doubts(table: Table, names: Collection[str], images: int, bare: Tally)
     if listed or 4 * len(mixed) > len(names):
         example = (listed or mixed)[0][:60]
         yield f"Warning: {example!r} became one class. If it is several, give --multi-label."
-    yield from count_doubts(len(names), images, remedy)
+    yield from count_doubts(len(names), images, "If the labels are elsewhere, give --label-column.")
 
 
 def folder_doubts(files: dict[str, list[str]]) -> Iterator[str]:

@@ -4,53 +4,51 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass, field
-from typing import Any
 
-from loader._files import Walk
+from loader._files import Tally, Walk
 from recordio import RecordError
 from recordio._common import counted
-from recordio._format import multi_hot
+from recordio._format import LABEL, multi_hot
 from recordio._writing import read_whole
 
 from ..files import stamp_of
-from ..listing import ListedSource, Listing
-from ..passed_over import walk_notes
-from ..recode import Recoder
+from ..listing import ListedSource, source_id
+from ..notes import passed_over
 from ..tables import Column
 from .doubts import count_doubts, folder_doubts
-from .labels import Labeller, LabelMap
+from .labels import Labeller, are_other_numbers
 
-IMAGE_FIELD, LABEL_FIELD, NAME_FIELD = "encoded", "class/label", "filename"
+# A path, None or its class or classes as the source spells them, and a table's further cells.
+Row = tuple[str, str | list[str] | None, list[object]]
+
+IMAGE_FIELD, NAME_FIELD = "encoded", "filename"
 
 _FOLDERS_COMPARED, _FILES_COMPARED = 10, 200
+_LOOSE = "it lies beside the class folders, not in one, so it has no label"
 
 
 @dataclass
-class ImageSource(ListedSource):
-    """A row is a path, None or its class or classes as the source spells them, and cells."""
-
+class ImageSource(ListedSource[Row]):
     root: str
-    listing: Listing
-    label_map: LabelMap
-    notes: list[str]
-    columns: list[Column | None] = field(default_factory=list)
-    recode: Recoder = field(default_factory=Recoder)
+    labeller: Labeller
+    columns: list[Column | None] = field(default_factory=list)  # None for one that is dropped.
 
     @property
     def classes(self) -> list[str]:
-        return self.label_map.classes
+        return self.labeller.classes
 
-    def name(self, row: list[Any]) -> str:
+    def name(self, row: Row) -> str:
         return os.path.join(self.root, row[0])
 
-    def load(self, row: list[Any]) -> dict[str, Any]:
-        path, class_name, *cells = row
-        record: dict[str, Any] = {IMAGE_FIELD: self.recode(read_whole(self.name(row)))}
-        if isinstance(class_name, list):
-            labels = [self.label_map.labels[name] for name in class_name]
-            record[LABEL_FIELD] = multi_hot(labels, len(self.label_map.classes))
-        elif class_name is not None:
-            record[LABEL_FIELD] = self.label_map.labels[class_name]
+    def load(self, row: Row) -> dict[str, object]:
+        (path, names, cells), labels = row, self.labeller.labels
+        record: dict[str, object] = {IMAGE_FIELD: self.recode(read_whole(self.name(row)))}
+        if isinstance(names, list):
+            record[LABEL] = multi_hot([labels[name] for name in names], len(self.classes))
+        elif names is not None:
+            record[LABEL] = labels[names]
+        elif labels:
+            raise RecordError(_LOOSE)
         record[NAME_FIELD] = path
         for column, cell in zip(self.columns, cells, strict=True):
             if column is not None:
@@ -59,67 +57,53 @@ class ImageSource(ListedSource):
 
     def source_id(self) -> str:
         columns = [column and (column.name, column.type) for column in self.columns]
-        return self.listing.source_id(sorted(self.label_map.labels.items()), columns, self.recode)
+        return source_id(super().source_id(), sorted(self.labeller.labels.items()), columns)
 
 
-def from_folders(
-    root: str, output: str, labeller: Labeller, numeric: bool, keep_going: bool
-) -> ImageSource:
-    """Each folder in `root` is a class, at whatever depth its images lie."""
-    walk = Walk(root, output)
-    found, classes = Listing(keep_going), set()
-    first_files: dict[str, list[str]] = {}
-    loose = nested = 0
+def list_folders(source: ImageSource, output: str) -> None:
+    """Each folder in the root is a class, at whatever depth its images lie."""
+    root, labeller, notes = source.root, source.labeller, source.notes
+    walk, loose, nested = Walk(root, output), Tally(), 0
+    classes: dict[str, list[str]] = {}  # With the first few paths in each.
     for path, status, problem in walk:
         if status is None:
-            found.refuse(os.path.join(root, path), problem)
+            source.refuse(os.path.join(root, path), problem)
             continue
         folder, slash, rest = path.partition("/")
-        found.add([path, folder if slash else None], stamp_of(status))
-        if slash:
-            classes.add(folder)
-            if (
-                len(classes) <= _FOLDERS_COMPARED
-                and len(first_files.get(folder, ())) < _FILES_COMPARED
-            ):
-                first_files.setdefault(folder, []).append(rest)
-        loose += not slash
+        source.add((path, folder if slash else None, []), stamp_of(status))
         nested += "/" in rest
-    if not len(found):
-        raise RecordError(" ".join([f"{root} holds no images. Check the path.", *walk_notes(walk)]))
+        if not slash:
+            loose.add(path)
+            continue
+        paths = classes.setdefault(folder, [])
+        if len(paths) < _FILES_COMPARED and len(classes) <= _FOLDERS_COMPARED:
+            paths.append(rest)
+    notes += passed_over(walk.not_images, "file", "not an image")
+    notes += passed_over(walk.system, "name", "hidden, or the system's own")
+    if not len(source):
+        raise RecordError(" ".join([f"{root} holds no images. Check the path.", *notes]))
     if not classes:
-        if numeric or labeller.closed_by:
-            raise RecordError(
-                f"{root} has no class folders to take labels from. Give a table with --labels."
-            )
-        return ImageSource(
-            root, found, LabelMap(), ["No class folders, so no labels.", *walk_notes(walk)]
-        )
-    notes = walk_notes(walk)
+        if labeller.numeric or labeller.closed_by:
+            raise RecordError(f"{root} has no class folders to take labels from. Give --labels.")
+        notes.insert(0, "No class folders, so no labels.")
+        return
+    if loose.count and not source.keep_going:  # Otherwise each fails when it is loaded.
+        source.refuse(os.path.join(root, loose.first), _LOOSE)
     if nested:
         notes.append(f"{counted(nested, 'image')} in sub-folders took the top folder's class.")
-    if numeric:
-        label_map = labeller.by_number(classes)
-    else:
-        label_map = labeller.by_name(classes, walk.empty_folders)
-    if walk.empty_folders:
-        first, count = walk.empty_folders[0], len(walk.empty_folders)
-        notes.append(f"No images in {counted(count, 'class folder')}, starting with {first}.")
+    if empty := walk.empty_folders:
+        notes.append(
+            f"No images in {counted(len(empty), 'class folder')}, starting with {empty[0]}."
+        )
     if not labeller.known:
-        notes += folder_doubts(first_files)
-        notes += count_doubts(len(classes), len(found), "Each folder in SRC is taken for a class.")
-    listing = _refusing_loose(found, root, keep_going) if loose else found
-    return ImageSource(root, listing, label_map, notes + label_map.notes)
-
-
-def _refusing_loose(found: Listing, root: str, keep_going: bool) -> Listing:
-    listing, stamp = Listing(keep_going), found.source_id()
-    for row in map(found.__getitem__, range(len(found))):
-        if isinstance(row, dict):
-            listing.refuse(row["name"], row["cause"])
-        elif row[1] is None:
-            cause = "it lies beside the class folders, not in one, so it has no label"
-            listing.refuse(os.path.join(root, row[0]), cause)
-        else:
-            listing.add(row, stamp)
-    return listing
+        notes += folder_doubts({folder: paths for folder, paths in classes.items() if paths})
+        notes += count_doubts(len(classes), len(source), "Each folder in SRC is taken for a class.")
+    if labeller.numeric:
+        labeller.by_number(classes)
+        return
+    labeller.by_name(classes, empty)
+    if labeller.known is None and are_other_numbers(labeller.classes):
+        notes.append(
+            "The class names are numbers, labelled in text order. To take the numbers themselves "
+            "as labels, add --numeric-classes."
+        )

@@ -2,27 +2,25 @@
 
 from __future__ import annotations
 
-import io
 import os
 import re
 from collections import Counter
 
 from recordio import Reader, RecordError
-from recordio._storage import Options, open_folder
-from recordio._writing import read_whole
+from recordio._storage import Options
 
-from ..files import decompressor_of
+from ..files import InputFile
+from ..spelling import composed, folded, whole_number
 from . import json_rows
-from .formats import DELIMITERS, WORKBOOK, Sheet, TableFile, only_sheet
+from .formats import DELIMITERS, WORKBOOK, Sheet, TableFile
 from .headings import columns_called
-from .text_file import composed, folded, whole_number
 
 MAX_NUMBERED_CLASSES = 100_000
 
-_TEXT_SUFFIXES = (".txt", ".json", ".csv", ".tsv", ".names", ".xlsx")
+_SUFFIXES = (".txt", ".json", ".csv", ".tsv", ".names", ".xlsx")
 _HEADING = re.compile(r"(?:(?:classes|class|labels?|category|categories|names?|id|index)[\W_]*)+")
-_NUMBER_HEADING = re.compile(r"(class|label|category)?(id|idx|index|number|no)|label|class")
-_NAME_HEADING = re.compile(r"(class|label|category|display)?name|label|class|category")
+_NUMBER_HEADING = "(class|label|category)?(id|idx|index|number|no)|label|class"
+_NAME_HEADING = "(class|label|category|display)?name|label|class|category"
 _NUMBER_FIRST = re.compile(r'"?(?P<label>[0-9]{1,18})(\.0)?"?\s*[,;\t:=|]\s*(?P<name>.+)')
 _NUMBER_LAST = re.compile(r'(?P<name>.+?)\s*[,;\t:=|]\s*"?(?P<label>[0-9]{1,18})(\.0)?"?')
 _NUMBER_THEN_SPACE = re.compile(r"(?P<label>[0-9]{1,18})\s+(?P<name>.+)")
@@ -31,19 +29,14 @@ _SPACE_THEN_NUMBER = re.compile(r"(?P<name>.*\S)\s+(?P<label>[0-9]{1,18})")
 
 def read_classes(location: str, storage_options: Options, encoding: str | None = None) -> list[str]:
     """The names in the order of their labels, from a dataset, a text list or a JSON file."""
-    name = os.path.basename(location)
-    if "://" not in location:
-        data = None if os.path.isdir(location) else read_whole(location)
-    elif name.lower().endswith(_TEXT_SUFFIXES):
-        data = open_folder(location.removesuffix(name), storage_options).read(name)
-    else:
-        data = None
-    if data is None or re.match(rb'\{\s*"format": "recordio"', data):
+    is_url = "://" in location
+    is_file = location.lower().endswith(_SUFFIXES) if is_url else not os.path.isdir(location)
+    file = InputFile(location, storage_options) if is_file else None
+    if file is None or re.match(rb'\{\s*"format": "recordio"', file.start()):
         with Reader(location, storage_options=storage_options) as reader:
             names = reader.classes
     else:
-        unpack = decompressor_of(data) or (lambda stream: stream)
-        names = _from_file(TableFile(location, lambda: unpack(io.BytesIO(data)), encoding))
+        names = _from_file(TableFile(file, encoding))
     if not names:
         raise RecordError(f"{location} has no class names. Give a dataset or a list that does.")
     ((commonest, count),) = Counter(map(composed, names)).most_common(1)
@@ -53,9 +46,9 @@ def read_classes(location: str, storage_options: Options, encoding: str | None =
 
 
 def _from_file(file: TableFile) -> list[str]:
-    if file.magic() in WORKBOOK:
-        sheets = [only_sheet(file, file.sheets())]
-        rows = {number: "\t".join(cells) for number, cells in sheets[0].rows_from(1)}
+    if file.magic in WORKBOOK:
+        sheets = [file.only_sheet(file.sheets())]
+        rows = {number: "\t".join(map(str, cells)) for number, cells in sheets[0].rows_from(1)}
         lines = [rows.get(n + 1, "") for n in range(max(rows, default=0))]
     else:
         lines = list(file.lines())
@@ -124,10 +117,10 @@ def _from_wide_table(sheet: Sheet, location: str) -> list[tuple[int, str]]:
             continue
         pairs = []
         for number, cells in sheet.rows_from(start + 1):
-            label, name = (cells[n] if n < len(cells) else "" for n in choices[0])
+            label, name = (str(cells[n]) if n < len(cells) else "" for n in choices[0])
             if (value := whole_number(label)) is not None and name:
                 pairs.append((value, name))
-            elif not (text := ",".join(cells)).startswith("# "):
+            elif not (text := ",".join(map(str, cells))).startswith("# "):
                 raise _doubt(location, number, f"{text!r:.60} lacks a whole number or a name")
         return pairs
     return []

@@ -9,7 +9,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from .text_file import ERROR_CELLS, narrowed
+from ..spelling import ERROR_CELLS, narrowed
 
 _MISSING = frozenset({"", "na", "n/a", "nan", "null", "none", "-", "?", *ERROR_CELLS})
 # Leading zeros mark an identifier, which stays text.
@@ -26,11 +26,6 @@ _GROUPED_FRACTION = re.compile(
     r"(?!(?P=mark))[.,][0-9]+"
 )
 _NUMBERS = frozenset({"int", "long", "float", "comma", "grouped", "dotted"})
-_REASONS_FOR_TEXT = {
-    "str": "is not a plain number",
-    "grouped": "may be a fraction or thousands",
-    "dotted": "may be a fraction or thousands",
-}
 
 
 @dataclass
@@ -39,12 +34,12 @@ class Column:
 
     name: str
     delimiter: str | None
-    examples: dict[str, Any] = field(default_factory=dict)  # The first cell of each kind.
+    examples: dict[str, object] = field(default_factory=dict)  # The first cell of each kind.
 
-    def see(self, cell: Any) -> None:
-        kind = _text_kind(cell) if self.delimiter else _json_kind(cell)
+    def see(self, cell: object) -> None:
+        kind = _text_kind(str(cell)) if self.delimiter else _json_kind(cell)
         # Where semicolons part the cells, a point usually parts thousands.
-        if self.delimiter == ";" and _THOUSANDS.fullmatch(cell):
+        if self.delimiter == ";" and _THOUSANDS.fullmatch(str(cell)):
             kind = "dotted"
         self.examples.setdefault(kind, cell)
 
@@ -54,14 +49,11 @@ class Column:
 
     @property
     def notes(self) -> list[str]:
-        if self.type not in ("str", "json") or not self.examples.keys() & _NUMBERS:
+        odd = [kind for kind in ("str", "grouped", "dotted") if kind in self.examples]
+        if not (odd and self.type in ("str", "json") and self.examples.keys() & _NUMBERS):
             return []
-        for kind, cause in _REASONS_FOR_TEXT.items():
-            if kind in self.examples:
-                return [
-                    f"Column {self.name} is kept as text: {self.examples[kind][:40]!r} {cause}."
-                ]
-        return []
+        cause = "is not a plain number" if odd[0] == "str" else "may be a fraction or thousands"
+        return [f"Column {self.name} is kept as text: {self.examples[odd[0]]!r:.40} {cause}."]
 
     @functools.cached_property
     def type(self) -> str:
@@ -83,7 +75,7 @@ class Column:
             return "floats"
         return "str" if self.delimiter or present <= {"str"} else "json"
 
-    def value(self, cell: Any) -> Any:
+    def value(self, cell: Any) -> object:
         kind = self.type
         if kind == "int":
             return int(_plain(str(cell)))
@@ -113,7 +105,7 @@ def _text_kind(cell: str) -> str:
     return match.lastgroup if match and match.lastgroup else "str"
 
 
-def _json_kind(value: Any) -> str:
+def _json_kind(value: object) -> str:
     if isinstance(value, list):
         kinds = {"nested" if isinstance(item, list) else _json_kind(item) for item in value}
         return "[float]" if kinds == {"int", "float"} else f"[{' '.join(sorted(kinds))}]"

@@ -7,9 +7,9 @@ from itertools import islice
 from recordio import RecordError
 
 from .formats import SAMPLE_ROWS
-from .headings import ID, LABELS, PATH, PROSE, ROW_NUMBER, column_key, columns_called
+from .headings import ID, LABEL, PATH, PROSE, ROW_NUMBER, column_key, columns_called
 from .image_paths import is_image_name
-from .layout import NO_LABEL, Table, no_images
+from .layout import NONE, Table
 
 
 def choose_columns(table: Table) -> tuple[int, int | None]:
@@ -31,7 +31,7 @@ def _flagged(table: Table, wanted: str | None, *, is_label: bool) -> int | None:
         for key in (str, column_key):
             if key(wanted) in (keys := list(map(key, spellings))):
                 return keys.index(key(wanted))
-    if is_label and column_key(wanted) == NO_LABEL:
+    if is_label and column_key(wanted) == NONE:
         return None
     unfit = columns_called(PATH, table.names) if is_label else ()
     choices = table.listed(n for n in columns if n not in unfit)
@@ -41,29 +41,28 @@ def _flagged(table: Table, wanted: str | None, *, is_label: bool) -> int | None:
 def _path_column(table: Table, label: int | None) -> int:
     """The column that names images. Of several, the one with image suffixes or a path's heading."""
     names, file_of = table.names, table.paths.file_of
-    sample = [cells for _, cells in islice(table.rows(), SAMPLE_ROWS)]
-    columns = dict(enumerate(zip(*sample, strict=True)))
-    others = {n for n in columns if n != label and column_key(names[n]) not in LABELS}
+    columns = list(zip(*(cells for _, cells in islice(table.rows(), SAMPLE_ROWS)), strict=True))
+    others = {*range(len(columns))} - {label} - columns_called(LABEL, names)
     found = {n for n in others if any(map(file_of, columns[n]))}
-    suffixed = {n for n in others if 2 * sum(map(is_image_name, columns[n])) >= len(sample)}
+    suffixed = {n for n in others if 2 * sum(map(is_image_name, columns[n])) >= len(columns[n])}
     if not (candidates := found or suffixed):
-        raise no_images(table.file, table.paths)
+        raise table.no_images()
 
     # Any column of numbers may name images by chance, and one called `id` may only count rows.
     numbers = {n for n in found if all(str(c).isdigit() for c in filter(file_of, columns[n]))}
     counters = numbers & columns_called(ROW_NUMBER, names) if table.header else set()
-    ids = columns_called(ID, names)
-    if not table.header or column_key(names[0]).endswith("id"):
-        ids.add(0)
+    has_first_id = not table.header or column_key(names[0]).endswith("id")
+    ids = columns_called(ID, names) | ({0} if has_first_id else set())
     headed = columns_called(PATH, names) | (ids - numbers)
     best = candidates & suffixed & headed or candidates & (suffixed | headed) or candidates
-    varied = {n for n in best - counters if len(set(map(str, columns[n]))) > 0.75 * len(sample)}
+    varied = {n for n in best - counters if len({*map(str, columns[n])}) > 0.75 * len(columns[n])}
     if varied and varied <= ids:  # The others mostly repeat, as a fold or an age does.
         best = varied
 
-    path = min(best & suffixed or best - counters or best)
+    path: int = min(best & suffixed or best - counters or best)
     is_chance = (path in counters and len(others) > 1) or (path in numbers and suffixed)
-    if is_chance or not all(_name_same_images(table, n, path) for n in best - {path}):
+    rows = table.rows() if len(best) > 1 else ()  # Columns that always agree count as one.
+    if is_chance or any(len({file_of(cells[n]) for n in best}) > 1 for _, cells in rows):
         raise RecordError(
             f"{table.file}: it is not clear which column names the images. Choose one of "
             f"{table.listed(sorted(found if len(found) > 1 else others))} with --path-column."
@@ -71,28 +70,24 @@ def _path_column(table: Table, label: int | None) -> int:
     return path
 
 
-def _name_same_images(table: Table, a: int, b: int) -> bool:
-    """Between two such columns there is nothing to choose."""
-    file_of = table.paths.file_of
-    return all(file_of(cells[a]) == file_of(cells[b]) for _, cells in table.rows())
-
-
 def _label_column(table: Table, path: int) -> int | None:
     """The column with a label's heading, else the only other, else the second with no header."""
     names = table.names
     others = {n: column_key(name) for n, name in enumerate(names) if n != path}
-    if named := [n for key in LABELS for n in others if others[n] == key]:
+    if named := [n for key in LABEL.split("|") for n in others if others[n] == key]:
         return named[0]
     if any(names):
-        unfit = columns_called(ROW_NUMBER, names) | columns_called(PROSE, names)
+        unfit = columns_called(f"{ROW_NUMBER}|{PROSE}", names)
         # After the paths, a column called index holds the index of a class.
         others = {n: k for n, k in others.items() if n not in unfit or (n > path and k == "index")}
     elif others and path == 0:
+        if len(others) > 1:
+            table.warn(f"no header says what the {len(names)} columns are. See --label-column.")
         return 1
     if len(others) > 1:
         raise RecordError(
             f"{table.file}: it is not clear which column holds the labels. Choose one of "
             f"{table.listed(others)} with --label-column, or keep them all as fields with "
-            f"--label-column {NO_LABEL}."
+            f"--label-column {NONE}."
         )
     return next(iter(others), None)

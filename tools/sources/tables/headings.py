@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 
-from .text_file import folded
+from ..spelling import folded
 
-PATH = re.compile(
-    r"(relative|rel|full)?(image|img|photo|picture|file|path)s?(file)?(name|path|id)?s?|fname"
-)
-ID = re.compile(r"(id|name)s?")
-ROW_NUMBER = re.compile(r"|unnamed\d+|index|level0|indexlevel\d")  # As pandas and R write it.
-PROSE = re.compile(r"caption|text|description|prompt")
-# The first that a table has is its label.
-LABELS = (
-    *("label", "classlabel", "class", "labels", "labelid", "classid", "classindex", "classidx"),
-    *("category", "categoryid", "target", "labelname", "classname", "categoryname"),
+PATH = r"(relative|rel|full)?(image|img|photo|picture|file|path)s?(file)?(name|path|id)?s?|fname"
+ID = r"(id|name)s?"
+ROW_NUMBER = r"|unnamed\d+|index|level0|indexlevel\d"  # As pandas and R write it.
+PROSE = r"caption|text|description|prompt"
+LABEL = (  # The first that a table has is its label.
+    "label|classlabel|class|labels|labelid|classid|classindex|classidx|category|categoryid|target"
+    "|labelname|classname|categoryname"
 )
 
 
@@ -23,10 +21,5 @@ def column_key(name: object) -> str:
     return re.sub(r"[\W_]", "", folded(str(name)))
 
 
-def columns_called(pattern: re.Pattern[str], names: list[str]) -> set[int]:
-    return {n for n, name in enumerate(names) if pattern.fullmatch(column_key(name))}
-
-
-def is_heading(cell: object) -> bool:
-    key = column_key(cell)
-    return key in LABELS or bool(PATH.fullmatch(key) or ID.fullmatch(key))
+def columns_called(pattern: str, names: Iterable[object]) -> set[int]:
+    return {n for n, name in enumerate(names) if re.fullmatch(pattern, column_key(name))}

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import posixpath
 import stat
+from itertools import chain
 
 from loader._files import has_image_suffix, is_system_name
 from recordio import RecordError
 
 from ..files import Stamp, stamp_of
-from .text_file import composed
+from ..spelling import composed
 
 _MAX_PATH = 4096
 
@@ -27,12 +29,10 @@ class ImagePaths:
         """The file's real path relative to the root, with "/", and its stamp."""
         spellings = dict.fromkeys(map(posixpath.normpath, (text, text.replace("\\", "/"))))
         candidates = [path for spelling in spellings for path in self._inside_root(spelling)]
-        for path in candidates:
-            if stamp := self._stamp(path):
-                return path, stamp
-        for path in candidates:
-            if (real := self._respelled(path)) and (stamp := self._stamp(real)):
-                return real, stamp
+        for path in chain(candidates, filter(None, map(self._respelled, candidates))):
+            with contextlib.suppress(OSError, ValueError):
+                if stat.S_ISREG((status := os.stat(os.path.join(self.root, path))).st_mode):
+                    return path, stamp_of(status)
         try:
             os.fsencode(text)
         except UnicodeEncodeError as error:
@@ -50,10 +50,6 @@ class ImagePaths:
         except RecordError:
             return None
 
-    def is_named_by(self, cell: object) -> bool:
-        """Whether the cell names an image, be it one that is missing."""
-        return is_image_name(cell) or self.file_of(cell) is not None
-
     def _inside_root(self, path: str) -> list[str]:
         if os.sep == "\\" and "\\" in path:
             return []
@@ -62,13 +58,6 @@ class ImagePaths:
         tails = [parts[n + 1 :] for n, part in enumerate(parts) if _key(part) == self._root_name]
         rooted = [parts[1:]] * (not parts[0])  # Places365 starts its paths with a slash.
         return ["/".join(tail) for tail in [parts] * is_relative + tails + rooted if any(tail)]
-
-    def _stamp(self, path: str) -> Stamp | None:
-        try:
-            status = os.stat(os.path.join(self.root, path))
-        except (OSError, ValueError):
-            return None
-        return stamp_of(status) if stat.S_ISREG(status.st_mode) else None
 
     def _respelled(self, path: str) -> str | None:
         real = ""

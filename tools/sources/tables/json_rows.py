@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
+from statistics import mode
 from typing import Any
 
 from loader._files import has_image_suffix
 from recordio import RecordError
 
-from .headings import is_heading
-from .text_file import folded
+from ..spelling import folded
+from .headings import ID, LABEL, PATH, columns_called
 
-Numbered = Callable[[], Iterator[tuple[int, Any]]]  # Each call starts again.
+Row = tuple[int, Sequence[object]]  # Its number, and its cells. Row 0 has the keys of objects.
+Json = Any
+Numbered = Callable[[], Iterator[tuple[int, Json]]]  # Each call starts again.
 
 INDEX = "__index_level_0__"  # What Parquet calls the index of a pandas table.
 
@@ -22,7 +25,7 @@ INDEX = "__index_level_0__"  # What Parquet calls the index of a pandas table.
 def read(file: str, lines: Callable[[], Iterator[str]]) -> tuple[Numbered, str]:
     """The rows, and what their numbers count: the lines of JSON Lines, or the rows of one value."""
 
-    def by_line() -> Iterator[tuple[int, Any]]:
+    def by_line() -> Iterator[tuple[int, Json]]:
         return ((line, item) for line, value in values(file, lines()) for item in _items(value))
 
     first = list(islice(values(file, lines()), 2))
@@ -47,7 +50,7 @@ def as_rows(file: str, items: Numbered, unit: str) -> Numbered:
         if len(names) > 1000:
             raise RecordError(f"{file} has over 1,000 keys. Give its rows the same ones.")
 
-    def rows() -> Iterator[tuple[int, Any]]:
+    def rows() -> Iterator[Row]:
         yield 0, list(names.values())
         for number, item in items():
             cells = {folded(name): value for name, value in item.items()}
@@ -58,7 +61,7 @@ def as_rows(file: str, items: Numbered, unit: str) -> Numbered:
     return items if kind is list else rows
 
 
-def values(file: str, lines: Iterator[str]) -> Iterator[tuple[int, Any]]:
+def values(file: str, lines: Iterator[str]) -> Iterator[tuple[int, Json]]:
     """The value on each line, until one that spans lines; from there the text is read whole."""
     decoder = json.JSONDecoder(object_pairs_hook=_object)
     number = 0
@@ -84,16 +87,13 @@ def values(file: str, lines: Iterator[str]) -> Iterator[tuple[int, Any]]:
         raise RecordError(f"{file}, from line {number}: invalid JSON ({cause}). Mend it.") from None
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    result: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in result:
-            raise ValueError(f"the key {key!r} is repeated")
-        result[key] = value
+def _object(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    if len(result := dict(pairs)) < len(pairs):
+        raise ValueError(f"the key {mode(key for key, _ in pairs)!r} is repeated")
     return result
 
 
-def _items(value: Any) -> list[Any]:
+def _items(value: Json) -> list[Json]:
     """The rows in a JSON value, each an object or a list."""
     match value:
         case [list() | dict(), *_]:
@@ -109,7 +109,7 @@ def _items(value: Any) -> list[Any]:
             return rows
         case dict() if value and _are(dict, value.values()):
             inner = dict.fromkeys(key for cells in value.values() for key in cells)
-            if any(map(is_heading, inner)) or all(map(has_image_suffix, value)):
+            if columns_called(f"{PATH}|{ID}|{LABEL}", inner) or all(map(has_image_suffix, value)):
                 return _indexed(value.items())
             return _indexed((key, {name: value[name].get(key) for name in value}) for key in inner)
         case dict() if _are(list, value.values()) and not any(map(has_image_suffix, value)):
@@ -121,15 +121,15 @@ def _items(value: Any) -> list[Any]:
     return _by_path(value)
 
 
-def _are(kind: type[Any], values: Iterable[Any], length: int | None = None) -> bool:
+def _are(kind: type[Json], values: Iterable[Json], length: int | None = None) -> bool:
     return all(isinstance(value, kind) and length in (None, len(value)) for value in values)
 
 
-def _indexed(rows: Iterable[tuple[Any, dict[str, Any]]]) -> list[Any]:
+def _indexed(rows: Iterable[tuple[object, dict[str, object]]]) -> list[object]:
     return [{**row, INDEX: key} for key, row in rows]
 
 
-def _by_path(item: Any) -> list[Any]:
+def _by_path(item: object) -> list[object]:
     if isinstance(item, dict) and all(map(has_image_suffix, item)):  # OneFlow's {"a.jpg": 3}.
         return [{"path": path, "label": label} for path, label in item.items()]
     return [item]

@@ -1,4 +1,4 @@
-"""The summary's lines about images that will not load as they look, from a sample of a source."""
+"""The summary's lines about what a converter left out, and images that load unlike their look."""
 
 from __future__ import annotations
 
@@ -6,39 +6,24 @@ import contextlib
 import random
 from collections.abc import Iterator
 
+from loader._files import Tally
 from recordio import Image, RecordError
+from recordio._common import counted
 from recordio._image import formats
 from recordio._writing import read_whole
 
 from .archives import ArchiveSource
-from .listing import ListedSource
+from .listing import ListedSource, Row
 
 _MOST_NAMES, _MOST_IMAGES = 20_000, 1_000
 _MOST_WORK = 100_000_000  # Bytes read and pixels decoded, which is a second or two.
 
 
-def image_notes(source: object) -> list[str]:
-    recode = getattr(source, "recode", None)
-    if recode is None or not isinstance(source, ListedSource):
+def passed_over(tally: Tally, noun: str, reason: str) -> list[str]:
+    if not tally.count:
         return []
-    notes: dict[str, str] = {}
-    work = 0
-    for name, data in _images(source):
-        work += len(data)
-        with contextlib.suppress(RecordError):  # The pack has reported it as skipped.
-            image = Image(formats.storable(data))
-            is_converted = formats.heif_kind(data) is not None
-            if is_converted and recode.keeps_pixels:
-                notes.setdefault("converted", converted_note(name))
-            wanted = recode.background is None and "transparent" not in notes
-            alpha = formats.opacity(image.data) if wanted else None
-            if alpha is not None and alpha.min() < 255:
-                notes["transparent"] = _transparent_note(name)
-            if is_converted or alpha is not None or image.format in ("webp", "tiff"):
-                work += image.width * image.height
-        if work > _MOST_WORK:
-            break
-    return list(notes.values())
+    example = tally.first if tally.count == 1 else f"such as {tally.first}"
+    return [f"Passed over {counted(tally.count, noun)} ({reason}): {example}"]
 
 
 def converted_note(name: str) -> str:
@@ -48,15 +33,34 @@ def converted_note(name: str) -> str:
     )
 
 
-def _transparent_note(name: str) -> str:
-    return (
-        f"Warning: there are transparent pixels in {name}, and perhaps in other images. They load "
-        "as the colour hidden under them, which is often black, so dark strokes may vanish. To "
-        "blend them with a colour, pack with --background white --overwrite."
-    )
+def image_notes(source: ListedSource[Row]) -> list[str]:
+    """They come from a sample of the source."""
+    notes: dict[str, str] = {}
+    work = 0
+    for name, data in _images(source):
+        work += len(data)
+        with contextlib.suppress(RecordError):  # The pack has reported it as skipped.
+            image = Image(formats.storable(data))
+            is_converted = formats.heif_kind(data) is not None
+            if is_converted and source.recode.keeps_pixels:
+                notes.setdefault("converted", converted_note(name))
+            wanted = source.recode.background is None and "transparent" not in notes
+            alpha = formats.opacity(image.data) if wanted else None
+            if alpha is not None and alpha.min() < 255:
+                notes["transparent"] = (
+                    f"Warning: there are transparent pixels in {name}, and perhaps in other "
+                    "images. They load as the colour hidden under them, which is often black, so "
+                    "dark strokes may vanish. To blend them with a colour, pack with --background "
+                    "white --overwrite."
+                )
+            if is_converted or alpha is not None or image.format in ("webp", "tiff"):
+                work += image.width * image.height
+        if work > _MOST_WORK:
+            break
+    return list(notes.values())
 
 
-def _images(source: ListedSource) -> Iterator[tuple[str, bytes]]:
+def _images(source: ListedSource[Row]) -> Iterator[tuple[str, bytes]]:
     if isinstance(source, ArchiveSource):  # It may be compressed, so only its start is cheap.
         for index in range(min(len(source), _MOST_IMAGES)):
             with contextlib.suppress(RecordError, ValueError):

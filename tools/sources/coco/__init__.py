@@ -1,4 +1,0 @@
-"""COCO annotation files, with their images."""
-
-from .categories import with_background
-from .source import CocoSource
