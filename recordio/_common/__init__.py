@@ -1,6 +1,7 @@
 """What every folder needs: errors, limits, extras, the extension and keyed randomness."""
 
 from recordio._common import native
+from recordio._common.aliases import Array, Indices, Record, Value
 from recordio._common.bounds import Limits, limits
 from recordio._common.errors import (
     CorruptRecordError,
@@ -12,11 +13,4 @@ from recordio._common.errors import (
 from recordio._common.extras import require
 from recordio._common.native import kernels
 from recordio._common.reporting import counted, printable, with_bar
-from recordio._common.shuffle import (
-    GOLDEN_GAMMA,
-    Indices,
-    derive_key,
-    keys_at,
-    permute,
-    permute_rounds,
-)
+from recordio._common.shuffle import GOLDEN_GAMMA, derive_key, keys_at, permute, permute_rounds

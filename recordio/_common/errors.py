@@ -16,10 +16,7 @@ class CorruptRecordError(RecordError):
 
     def __init__(self, shard: str, record: int, offset: int, cause: str) -> None:
         super().__init__(shard, record, offset, cause)
-        self.shard = shard
-        self.record = record
-        self.offset = offset
-        self.cause = cause
+        self.shard, self.record, self.offset, self.cause = self.args
 
     def __str__(self) -> str:
         return (

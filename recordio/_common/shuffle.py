@@ -7,12 +7,12 @@ from __future__ import annotations
 
 import hashlib
 import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Indices = NDArray[np.int64]
+from recordio._common.aliases import Array, Indices
+
 Keys = NDArray[np.uint64]
 
 GOLDEN_GAMMA = 0x9E3779B97F4A7C15
@@ -37,7 +37,7 @@ def mix(values: Keys) -> Keys:
     return values
 
 
-def keys_at(key: int, positions: NDArray[Any]) -> Keys:
+def keys_at(key: int, positions: Array) -> Keys:
     """An independent key for each position."""
     return mix(positions.astype(np.uint64) * np.uint64(GOLDEN_GAMMA) + np.uint64(key))
 
@@ -72,8 +72,7 @@ def _feistel(values: Keys, rows: int, columns: int, round_keys: Keys) -> Keys:
         np.minimum(step, step - left_size, out=step)
         left, right = right, step
         left_size, right_size = right_size, left_size
-    result: Keys = left * right_size + right
-    return result
+    return left * right_size + right
 
 
 def permute_rounds(positions: Indices, size: int, *key: object) -> Indices:

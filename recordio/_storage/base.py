@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, closing
 from typing import BinaryIO
 
 from recordio._common import RecordError
 
 LOCK_NAME = "lock"  # How the names of the lock's files begin.
+NEAR_BYTES = 32 << 10  # Less than this is cheaper to read than to ask around.
 
 Range = tuple[str, int, int]  # A file's name, a start and a length.
 
@@ -24,8 +25,8 @@ class NewFile(ABC):
     def commit(self) -> None: ...
 
     @abstractmethod
-    def discard(self) -> None:
-        """Drop what was written. Never raises, and does nothing after `commit`."""
+    def close(self) -> None:
+        """Drop what was written, unless it was committed. Never raises."""
 
 
 class Folder(ABC):
@@ -46,7 +47,14 @@ class Folder(ABC):
     def read(self, name: str, start: int = 0, length: int | None = None) -> bytes:
         """Up to `length` bytes: fewer only where the file ends."""
 
-    def read_ranges(self, ranges: Sequence[Range]) -> list[bytes]:
+    def read_if_there(self, name: str, length: int | None = None) -> bytes | None:
+        try:
+            return self.read(name, 0, length)
+        except FileNotFoundError:
+            return None
+
+    def read_ranges(self, ranges: Sequence[Range], gap: int = NEAR_BYTES) -> list[bytes]:
+        """At a URL, ranges up to `gap` bytes apart share a request."""
         return [self.read(*wanted) for wanted in ranges]
 
     @abstractmethod
@@ -57,17 +65,16 @@ class Folder(ABC):
     def create(self, name: str, scratch: str = "") -> NewFile:
         """Start a file. Until the commit its bytes may lie in the subfolder `scratch`."""
 
-    def write(self, name: str, data: bytes, scratch: str = "") -> None:
-        file = self.create(name, scratch)
-        try:
-            file.write(data)
+    def write(self, name: str, data: bytes | Iterable[bytes], scratch: str = "") -> None:
+        with closing(self.create(name, scratch)) as file:
+            for chunk in [data] if isinstance(data, bytes) else data:
+                file.write(chunk)
             file.commit()
-        finally:
-            file.discard()
 
-    @abstractmethod
     def copy(self, source: str, target: str) -> None:
         """Replace `target` with the bytes of `source` in one step."""
+        with self.open(source) as file:
+            self.write(target, iter(lambda: file.read(1 << 20), b""), source.rpartition("/")[0])
 
     @abstractmethod
     def remove(self, name: str) -> None:

@@ -62,13 +62,8 @@ class DiskCache:
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        lock = FileLock(self.path("cache.lock"))
-        with self.reporting():
-            lock.acquire(wait=True)
-            try:
-                yield
-            finally:
-                lock.release()
+        with self.reporting(), FileLock(self.path("cache.lock")).held(wait=True):
+            yield
 
     def has(self, digest: str) -> bool:
         return os.path.exists(self.path(digest))
@@ -80,13 +75,8 @@ class DiskCache:
     @contextlib.contextmanager
     def claim(self, digest: str) -> Iterator[bool]:
         """Whether the caller is now the only one who may download this shard."""
-        lock = FileLock(self.path(f"{digest}.lock"))
-        with self.reporting():
-            is_ours = lock.acquire(wait=False)
-        try:
+        with self.reporting(), FileLock(self.path(f"{digest}.lock")).held(wait=False) as is_ours:
             yield is_ours
-        finally:
-            lock.release()
 
     def reserve(self, sizes: Mapping[str, int], is_needed_now: bool) -> bool:
         """Create these files' temporary ones. Only a shard needed now may exceed the limit."""

@@ -8,7 +8,7 @@ import hashlib
 import os
 import random
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from recordio._common import StorageError
 from recordio._storage import event_loop
@@ -31,16 +31,17 @@ _services: dict[tuple[object, str], Service] = {}
 class Client:
     """Picklable: the connections belong to the process, and are shared by equal settings."""
 
-    def __init__(self, url: Url, storage_options: Mapping[str, Any]) -> None:
+    def __init__(self, url: Url, storage_options: Mapping[str, object]) -> None:
         self.url = url
         self.kind = SERVICES.get(url.scheme, Service)
         self.is_async: bool = self.kind.implementation(url.scheme).async_impl
         self._options = dict(storage_options)
-        self._retries = self._options.pop("retries", self.kind.retries)
-        if type(self._retries) is not int or self._retries < 0:
+        retries = self._options.pop("retries", self.kind.retries)
+        if type(retries) is not int or retries < 0:
             raise StorageError(
-                f"retries in storage_options must be a whole number from 0, not {self._retries!r}"
+                f"retries in storage_options must be a whole number from 0, not {retries!r}"
             )
+        self._retries = retries
         environment = sorted(
             (name, value)
             for name, value in os.environ.items()

@@ -11,14 +11,14 @@ from typing import Any
 
 from recordio._storage import event_loop
 from recordio._storage.client import Client
-from recordio._storage.failures import BadReplyError, RefusedReplyError, failure_of
+from recordio._storage.failures import Failure, ReplyError, failure_of
 from recordio._storage.services import Reply
 
 _READ = 256 << 10  # What asyncio receives at once. Chunks of this size pass on without a copy.
 _LEAST_CHUNK = _READ // 2
 _MOST_CHUNKS = 16  # In one hand-over between threads, which is too costly to make for each.
 _NEAR = 1 << 20  # Skipping this much of a reply is cheaper than a new request.
-_REPLACED = "it was replaced while it was being read"
+_REPLACED = Failure("it was replaced while it was being read", is_transient=False)
 
 
 class Download:
@@ -55,7 +55,7 @@ class Download:
     async def _arriving(self) -> AsyncGenerator[bytes, None]:
         client, tries = self._client, 0
         while not self._is_complete(self._position):
-            wanted = client.url, self._name, self._position, self._end, self.needs_size
+            wanted = client.url, self._name, (self._position, self._end), self.needs_size
             try:
                 async with client.service.get(*wanted) as reply:
                     async for chunk in self._receive(reply):
@@ -69,7 +69,7 @@ class Download:
             if failure.status == 416:  # The file ends before the range.
                 if self.size is None:
                     return
-                failure = failure_of(RefusedReplyError(_REPLACED))
+                failure = _REPLACED
             await client.back_off("read", self._name, failure, tries)
 
     def _is_complete(self, position: int) -> bool:
@@ -77,13 +77,12 @@ class Download:
 
     async def _receive(self, reply: Reply) -> AsyncGenerator[bytes, None]:
         if self.version and reply.version and reply.version != self.version:
-            raise RefusedReplyError(_REPLACED)
+            raise ReplyError(_REPLACED.cause, is_final=True)
         offset, end, reached = reply.start, reply.end, self._position
         self.size = self.size if reply.size is None else reply.size
-        if not (
-            self._is_complete(reached) or (offset <= reached and (end is None or reached < end))
-        ):
-            raise BadReplyError("the server sent another range than was asked for")
+        has_next_byte = offset <= reached and (end is None or reached < end)
+        if not (has_next_byte or self._is_complete(reached)):
+            raise ReplyError("the server sent another range than was asked for")
         pieces: list[bytes] = []
         while not self._is_complete(reached) and offset != end:
             data = await reply.read(_READ)
@@ -103,7 +102,7 @@ class Download:
         # With neither a length nor chunks, a cut looks like the end. The end comes twice alike.
         if reply.end is not None or not (reply.is_chunked or offset == self._doubtful_end):
             self._doubtful_end = offset
-            raise BadReplyError("the reply was cut short")
+            raise ReplyError("the reply was cut short")
         self.size = offset
 
 
@@ -151,8 +150,7 @@ class RemoteFile(io.RawIOBase):
             self._chunks = download.chunks()
         chunks, self._chunks = self._chunks, None  # One that fails is not used again.
         if not (chunk := next(chunks, b"")):
-            failure = failure_of(RefusedReplyError(_REPLACED))
-            raise self._client.error("read", self._name, failure)
+            raise self._client.error("read", self._name, _REPLACED)
         self._chunks, self._chunk, self._chunk_start = chunks, memoryview(chunk), start
 
     def _hang_up(self) -> None:

@@ -8,10 +8,10 @@ from __future__ import annotations
 import asyncio
 import os
 import selectors
-import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import CancelledError, Future, wait
-from typing import Any, TypeVar
+from threading import Event, Lock, Thread, current_thread
+from typing import TypeVar
 
 T = TypeVar("T")
 
@@ -22,8 +22,7 @@ class _Loop(asyncio.SelectorEventLoop):
     def __init__(self) -> None:
         self.owner = os.getpid()
         super().__init__(getattr(selectors, "PollSelector", selectors.SelectSelector)())
-        self.thread = threading.Thread(target=self.run_forever, name="recordio-network")
-        self.thread.daemon = True
+        self.thread = Thread(target=self.run_forever, name="recordio-network", daemon=True)
         self.thread.start()
 
     def is_closed(self) -> bool:
@@ -34,8 +33,8 @@ class _Loop(asyncio.SelectorEventLoop):
 
 
 _loops: dict[int, _Loop] = {}  # By process.
-_changing = threading.Lock()  # Held while a loop starts, and during a fork.
-_paused: list[threading.Event] = []
+_changing = Lock()  # Held while a loop starts, and during a fork.
+_paused: list[Event] = []
 
 
 def current() -> asyncio.AbstractEventLoop:
@@ -45,11 +44,11 @@ def current() -> asyncio.AbstractEventLoop:
     return _loops[os.getpid()]
 
 
-def start(coroutine: Coroutine[Any, Any, T]) -> Future[T]:
+def start(coroutine: Coroutine[object, object, T]) -> Future[T]:
     return asyncio.run_coroutine_threadsafe(coroutine, current())
 
 
-def result(future: Future[T], stop: threading.Event | None = None) -> T:
+def result(future: Future[T], stop: Event | None = None) -> T:
     """Raises CancelledError once `stop` is set. The work ends however the wait does."""
     try:
         while stop is not None and not wait([future], 0.05).done:
@@ -60,7 +59,7 @@ def result(future: Future[T], stop: threading.Event | None = None) -> T:
         future.cancel()
 
 
-def run(coroutine: Coroutine[Any, Any, T]) -> T:
+def run(coroutine: Coroutine[object, object, T]) -> T:
     return result(start(coroutine))
 
 
@@ -75,7 +74,7 @@ async def in_thread(function: Callable[[], T]) -> T:
         except Exception as error:
             future.set_exception(error)
 
-    threading.Thread(target=work, name="recordio-request", daemon=True).start()
+    Thread(target=work, name="recordio-request", daemon=True).start()
     return await asyncio.wrap_future(future)
 
 
@@ -83,8 +82,8 @@ def _before_fork() -> None:
     # Stopped between two steps, the thread holds no lock of OpenSSL or of the import system.
     _changing.acquire()
     loop = _loops.get(os.getpid())
-    if loop is not None and threading.current_thread() is not loop.thread:
-        reached, forked = threading.Event(), threading.Event()
+    if loop is not None and current_thread() is not loop.thread:
+        reached, forked = Event(), Event()
 
         def pause() -> None:
             reached.set()

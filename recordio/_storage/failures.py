@@ -8,7 +8,7 @@ import os
 import time
 from collections.abc import Iterator, Mapping
 from email.utils import parsedate_to_datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 _TRANSIENT_STATUSES = {408, 425, 429, 500, 502, 503, 504, *range(520, 525)}
 _TRANSIENT_CODES = {"RequestTimeout", "InternalError", "BadDigest"}
@@ -39,14 +39,6 @@ class StatusError(Exception):
         self.status_code, self.headers = status, headers
 
 
-class BadReplyError(Exception):
-    """A reply that is cut short, or is not what was asked for. The next may be right."""
-
-
-class RefusedReplyError(Exception):
-    """A reply that cannot be used, however often it is asked for."""
-
-
 class Failure(NamedTuple):
     cause: str  # May hold credentials.
     is_transient: bool
@@ -65,6 +57,13 @@ class Failure(NamedTuple):
         return _REMEDIES.get(self.status or 0, "Check the URL, storage_options and the credentials")
 
 
+class ReplyError(Exception):
+    """A reply that cannot be used. Unless `is_final`, the next may be right."""
+
+    def __init__(self, cause: str, is_final: bool = False) -> None:
+        self.failure = Failure(cause, not is_final)
+
+
 def _chain(error: BaseException | None) -> Iterator[BaseException]:
     for _ in range(8):
         if error is not None:
@@ -72,14 +71,14 @@ def _chain(error: BaseException | None) -> Iterator[BaseException]:
             error = error.__cause__ or error.__context__
 
 
-def _answer_in(error: Any) -> tuple[int | None, str, Mapping[str, str]]:
+def _answer_in(error: BaseException) -> tuple[int | None, str, Mapping[str, str]]:
     """The server's status, error code and headers, wherever the library keeps them."""
     response = getattr(error, "response", None)
     if isinstance(response, dict):  # From botocore.
         details, code = response.get("ResponseMetadata", {}), response.get("Error", {}).get("Code")
         return details.get("HTTPStatusCode"), code or "", details.get("HTTPHeaders", {})
     if type(error).__name__ == "HttpError":  # From gcsfs.
-        return error.code, "", {}
+        return getattr(error, "code", None), "", {}
     reply = error if response is None else response
     headers = getattr(reply, "headers", None) or {}
     return getattr(reply, "status_code", None), headers.get("x-ms-error-code", ""), headers
@@ -94,8 +93,8 @@ def _seconds_asked(retry_after: str) -> float:
 
 
 def failure_of(error: Exception) -> Failure:
-    if isinstance(error, BadReplyError | RefusedReplyError):
-        return Failure(str(error), isinstance(error, BadReplyError))
+    if isinstance(error, ReplyError):
+        return error.failure
     chain = list(_chain(error))
     for status, code, headers in map(_answer_in, chain):
         if status and status >= 300:

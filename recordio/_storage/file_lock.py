@@ -6,6 +6,7 @@ import contextlib
 import errno
 import itertools
 import os
+from collections.abc import Iterator
 
 _TRIES = 100
 _UNSUPPORTED = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
@@ -58,6 +59,13 @@ class FileLock:
             with self._held:
                 if not self.is_soft:
                     self._remove()  # A waiter that has opened it notices, and opens it again.
+
+    @contextlib.contextmanager
+    def held(self, *, wait: bool) -> Iterator[bool]:
+        try:
+            yield self.acquire(wait=wait)
+        finally:
+            self.release()
 
     def _remove(self) -> None:
         with contextlib.suppress(OSError):

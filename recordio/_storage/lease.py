@@ -13,14 +13,10 @@ import os
 import threading
 import time
 import uuid
-from typing import TYPE_CHECKING
 
 from recordio._common import StorageError
-from recordio._storage.base import LOCK_NAME, busy_error
-from recordio._storage.client import jitter
-
-if TYPE_CHECKING:
-    from recordio._storage.remote import RemoteFolder
+from recordio._storage.base import LOCK_NAME, Folder, busy_error
+from recordio._storage.client import Client, jitter
 
 SECONDS = 30.0  # A mark of this age is removed.
 _BEATS = 6  # In that time.
@@ -30,8 +26,8 @@ _ATTEMPTS = 10
 class Lease:
     """No two machines' clocks are compared. `folder` itself must not check the lease."""
 
-    def __init__(self, folder: RemoteFolder, subfolder: str) -> None:
-        self._folder, self._subfolder = folder, subfolder
+    def __init__(self, folder: Folder, client: Client, subfolder: str) -> None:
+        self._folder, self._client, self._subfolder = folder, client, subfolder
         self._holder, self._owner = uuid.uuid4().hex, os.getpid()
         self._beats = 0
         self._written: list[str] = []  # Or perhaps written.
@@ -47,7 +43,7 @@ class Lease:
                 self._held, self._renewed = mark, began
                 threading.Thread(target=self._beat, name="recordio-lease", daemon=True).start()
                 return
-            age = min(self._folder.seconds_between(rival, mark) for rival in rivals)
+            age = min(self._seconds_between(rival, mark) for rival in rivals)
             self._remove_marks()
             if not self._outlast(rivals, SECONDS - max(age - 1, 0)):  # Times may be rounded.
                 break
@@ -74,6 +70,17 @@ class Lease:
     def _marks(self) -> set[str]:
         names = self._folder.names(self._subfolder)
         return {f"{self._subfolder}/{name}" for name in names if name.startswith(LOCK_NAME)}
+
+    def _seconds_between(self, earlier: str, later: str) -> float:
+        """By the store's clock, from the writing of one mark to another's. 0 if it cannot tell."""
+        with contextlib.suppress(StorageError):
+            first, second = (
+                self._client.call("list", name, lambda files, path: files.modified(path))
+                for name in (earlier, later)
+            )
+            if first and second:
+                return float(second.timestamp() - first.timestamp())
+        return 0
 
     def _put_mark(self) -> str:
         # Later marks sort later, so a listing in pages cannot miss both the old and the new.
@@ -103,11 +110,8 @@ class Lease:
         with self._renewing:
             if self._held is not None:
                 began, mark = time.time(), self._put_mark()
-                try:
-                    self._folder.read(self._held, 0, 1)
-                    self._held, self._renewed = mark, began
-                except FileNotFoundError:
-                    self._held = None
+                is_ours = self._folder.read_if_there(self._held, 1) is not None
+                self._held, self._renewed = mark if is_ours else None, began
                 self._remove_marks()
 
     def _beat(self) -> None:

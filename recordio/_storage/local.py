@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
-import shutil
 import uuid
 from collections.abc import Iterator
 from typing import BinaryIO
@@ -78,7 +77,7 @@ class _NewLocalFile(NewFile):
             os.replace(self._temporary, self._path)
         _sync_folder(os.path.dirname(self._path))
 
-    def discard(self) -> None:
+    def close(self) -> None:
         with contextlib.suppress(OSError):
             self._file.close()
         if os.getpid() == self._owner:
@@ -123,10 +122,7 @@ class LocalFolder(Folder):
             try:
                 os.link(self.locate(source), temporary)
             except OSError:  # A file system without hard links.
-                with open(self.locate(source), "rb") as original, open(temporary, "xb") as copy:
-                    shutil.copyfileobj(original, copy)
-                    copy.flush()
-                    os.fsync(copy.fileno())
+                return super().copy(source, target)
             os.replace(temporary, self.locate(target))
         _sync_folder(self.path)
 

@@ -6,24 +6,25 @@ import asyncio
 import contextlib
 import copy
 import io
+import os
 import threading
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, BinaryIO, cast
+from typing import BinaryIO, cast
 
 from recordio._common import StorageError
 from recordio._storage import event_loop
-from recordio._storage.base import Folder, NewFile, Range
+from recordio._storage.base import NEAR_BYTES, Folder, NewFile, Range
 from recordio._storage.client import Client
 from recordio._storage.download import Download, RemoteFile
 from recordio._storage.lease import Lease
+from recordio._storage.local import LocalFolder
 from recordio._storage.services import FileSystem
 from recordio._storage.upload import S3Upload, Upload
-from recordio._storage.urls import Url
+from recordio._storage.urls import Location, Options, Url, parse_url, path_of_file_url, scheme_of
 
 _REQUESTS_AT_ONCE = 64
 _CONNECTIONS_AT_ONCE = 8  # Where each request needs a file system of its own.
-_GAP_BYTES = 32 << 10  # Less than this is cheaper to read than to ask around.
 _REQUEST_BYTES = 8 << 20  # Beyond this, several requests at once are faster than one.
 
 
@@ -55,17 +56,13 @@ def _names_in(files: FileSystem, path: str) -> list[str]:
     return sorted({entry.rpartition("/")[2] for entry in paths} - {""})
 
 
-def _time_of(files: FileSystem, path: str) -> float:
-    return float(files.modified(path).timestamp())
-
-
 class RemoteFolder(Folder):
-    def __init__(self, url: Url, storage_options: Mapping[str, Any]) -> None:
+    def __init__(self, url: Url, storage_options: Mapping[str, object]) -> None:
         self._url = url
         self._client = Client(url, storage_options)
         self._lease: Lease | None = None
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {**vars(self), "_lease": None}
 
     def locate(self, name: str = "") -> str:
@@ -79,20 +76,11 @@ class RemoteFolder(Folder):
             )
         return self._client.call("list", subfolder, _names_in) or []
 
-    def seconds_between(self, earlier: str, later: str) -> float:
-        """By the store's clock, from the writing of one file to another's. 0 if it cannot tell."""
-        with contextlib.suppress(StorageError):
-            first, second = (self._client.call("list", name, _time_of) for name in (earlier, later))
-            if first and second:
-                return second - first
-        return 0
-
     def read(self, name: str, start: int = 0, length: int | None = None) -> bytes:
         end = None if length is None else start + length
         return event_loop.run(Download(self._client, name, start, end).read())
 
-    def read_ranges(self, ranges: Sequence[Range], gap: int = _GAP_BYTES) -> list[bytes]:
-        """Ranges up to `gap` bytes apart share a request."""
+    def read_ranges(self, ranges: Sequence[Range], gap: int = NEAR_BYTES) -> list[bytes]:
         return event_loop.run(self._read_ranges(ranges, gap))
 
     async def _read_ranges(self, ranges: Sequence[Range], gap: int) -> list[bytes]:
@@ -128,7 +116,7 @@ class RemoteFolder(Folder):
     @staticmethod
     def stamp_of(file: BinaryIO) -> tuple[int, str | None]:
         """The size and version of what `open` returned."""
-        raw: RemoteFile = cast(Any, file).raw
+        raw = cast(RemoteFile, cast(io.BufferedReader, file).raw)
         return raw.size, raw.version
 
     def create(self, name: str, scratch: str = "") -> NewFile:
@@ -138,17 +126,10 @@ class RemoteFolder(Folder):
 
     def copy(self, source: str, target: str) -> None:
         self._check_writable()
-        if self._client.kind.copies:
-            origin = f"{self._url.host}/{self._url.key(source)}"
-            self._client.call("write", target, lambda files, path: files.cp_file(origin, path))
-            return
-        file = self.create(target)
-        try:
-            for chunk in Download(self._client, source).chunks():
-                file.write(chunk)
-            file.commit()
-        finally:
-            file.discard()
+        if not self._client.kind.copies:
+            return super().copy(source, target)
+        origin = f"{self._url.host}/{self._url.key(source)}"
+        self._client.call("write", target, lambda files, path: files.cp_file(origin, path))
 
     def remove(self, name: str) -> None:
         self._check_writable()
@@ -166,7 +147,7 @@ class RemoteFolder(Folder):
     @contextlib.contextmanager
     def lock(self, subfolder: str) -> Iterator[None]:
         self._check_writable()
-        lease = Lease(copy.copy(self), subfolder)
+        lease = Lease(copy.copy(self), self._client, subfolder)
         try:
             lease.acquire()
             self._lease = lease
@@ -174,3 +155,11 @@ class RemoteFolder(Folder):
         finally:
             self._lease = None
             lease.release()
+
+
+def open_folder(location: Location, storage_options: Options = None) -> Folder:
+    """The folder at a path or URL. Nothing is read or created yet."""
+    text = os.fspath(location)
+    if (scheme := scheme_of(text)) is None or scheme == "file":
+        return LocalFolder(path_of_file_url(text) if scheme else text)
+    return RemoteFolder(parse_url(text, scheme), storage_options or {})

@@ -18,11 +18,13 @@ from urllib.request import getproxies
 
 from recordio._common import StorageError, require
 from recordio._storage import event_loop
-from recordio._storage.failures import BadReplyError, RefusedReplyError, StatusError
+from recordio._storage.failures import ReplyError, StatusError
 from recordio._storage.urls import Url
 
 T = TypeVar("T")
 FileSystem = Any  # fsspec has no annotations.
+Settings = dict[str, Any]  # Its options, whose types vary by scheme.
+Span = tuple[int, int | None]  # A start, and an end unless it is the file's.
 
 _CONNECT_SECONDS, _SILENCE_SECONDS = 10, 60
 _BLOCK_BYTES = 16 << 20
@@ -45,15 +47,19 @@ class Service:
     """The file system of one scheme, with one set of options, in one process."""
 
     retries, retries_at_first_contact = 3, 0  # Few, as most libraries have retried already.
+    provider: tuple[str, ...] = ()  # The modules to import, then the class in the last of them.
     copies = False  # Whether `cp_file` exists, and has finished when it returns.
 
-    def __init__(self, url: Url, options: dict[str, Any]) -> None:
+    def __init__(self, url: Url, options: Settings) -> None:
         self._url, self._options = url, options
         self._idle: list[FileSystem] = []
         self._connecting = asyncio.Lock()
 
-    @staticmethod
-    def implementation(scheme: str) -> Any:
+    @classmethod
+    def implementation(cls, scheme: str) -> FileSystem:
+        if cls.provider:
+            modules = [require(module, "remote") for module in cls.provider[:-1]]
+            return getattr(modules[-1], cls.provider[-1])
         fsspec = require("fsspec", "remote")
         try:
             return fsspec.get_filesystem_class(scheme)
@@ -65,7 +71,7 @@ class Service:
         except ImportError as error:  # Its message names the package.
             raise ModuleNotFoundError(f"{scheme}:// needs another package. {error}") from error
 
-    def _connect(self, **settings: Any) -> tuple[FileSystem, str]:
+    def _connect(self, settings: Settings) -> tuple[FileSystem, str]:
         """A new file system, and the path in it of the URL's host."""
         address = f"{self._url.scheme}://{self._url.host}/x"  # A bare host may lose its slash.
         files, path = require("fsspec.core", "remote").url_to_fs(address, **settings)
@@ -81,27 +87,23 @@ class Service:
                 settings = {**self._options, "skip_instance_cache": True}
                 if self.implementation(self._url.scheme).async_impl:
                     settings["loop"] = event_loop.current()
-                files, self._root = await event_loop.in_thread(lambda: self._connect(**settings))
+                files, self._root = await event_loop.in_thread(lambda: self._connect(settings))
                 self._idle.append(files)
             # Only an asynchronous one may be shared by threads.
             return self._idle[0] if self._idle[0].async_impl else self._idle.pop()
 
-    def path(self, key: str) -> str:
-        return self._root + key
-
     async def call(self, key: str, request: Callable[[FileSystem, str], T]) -> T:
         """Try `request(file system, path)` once."""
         files = await self.files()
-        result = await event_loop.in_thread(lambda: request(files, self.path(key)))
+        result = await event_loop.in_thread(lambda: request(files, self._root + key))
         if not files.async_impl:  # After a failure its connection may be broken, so it is dropped.
             self._idle.append(files)
         return result
 
     @contextlib.asynccontextmanager
-    async def get(
-        self, url: Url, name: str, start: int, end: int | None, needs_size: bool
-    ) -> AsyncIterator[Reply]:
+    async def get(self, url: Url, name: str, span: Span, needs_size: bool) -> AsyncIterator[Reply]:
         """The range, or a first part of it."""
+        start, end = span
         stop = start + _BLOCK_BYTES if end is None else min(end, start + _BLOCK_BYTES)
 
         def fetch(files: FileSystem, path: str) -> Reply:
@@ -119,7 +121,7 @@ class Service:
             size = details["size"]
             first = 0 if len(data) == size else start  # A server may ignore the range.
             if len(data) not in (size, max(min(stop, size) - start, 0)):
-                raise BadReplyError("the reply has another length than was asked for")
+                raise ReplyError("the reply has another length than was asked for")
             version = next((details[key] for key in _VERSION_KEYS if details.get(key)), size)
             return Reply(read, first, first + len(data), size, str(version))
 
@@ -127,17 +129,14 @@ class Service:
 
 
 class Gcs(Service):
+    # The class that gcsfs registers uses gRPC as well, which does not survive a fork.
+    provider = "gcsfs.core", "GCSFileSystem"
     copies = True
 
-    @staticmethod
-    def implementation(scheme: str) -> Any:
-        # The class that gcsfs registers uses gRPC as well, which does not survive a fork.
-        return require("gcsfs.core", "remote").GCSFileSystem
-
-    def _connect(self, **settings: Any) -> tuple[FileSystem, str]:
+    def _connect(self, settings: Settings) -> tuple[FileSystem, str]:
         # Otherwise it prints a traceback for each error that it raises.
         logging.getLogger("gcsfs").addHandler(logging.NullHandler())
-        settings.setdefault("requests_timeout", _http_timeout())
+        settings.setdefault("requests_timeout", _session_settings()["timeout"])
         settings["session_kwargs"] = {**_session_settings(), **settings.get("session_kwargs", {})}
         files = self.implementation("gs")(**{**settings, "use_listings_cache": False})
         return files, f"{self._url.host}/"
@@ -156,13 +155,10 @@ class Gcs(Service):
 
 class S3(Service):
     retries, retries_at_first_contact = 10, 3
+    provider = "s3fs", "S3FileSystem"
     copies = True
 
-    @staticmethod
-    def implementation(scheme: str) -> Any:
-        return require("s3fs", "remote").S3FileSystem
-
-    def _connect(self, **settings: Any) -> tuple[FileSystem, str]:
+    def _connect(self, settings: Settings) -> tuple[FileSystem, str]:
         settings = {**require("fsspec.config", "remote").conf.get("s3", {}), **settings}
         settings["config_kwargs"] = {
             "retries": {"total_max_attempts": 1},  # Its retries would multiply ours.
@@ -177,16 +173,14 @@ class S3(Service):
         return files, f"{self._url.host}/"
 
     @contextlib.asynccontextmanager
-    async def get(
-        self, url: Url, name: str, start: int, end: int | None, needs_size: bool
-    ) -> AsyncIterator[Reply]:
+    async def get(self, url: Url, name: str, span: Span, needs_size: bool) -> AsyncIterator[Reply]:
         files = await self.files()
         client = await files.get_s3(url.host)
         known = client.meta.service_model.operation_model("GetObject").input_shape.members
         given = {**files.s3_additional_kwargs, **files.req_kw}
         settings = {key: value for key, value in given.items() if key in known and value}
         response = await client.get_object(
-            Bucket=url.host, Key=url.key(name), Range=_range(start, end), **settings
+            Bucket=url.host, Key=url.key(name), Range=_range(*span), **settings
         )
         details, body = response["ResponseMetadata"], response["Body"]
         with contextlib.closing(body):
@@ -195,24 +189,18 @@ class S3(Service):
 
 class Http(Service):
     retries, retries_at_first_contact = 10, 3
+    provider = "aiohttp", "fsspec.implementations.http", "HTTPFileSystem"
 
-    @staticmethod
-    def implementation(scheme: str) -> Any:
-        require("aiohttp", "remote")
-        return require("fsspec.implementations.http", "remote").HTTPFileSystem
-
-    def _connect(self, **settings: Any) -> tuple[FileSystem, str]:
+    def _connect(self, settings: Settings) -> tuple[FileSystem, str]:
         settings["client_kwargs"] = {**_session_settings(), **settings.get("client_kwargs", {})}
         return self.implementation("http")(**settings), ""
 
     @contextlib.asynccontextmanager
-    async def get(
-        self, url: Url, name: str, start: int, end: int | None, needs_size: bool
-    ) -> AsyncIterator[Reply]:
+    async def get(self, url: Url, name: str, span: Span, needs_size: bool) -> AsyncIterator[Reply]:
         files = await self.files()
         session = await files.set_session()
         address = require("yarl", "remote").URL(url.private(name), encoded=True)
-        headers = {"Range": _range(start, end), "Accept-Encoding": "identity"}
+        headers = {"Range": _range(*span), "Accept-Encoding": "identity"}
         settings = {**files.kwargs, "headers": {**files.kwargs.get("headers", {}), **headers}}
         async with session.get(address, **settings) as response:
             if response.status not in (200, 206):
@@ -223,15 +211,11 @@ class Http(Service):
 SERVICES = {"s3": S3, "gs": Gcs, "http": Http, "https": Http}
 
 
-def _http_timeout() -> Any:
-    # aiohttp's default limits a whole request, which would end the download of a large shard.
-    aiohttp = require("aiohttp", "remote")
-    return aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS, sock_read=_SILENCE_SECONDS)
-
-
-def _session_settings() -> dict[str, Any]:
+def _session_settings() -> Settings:
+    timeout = require("aiohttp", "remote").ClientTimeout
     return {
-        "timeout": _http_timeout(),
+        # aiohttp's default limits a whole request, which would end the download of a large shard.
+        "timeout": timeout(sock_connect=_CONNECT_SECONDS, sock_read=_SILENCE_SECONDS),
         "requote_redirect_url": False,  # A signature covers the URL as it is spelt.
         "trust_env": bool(getproxies().keys() & {"http", "https"}),  # It slows each request.
     }
@@ -245,12 +229,12 @@ def _reply(
     status: int, headers: Mapping[str, str], read: Callable[[int], Awaitable[bytes]]
 ) -> Reply:
     if headers.get("content-encoding") in ("gzip", "deflate", "br", "zstd"):
-        raise RefusedReplyError("the server sends it compressed, which rules out ranged reads")
+        raise ReplyError("the server sends it compressed, which rules out ranged reads", True)
     version = headers.get("etag") or headers.get("last-modified")
     if match := _CONTENT_RANGE.fullmatch(headers.get("content-range", "")):
         size = None if match[3] == "*" else int(match[3])
         return Reply(read, int(match[1]), int(match[2]) + 1, size, version)
     if status != 200:  # With 200 it has ignored the range.
-        raise BadReplyError("the server sent another range than was asked for")
+        raise ReplyError("the server sent another range than was asked for")
     size = int(headers["content-length"]) if "content-length" in headers else None
     return Reply(read, 0, size, size, version, "chunked" in headers.get("transfer-encoding", ""))

@@ -8,13 +8,15 @@ import tempfile
 import uuid
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import IO, Any
+from typing import IO
 
 from recordio._common import StorageError
 from recordio._storage import event_loop
 from recordio._storage.base import NewFile
 from recordio._storage.client import Client
 from recordio._storage.services import FileSystem
+
+Answer = dict[str, str]
 
 _PART_BYTES = 8 << 20  # S3 takes 10,000 parts.
 _PARTS_AT_ONCE = 3
@@ -48,7 +50,6 @@ class Upload(NewFile):
             self._finish()
         else:
             self._publish(lambda files, path: files.pipe_file(path, rest))
-        self.discard()
 
     def _publish(self, request: Callable[[FileSystem, str], object]) -> None:
         def in_its_folder(files: FileSystem, path: str) -> None:
@@ -75,7 +76,7 @@ class Upload(NewFile):
         source = self._spool.name
         self._publish(lambda files, path: self._client.kind.put(files, source, path))
 
-    def discard(self) -> None:
+    def close(self) -> None:
         spool, self._spool, self._pending = self._spool, None, bytearray()
         if spool is not None and os.getpid() == self._owner:
             for step in (spool.close, lambda: os.remove(spool.name)):
@@ -90,13 +91,13 @@ class S3Upload(Upload):
         super().__init__(client, name, check_lock)
         self._place = {"Bucket": client.url.host, "Key": client.url.key(name)}
         self._mark = uuid.uuid4().hex
-        self._parts: list[Future[Any]] = []
+        self._parts: list[Future[Answer | None]] = []
 
-    def _request(self, method: str, **arguments: Any) -> Callable[[FileSystem, str], Any]:
+    def _request(self, method: str, **arguments: object) -> Callable[[FileSystem, str], Answer]:
         arguments |= self._place
         return lambda files, _: files.call_s3(method, files.req_kw, **arguments)
 
-    def _begin(self, files: FileSystem, path: str) -> Any:
+    def _begin(self, files: FileSystem, path: str) -> str:
         metadata = {**files.s3_additional_kwargs.get("Metadata", {}), "upload": self._mark}
         return self._request("create_multipart_upload", Metadata=metadata)(files, path)["UploadId"]
 
@@ -109,13 +110,11 @@ class S3Upload(Upload):
         self._parts.append(event_loop.start(self._client.retrying("write", self._name, request)))
 
     def _finish(self) -> None:
-        parts = [
-            {
-                "PartNumber": number,
-                **{k: reply[k] for k in ("ETag", "ChecksumSHA256") if k in reply},
-            }
-            for number, reply in enumerate(map(Future.result, self._parts), 1)
-        ]
+        parts: list[dict[str, object]] = []
+        for number, part in enumerate(self._parts, 1):
+            answer = part.result() or {}
+            tags = {key: answer[key] for key in ("ETag", "ChecksumSHA256") if key in answer}
+            parts.append({"PartNumber": number, **tags})
         request = self._request("complete_multipart_upload", MultipartUpload={"Parts": parts})
 
         def complete(files: FileSystem, path: str) -> None:
@@ -129,8 +128,8 @@ class S3Upload(Upload):
         self._publish(complete)
         del self._place["UploadId"]
 
-    def discard(self) -> None:
-        super().discard()
+    def close(self) -> None:
+        super().close()
         if "UploadId" in self._place and os.getpid() == self._owner:
             for part in self._parts:
                 part.cancel()

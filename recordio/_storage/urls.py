@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 from urllib.parse import quote, unquote, urlsplit
+from urllib.request import url2pathname
 
 from recordio._common import StorageError
+
+Location = str | os.PathLike[str]
+Options = Mapping[str, object] | None  # For a file system of fsspec.
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
 _FLATTENED = re.compile(r"(s3|gs|az|abfss?|hf|https?):[/\\](?![/\\])")
@@ -31,8 +35,6 @@ def scheme_of(location: str) -> str | None:
 
 
 def path_of_file_url(location: str) -> str:
-    from urllib.request import url2pathname
-
     return url2pathname(re.sub(r"^localhost(?=/)", "", location[len("file://") :]))
 
 
@@ -102,7 +104,7 @@ def shown(location: str) -> str:
     return parse_url(location, scheme).public() if scheme in ("http", "https") else location
 
 
-def without_secrets(text: str, url: Url, options: Mapping[str, Any]) -> str:
+def without_secrets(text: str, url: Url, options: Mapping[str, object]) -> str:
     """A library's message, less whatever it repeats of the URL's credentials or the options."""
     text = _QUERY.sub(r"\1", _USERINFO.sub("", text))
     in_url = [*url.userinfo.split(":"), *(pair.split("=")[-1] for pair in url.query.split("&"))]
@@ -115,11 +117,9 @@ def without_secrets(text: str, url: Url, options: Mapping[str, Any]) -> str:
     return text
 
 
-def _texts_in(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, Mapping):
-        yield from _texts_in([item for name, item in value.items() if name not in _PUBLIC_OPTIONS])
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from _texts_in(item)
+def _texts_in(value: object) -> list[str]:
+    if isinstance(value, Mapping):
+        value = [item for name, item in value.items() if name not in _PUBLIC_OPTIONS]
+    if isinstance(value, list | tuple):
+        return [text for item in value for text in _texts_in(item)]
+    return [value] if isinstance(value, str) else []

@@ -36,7 +36,8 @@ class ShardWriter:
         table = idx.build(shard, self._offsets, self._checksums)
         self._folder.write(self._name + idx.SUFFIX, table, WORK_FOLDER)
         self._part.commit()
+        self._part.close()
         return shard
 
     def discard(self) -> None:
-        self._part.discard()
+        self._part.close()
