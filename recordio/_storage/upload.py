@@ -20,6 +20,7 @@ Answer = dict[str, str]
 
 _PART_BYTES = 8 << 20  # S3 takes 10,000 parts.
 _PARTS_AT_ONCE = 3
+_PART_TAGS = {"ETag", "ChecksumSHA256"}
 
 
 class Upload(NewFile):
@@ -110,11 +111,10 @@ class S3Upload(Upload):
         self._parts.append(event_loop.start(self._client.retrying("write", self._name, request)))
 
     def _finish(self) -> None:
-        parts: list[dict[str, object]] = []
-        for number, part in enumerate(self._parts, 1):
-            answer = part.result() or {}
-            tags = {key: answer[key] for key in ("ETag", "ChecksumSHA256") if key in answer}
-            parts.append({"PartNumber": number, **tags})
+        parts = [
+            {"PartNumber": number} | {key: answer[key] for key in _PART_TAGS & answer.keys()}
+            for number, answer in enumerate((part.result() or {} for part in self._parts), 1)
+        ]
         request = self._request("complete_multipart_upload", MultipartUpload={"Parts": parts})
 
         def complete(files: FileSystem, path: str) -> None:
