@@ -19,18 +19,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from contenders import formats, native, ours, plain, pytorch
-from contenders.decoding import (
-    decode_v2,
-)
-from contenders.job import (
-    SIZE,
-    SMALL_SHAPE,
-    Epoch,
-    Job,
-    Pair,
-    Read,
-)
+from contenders import cropping, formats, native, ours, plain, pytorch
+from contenders.job import SIZE, SMALL_SHAPE, Epoch, Job, Pair, Read
 from contenders.plain import PythonDataset
 
 # No version checks, telemetry or cloud credential look-ups.
@@ -44,7 +34,15 @@ QUIET = {
     "OTEL_SDK_DISABLED": "true",
 }
 
-
+TRAINING_PEERS = {
+    "opencv_loop": plain.opencv_loop,
+    "grain": formats.grain_epochs,
+    "tfdata": cropping.tfdata_epochs,
+    "tfdata_fast": partial(cropping.tfdata_epochs, dct="INTEGER_FAST"),
+    "turboloader": cropping.turboloader_train,
+    "torch_cv2": pytorch.torch_cv2,
+    "dali_noaa": partial(native.dali_train, antialias=False),
+}
 PEERS: dict[str, dict[str, Callable[[Job], Any]]] = {
     "train": {
         "recordio": ours.epochs,
@@ -53,11 +51,8 @@ PEERS: dict[str, dict[str, Callable[[Job], Any]]] = {
         "recordio_processes": partial(ours.epochs, worker_type="process"),
         "recordio_wrapped": partial(ours.epochs, wrapped=True),
         "recordio_batch_transform": partial(ours.epochs, batch_transform=tuple),
-        "opencv_loop": plain.opencv_loop,
-        "grain": formats.grain_epochs,
-        "torch_cv2": pytorch.torch_cv2,
+        **TRAINING_PEERS,
         "oneflow": native.oneflow_epochs,
-        "dali_noaa": partial(native.dali_train, antialias=False),
         "ffcv": partial(native.ffcv_train, original=False),
         "ffcv_orig": partial(native.ffcv_train, original=True),
         "torch": pytorch.torch_train,
@@ -65,22 +60,36 @@ PEERS: dict[str, dict[str, Callable[[Job], Any]]] = {
     "antialias": {
         "recordio": partial(ours.epochs, antialias=True),
         "torch": pytorch.torch_train,
-        "torch_v2": partial(pytorch.torch_fast_train, decode=decode_v2),
+        "torch_v2": pytorch.torch_v2,
+        "tfdata": partial(cropping.tfdata_epochs, antialias=True),
+        "turboloader": partial(cropping.turboloader_train, antialias=True),
         "webdataset": formats.webdataset_epochs,
         "dali": partial(native.dali_train, antialias=True),
         "spdl": native.spdl_train,
         "litdata": formats.litdata_epochs,
         "mosaic": formats.mosaic_epochs,
     },
+    "bicubic": {
+        "recordio": partial(ours.epochs, antialias=True),
+        "torch": pytorch.torch_train,
+        "torch_v2": pytorch.torch_v2,
+        "tfdata": partial(cropping.tfdata_epochs, antialias=True),
+        "dali": partial(native.dali_train, antialias=True),
+    },
+    "web": {"recordio": ours.epochs, **TRAINING_PEERS},
     "eval": {
         "recordio": ours.epochs,
         "opencv_loop": plain.opencv_loop,
         "grain": formats.grain_epochs,
+        "tfdata": cropping.tfdata_epochs,
         "torch_cv2": pytorch.torch_cv2,
         "oneflow": native.oneflow_epochs,
         "dali_noaa": partial(native.dali_train, antialias=False),
         "ffcv": partial(native.ffcv_train, original=False),
     },
+    "large": {"recordio": ours.epochs, "grain": formats.grain_epochs},
+    "large_reduced": {"recordio": ours.epochs},
+    "decode": {"recordio": ours.whole_photos, "imdecode": plain.imdecode},
     "raw": {"recordio": ours.epochs, "ffcv": partial(native.ffcv_train, original=False)},
     "raw_uint8": {"recordio": ours.epochs, "ffcv": partial(native.ffcv_train, original=False)},
     "small": {
@@ -106,6 +115,8 @@ PEERS: dict[str, dict[str, Callable[[Job], Any]]] = {
     },
     "python": {"recordio": ours.python_epochs, "torch": pytorch.torch_python},
     "sequential": {"recordio": ours.sequential, "plain_read": plain.plain_read},
+    "pack": {"recordio": ours.packing},
+    "remote": {"recordio": ours.first_epochs, "recordio_local": ours.local_epochs},
 }
 
 
@@ -115,13 +126,12 @@ def require(condition: object, problem: str) -> None:
 
 
 def check_batch(job: Job, batch: Pair) -> None:
-    if job.workload in ("python", "sequential"):
+    if job.workload in ("python", "sequential", "decode", "pack"):
         return
     data, labels = np.asarray(batch[0]), np.asarray(batch[1]).ravel()
-    shape, dtype = (SMALL_SHAPE, np.uint8) if job.small else ((3, SIZE, SIZE), np.float32)
-    if job.keeps_bytes:
-        shape, dtype = (SIZE, SIZE, 3), np.uint8
-    require(data.shape == (len(labels), *shape), f"shape {data.shape}")
+    shapes = [SMALL_SHAPE] if job.small else [(3, SIZE, SIZE), (SIZE, SIZE, 3)]
+    dtype = np.uint8 if job.small or job.keeps_bytes else np.float32
+    require(len(data) == len(labels) and data.shape[1:] in shapes, f"shape {data.shape}")
     require(data.dtype == dtype and data.flags.c_contiguous, f"{data.dtype}, {data.strides}")
     if job.small:
         require(np.array_equal(data, job.arrays[labels]), "arrays don't match their labels")
@@ -129,12 +139,12 @@ def check_batch(job: Job, batch: Pair) -> None:
         require(abs(data.mean()) < 1 and 0.5 < data.std() < 2, "not normalised")
 
 
-def rate(run_epoch: Callable[[], int], seconds: float) -> float:
+def rate(job: Job, run_epoch: Callable[[], int], seconds: float) -> float:
     """Samples per second over whole epochs that last at least `seconds` together."""
-    count, start = 0, time.perf_counter()
+    count, start, job.untimed_seconds = 0, time.perf_counter(), 0
     while True:
         count += run_epoch()
-        elapsed = time.perf_counter() - start
+        elapsed = time.perf_counter() - start - job.untimed_seconds
         if elapsed >= seconds:
             return count / elapsed
 
@@ -152,7 +162,7 @@ def measure_batches(job: Job, epoch: Epoch, seconds: float) -> float:
         count += len(batch[1])
     size = len(PythonDataset() if job.workload == "python" else job)
     require(size <= count < size + job.batch, f"{count} samples in an epoch")
-    return rate(lambda: sum(len(labels) for _, labels in epoch()), seconds)
+    return rate(job, lambda: sum(len(labels) for _, labels in epoch()), seconds)
 
 
 def measure_reads(job: Job, read: Read, seconds: float) -> float:
@@ -166,7 +176,14 @@ def measure_reads(job: Job, read: Read, seconds: float) -> float:
     for index in range(len(job)):  # The warm-up epoch checks every record.
         data, label = read(index)
         require((bytes(data), label) == job[index], f"record {index} differs from its source")
-    return rate(run_epoch, seconds)
+    return rate(job, run_epoch, seconds)
+
+
+def peak_megabytes() -> int:
+    """The most memory that this process has held, less the files that it maps. Needs Linux."""
+    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    peak, mapped = (int(status[name].split()[0]) for name in ("VmHWM", "RssFile"))
+    return round((peak - mapped) * 1024 / 1e6)
 
 
 def main() -> None:
@@ -196,6 +213,8 @@ def main() -> None:
             "pack_seconds": round(job.pack_seconds, 2),
             "bytes": job.pack_bytes,
         }
+        if job.large and sys.platform == "linux":
+            result["peak_megabytes"] = peak_megabytes()
         print(json.dumps(result), file=out, flush=True)
 
 

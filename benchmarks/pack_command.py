@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import subprocess
-import sys
+import sysconfig
 from pathlib import Path
 
 
 def pack_command(source: Path, out: Path, *flags: str) -> list[str]:
-    program = [sys.executable, "-m", "recordio_tools"]
+    # Unlike `python -m`, the script never imports a checkout that is in the working folder.
+    program = [str(Path(sysconfig.get_path("scripts"), "recordio"))]
     return [*program, "pack", "images", str(source), str(out), "--no-progress", *flags]
 
 

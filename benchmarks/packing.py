@@ -1,6 +1,6 @@
-"""How fast `recordio pack images` runs, and how its time and memory grow with the file count.
+"""How the time and memory of `recordio pack images` grow with the number of files.
 
-    python benchmarks/packing.py --images PHOTOS
+    python benchmarks/packing.py
 
 Each figure is for the whole command in a process of its own: start-up, listing, checks, seek
 tables, writing and fsync. The input is in the page cache. Needs links and os.wait4 (not Windows).
@@ -11,7 +11,6 @@ from __future__ import annotations
 import argparse
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -50,19 +49,6 @@ def run_pack(source: Path, scratch: Path, workers: int) -> Run:
     return Run(records, seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6)
 
 
-def measure_photos(photos: Path, copies: int, runs: int, scratch: Path, workers: int) -> None:
-    source = scratch / "photos"
-    source.mkdir()
-    for copy in range(copies):
-        (source / f"copy{copy}").symlink_to(photos.resolve())
-    results = [run_pack(source, scratch, workers) for _ in range(runs)]
-    rates = [result.records / result.seconds for result in results]
-    print(
-        f"{results[0].records:,} photos, {workers} workers: {statistics.median(rates):,.0f} a "
-        f"second (median of {runs}, {min(rates):,.0f} to {max(rates):,.0f})"
-    )
-
-
 def add_small_files(source: Path, start: int, stop: int) -> None:
     """Hard links to one 16x16 JPEG a class, which spares the disk a block for each."""
     for number in range(start, stop):
@@ -88,21 +74,14 @@ def measure_growth(sizes: list[int], scratch: Path, workers: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--images", type=Path, help="a folder of photos")
-    parser.add_argument("--copies", type=int, default=25, help="how often links repeat the folder")
-    parser.add_argument("--runs", type=int, default=3, help="how often the photos are packed")
     parser.add_argument(
-        "--sizes", type=int, nargs="*", default=[100_000, 1_000_000], help="counts of small files"
+        "--sizes", type=int, nargs="+", default=[100_000, 1_000_000], help="counts of small files"
     )
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--scratch", type=Path, help="where temporary files go")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=options.scratch) as folder:
-        scratch = Path(folder)
-        if options.images:
-            measure_photos(options.images, options.copies, options.runs, scratch, options.workers)
-        if options.sizes:
-            measure_growth(options.sizes, scratch, options.workers)
+        measure_growth(options.sizes, Path(folder), options.workers)
 
 
 if __name__ == "__main__":

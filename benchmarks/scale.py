@@ -1,6 +1,6 @@
-"""What happens as datasets, photos and core counts grow, and when the page cache is cold.
+"""What happens as datasets and core counts grow, and when the page cache is cold.
 
-    python benchmarks/scale.py --images DIR --work DIR [open] [growth] [cold] [gil] [large]
+    python benchmarks/scale.py --images DIR --work DIR [open] [growth] [cold] [gil]
 
 It needs Linux and psutil, and py-spy for "gil". Packed data is kept in the work folder.
 """
@@ -8,6 +8,7 @@ It needs Linux and psutil, and py-spy for "gil". Packed data is kept in the work
 import argparse
 import multiprocessing
 import os
+import re
 import resource
 import statistics
 import subprocess
@@ -17,11 +18,11 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
-import cv2
 import numpy as np
 import psutil
-from compare import repeated
 from pack_command import pack_images
+from photos import repeated
+from report import summary
 
 import recordio
 from loader import DataLoader, RandomSampler, RecordDataset, RecordStream
@@ -170,56 +171,34 @@ def load_for_ever(folder: Path) -> None:
         rate(loader)
 
 
+def gil_share(pid: int, profile: Path) -> float:
+    """The time for which the process holds the GIL, over the processor time that it uses."""
+    looks_a_second, seconds = 500, 6
+    # Pausing the process for each look would leave it waiting with the GIL in hand.
+    options = f"--gil --nonblocking --pid={pid} -d {seconds} -r {looks_a_second} -f raw".split()
+    process = psutil.Process(pid)
+    process.cpu_percent()
+    spy = subprocess.run(
+        ["py-spy", "record", *options, "-o", profile], check=True, capture_output=True, text=True
+    )
+    busy_cores = process.cpu_percent() / 100
+    # A look fails when the stack changes under it, so the GIL was held then too.
+    held = sum(map(int, re.search(r"Samples: (\d+) Errors: (\d+)", spy.stdout).groups()))
+    return held / (looks_a_second * seconds) / busy_cores
+
+
 def gil(images: Path, work: Path) -> None:
-    """With one worker that is always busy, the share of the clock is the share of a sample."""
     loading = multiprocessing.Process(target=load_for_ever, args=(packed_photos(images, work, 10),))
     loading.start()
-    counts = []
     try:
         time.sleep(2)
-        for only in (["--gil"], ["--idle"]):
-            profile = work / f"profile{only[0]}.txt"
-            # Pausing the process for each look would leave it waiting with the GIL in hand.
-            options = f"--pid={loading.pid} --nonblocking -d 30 -r 500 -f raw -o {profile}".split()
-            subprocess.run(["py-spy", "record", *options, *only], check=True, capture_output=True)
-            lines = profile.read_text().splitlines()
-            counts.append({line.rpartition(" ")[0]: int(line.rpartition(" ")[2]) for line in lines})
+        shares = [100 * gil_share(loading.pid, work / "gil.txt") for _ in range(5)]
     finally:
         loading.kill()
-    moments = sum(count for stack, count in counts[1].items() if "_serve" in stack)
-    print(f"train holds the GIL for {sum(counts[0].values()) / moments:.1%} of a sample's time")
+    print(f"train holds the GIL for {summary(shares, '.1f')} percent of its processor time")
 
 
-def large(images: Path, work: Path) -> None:
-    """Mosaics of the photos, which have the detail that an enlarged photo would lack."""
-    paths, rng = sorted(images.glob("*/*")), np.random.default_rng(0)
-
-    def mosaics() -> Iterable[tuple]:
-        for number in range(64):
-            tiles = [
-                cv2.resize(cv2.imread(str(path)), (500, 375)) for path in rng.choice(paths, 64)
-            ]
-            pixels = np.vstack([np.hstack(tiles[at : at + 8]) for at in range(0, 64, 8)])
-            jpeg = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, 90])[1]
-            yield recordio.Image(jpeg.tobytes()), number
-
-    folder = packed(work / "12-megapixels", mosaics(), fields=FIELDS)
-
-    def run(transform: object, **options: bool) -> Callable[[], float]:
-        dataset = RecordDataset(folder, FIELDS, **options)
-        sampler = RandomSampler(dataset, 8, num_samples=256)
-        return lambda: rate(DataLoader(dataset, sampler, transform, None, 2, worker_type="thread"))
-
-    runs = {
-        "decoded in full": run(T.Compose([lambda sample: sample, TRAIN])),
-        "by default": run(TRAIN),
-        "with reduced_decode": run(TRAIN, reduced_decode=True),
-    }
-    for name, per_second in interleaved(runs).items():
-        print(f"4000x3000 photos {name}: {per_second:,.0f} a second")
-
-
-SECTIONS = {"open": opening, "growth": growth, "cold": cold, "gil": gil, "large": large}
+SECTIONS = {"open": opening, "growth": growth, "cold": cold, "gil": gil}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])

@@ -37,19 +37,20 @@ def crop_box(width: int, height: int) -> tuple[int, int, int, int]:
 
 
 @functools.cache
-def v2_augment() -> Callable[[Any], Any]:
-    from torchvision.transforms import v2
+def v2_augment(interpolation: str) -> Callable[[Any], Any]:
+    from torchvision.transforms import InterpolationMode, v2
 
-    return v2.Compose([v2.RandomResizedCrop(SIZE, SCALE, RATIO), v2.RandomHorizontalFlip()])
+    crop = v2.RandomResizedCrop(SIZE, SCALE, RATIO, InterpolationMode(interpolation))
+    return v2.Compose([crop, v2.RandomHorizontalFlip()])
 
 
-def decode_v2(data: bytes) -> Any:
+def decode_v2(data: bytes, interpolation: str = "bilinear") -> Any:
     """JPEG -> augmented uint8 CHW tensor with torchvision (antialiased)."""
     import torch
     from torchvision.io import ImageReadMode, decode_jpeg
 
     encoded = torch.frombuffer(bytearray(data), dtype=torch.uint8)
-    return v2_augment()(decode_jpeg(encoded, ImageReadMode.RGB))
+    return v2_augment(interpolation)(decode_jpeg(encoded, ImageReadMode.RGB))
 
 
 def decode_cv2(data: bytes | memoryview, evaluates: bool = False) -> np.ndarray:

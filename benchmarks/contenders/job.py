@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import gc
 import hashlib
 import itertools
 import json
@@ -50,6 +51,7 @@ class Job:
     cleanup: contextlib.ExitStack
     pack_seconds: float = 0.0
     pack_bytes: int = 0
+    untimed_seconds: float = 0.0
 
     @property
     def small(self) -> bool:
@@ -58,6 +60,14 @@ class Job:
     @property
     def evaluates(self) -> bool:
         return self.workload == "eval"
+
+    @property
+    def large(self) -> bool:
+        return self.workload in ("large", "large_reduced")
+
+    @property
+    def interpolation(self) -> str:
+        return "bicubic" if self.workload == "bicubic" else "bilinear"
 
     @property
     def raw(self) -> bool:
@@ -70,7 +80,7 @@ class Job:
 
     @property
     def batch(self) -> int:
-        return 256 if self.small else 64
+        return 256 if self.small else 8 if self.large else 64
 
     @functools.cached_property
     def files(self) -> list[tuple[Path, int]]:
@@ -130,6 +140,13 @@ class Job:
             stamp.write_text(json.dumps([seconds, size]))
         self.pack_seconds, self.pack_bytes = json.loads(stamp.read_text())
         return folder
+
+    def clear(self, folder: Path) -> None:
+        """Remove what the last epoch wrote, with the clock stopped."""
+        start = time.perf_counter()
+        gc.collect()  # A file that is still mapped would keep its memory and disk.
+        shutil.rmtree(folder, ignore_errors=True)
+        self.untimed_seconds += time.perf_counter() - start
 
     def epochs_of(self, stream: Iterator[Pair]) -> Epoch:
         """Cut an endless stream of batches into epochs."""

@@ -54,9 +54,8 @@ def dali_train(job: Job, antialias: bool) -> Epoch:
                 random_aspect_ratio=RATIO,
                 adjust_orientation=False,
             )
-            images = fn.resize(
-                images, size=(SIZE, SIZE), interp_type=types.INTERP_LINEAR, antialias=antialias
-            )
+            kernel = types.INTERP_CUBIC if job.interpolation == "bicubic" else types.INTERP_LINEAR
+            images = fn.resize(images, size=(SIZE, SIZE), interp_type=kernel, antialias=antialias)
         images = fn.crop_mirror_normalize(
             images,
             dtype=types.FLOAT,

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -47,7 +49,8 @@ def transform_for(job: Job, antialias: bool) -> Any:
     if job.evaluates:
         steps = [T.Resize(EVAL_SIDE, antialias=antialias), T.CenterCrop(SIZE)]
     else:
-        steps = [T.RandomResizedCrop(SIZE, antialias=antialias), T.RandomHorizontalFlip()]
+        crop = T.RandomResizedCrop(SIZE, interpolation=job.interpolation, antialias=antialias)
+        steps = [crop, T.RandomHorizontalFlip()]
     finish = [] if job.keeps_bytes else [T.Normalize(MEAN_255, STD_255), T.ToMode("CHW")]
     return T.Compose(steps + finish)
 
@@ -70,12 +73,51 @@ def epochs(
 ) -> Epoch:
     from loader import DataLoader, RecordDataset, RecordStream
 
-    dataset = (RecordStream if stream else RecordDataset)(packed(job), FIELDS)
+    kind = RecordStream if stream else RecordDataset
+    dataset = kind(packed(job), FIELDS, reduced_decode=job.workload == "large_reduced")
     dataset = relabelled(dataset) if wrapped else dataset
     options = {"num_workers": WORKERS, "transform": transform_for(job, antialias), **options}
     loader = DataLoader(dataset, batch_size=job.batch, shuffle=True, **options)
     job.cleanup.callback(loader.close)
     return lambda: loader
+
+
+def in_small_shards(job: Job) -> Path:
+    return job.pack("recordio-16MB", lambda out: pack_images(job.images, out, "--shard-size=16MB"))
+
+
+def streamed(job: Job, path: str | Path, **settings: Any) -> Iterator[Pair]:
+    """One epoch, from opening the stream to its last batch."""
+    from loader import DataLoader, RecordStream
+
+    stream = RecordStream(path, FIELDS, shuffle=True, **settings)
+    options = {"num_workers": WORKERS, "transform": transform_for(job, antialias=False)}
+    with DataLoader(stream, batch_size=job.batch, **options) as loader:
+        yield from loader
+
+
+def local_epochs(job: Job) -> Epoch:
+    folder = in_small_shards(job)
+    return lambda: streamed(job, folder)
+
+
+def first_epochs(job: Job) -> Epoch:
+    """Each starts with an empty cache. remote.py runs the server, and names it in BENCH_S3."""
+    import s3fs
+
+    bucket, options, scratch = json.loads(os.environ["BENCH_S3"])
+    folder, cache = in_small_shards(job), Path(scratch, "cache")
+    url, store = f"s3://{bucket}/{job.work.name}", s3fs.S3FileSystem(**options)
+    if not store.exists(url):
+        for path in folder.iterdir():  # One at a time, since the server holds each in memory.
+            store.put_file(str(path), f"{url}/{path.name}")
+        os.sync()
+
+    def epoch() -> Iterator[Pair]:
+        job.clear(cache)  # Only now, or a virtual machine would give the pages back to its host.
+        return streamed(job, url, storage_options=options, cache_dir=cache)
+
+    return epoch
 
 
 def oneflow_epochs(job: Job) -> Epoch:
@@ -128,6 +170,28 @@ def sequential(job: Job) -> Epoch:
 
     stream = RecordStream(packed(job), FIELDS, decode=False)
     return lambda: ((image, (label,)) for image, label in stream)
+
+
+def whole_photos(job: Job) -> Epoch:
+    """Each is read, checked and decoded on this thread."""
+    from loader import RecordDataset
+
+    dataset = RecordDataset(packed(job), FIELDS, decode=False)
+    samples = range(len(dataset))
+    return lambda: ((dataset[index][0].decode(), (index,)) for index in samples)
+
+
+def packing(job: Job) -> Epoch:
+    """The whole command: start-up, listing, checks, seek tables, writing and fsync."""
+    out = job.work / "packing"
+    job.cleanup.callback(job.clear, out)
+
+    def epoch() -> Iterator[Pair]:
+        job.clear(out)
+        pack_images(job.images, out, f"--workers={WORKERS}")
+        yield None, range(len(job))
+
+    return epoch
 
 
 def python_epochs(job: Job) -> Epoch:

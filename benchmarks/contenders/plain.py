@@ -121,6 +121,15 @@ def opencv_loop(job: Job) -> Epoch:
     return epoch
 
 
+def imdecode(job: Job) -> Epoch:
+    """Whole photos, from bytes that are already in memory."""
+    import cv2
+
+    cv2.setNumThreads(0)
+    samples = [(np.frombuffer(jpeg, np.uint8), label) for jpeg, label in job.samples()]
+    return lambda: ((cv2.imdecode(jpeg, cv2.IMREAD_COLOR_RGB), (label,)) for jpeg, label in samples)
+
+
 def plain_read(job: Job) -> Epoch:
     """Reads the packed files from start to end, into one buffer."""
     from contenders.ours import packed

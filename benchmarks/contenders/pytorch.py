@@ -9,6 +9,7 @@ from typing import Any
 
 from contenders.decoding import (
     decode_cv2,
+    decode_v2,
     stack,
     torch_epochs,
 )
@@ -31,7 +32,9 @@ def torch_train(job: Job) -> Epoch:
 
     job.unpacked()
     steps = [
-        transforms.RandomResizedCrop(SIZE, SCALE, RATIO),
+        transforms.RandomResizedCrop(
+            SIZE, SCALE, RATIO, transforms.InterpolationMode(job.interpolation)
+        ),
         transforms.RandomHorizontalFlip(),
         transforms.ToTensor(),
         transforms.Normalize(MEAN, STD, inplace=True),
@@ -65,6 +68,10 @@ def torch_small(job: Job) -> Epoch:
 
 def torch_cv2(job: Job) -> Epoch:
     return torch_fast_train(job, functools.partial(decode_cv2, evaluates=job.evaluates))
+
+
+def torch_v2(job: Job) -> Epoch:
+    return torch_fast_train(job, functools.partial(decode_v2, interpolation=job.interpolation))
 
 
 def torch_python(job: Job) -> Epoch:

@@ -33,9 +33,13 @@ def ray_extra():
 
 
 @pytest.fixture(scope="session")
-def s3(remote_extra, tmp_path_factory):
+def weed(remote_extra):
     if shutil.which("weed") is None:
         absent("SeaweedFS's `weed` is not on PATH; conda-forge's seaweedfs package has it")
+
+
+@pytest.fixture(scope="session")
+def s3(weed, tmp_path_factory):
     with S3Server(tmp_path_factory.mktemp("s3")) as server:
         yield server
 

@@ -57,6 +57,8 @@ class S3Server:
             *("-volume.max=64", "-master.volumeSizeLimitMB=1024", "-volume.minFreeSpace=0"),
             *("-master.raftHashicorp", "-master.electionTimeout=1s"),
         ]
+        if shutil.which("setpriv"):  # The server then ends even if this process is killed.
+            command = ["setpriv", "--pdeathsig=KILL", *command]
         with open(self._folder / "log", "wb") as log:
             self._process = subprocess.Popen(command, cwd=self._folder, stdout=log, stderr=log)
         try:
