@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from time import perf_counter
-from typing import Any
 
 import click
 
@@ -67,7 +66,7 @@ def bench(
     kind = RecordStream if stream or store.plain_parts else RecordDataset
     source = kind(dataset, names, reduced_decode=reduced_decode, storage_options=storage_options)
 
-    def run(collator: Collator) -> dict[str, Any]:
+    def run(collator: Collator) -> None:
         with DataLoader(
             source,
             transform=_training_transform(size, antialias) if image else None,
@@ -77,17 +76,13 @@ def bench(
             shuffle=True,
             worker_type=worker_type,
         ) as batches:
-            return _measure(batches, seconds)
+            title = f"{store.folder.locate()} as a shuffled {kind.__name__}"
+            _report(batches, _load_for(seconds, batches), None if as_json else title)
 
     try:
-        result = run(Collator())
+        run(Collator())
     except (ValueError, TypeError):  # Some field varies in shape.
-        result = run(Collator(dict.fromkeys(range(bool(image), len(names)), "list")))
-    if as_json:
-        click.echo(json.dumps(result, indent=2))
-    else:
-        say(f"{store.folder.locate()} as a shuffled {kind.__name__}")
-        _describe(result)
+        run(Collator(dict.fromkeys(range(bool(image), len(names)), "list")))
 
 
 def _training_transform(size: int, antialias: bool) -> transform.Compose:
@@ -96,37 +91,37 @@ def _training_transform(size: int, antialias: bool) -> transform.Compose:
     return transform.Compose([crop, transform.RandomHorizontalFlip(), *finish])
 
 
-def _measure(batches: DataLoader, seconds: float) -> dict[str, Any]:
+def _load_for(seconds: float, batches: DataLoader) -> float:
     """Start-up is left in, as leaving it out would count batches made before the clock began."""
     start, elapsed = perf_counter(), 0.0
     while elapsed < seconds:
         for _ in batches:
             if (elapsed := perf_counter() - start) >= seconds:
                 break
+    return elapsed
+
+
+def _report(batches: DataLoader, seconds: float, title: str | None) -> None:
+    """As JSON where there is no title."""
     stats = batches.stats()
-    stages = {name: total / stats["samples"] for name, total in stats["stage_seconds"].items()}
-    return {
-        "samples": stats["samples"],
-        "seconds": elapsed,
-        "samples_per_second": stats["samples"] / elapsed,
-        "workers": batches.num_workers,
-        "worker_type": batches.worker_type,
-        "stage_seconds_per_sample": stages,
-        "slowest_stage": max(stages, key=stages.__getitem__),
-    }
-
-
-def _describe(result: dict[str, Any]) -> None:
-    workers = counted(result["workers"], f"{result['worker_type']} worker")
-    click.echo(
-        f"{result['samples_per_second']:,.0f} samples a second "
-        f"({result['samples']:,} in {result['seconds']:.1f} s, {workers})"
-    )
-    stages = result["stage_seconds_per_sample"]
-    for name, seconds in stages.items():
-        share = seconds / sum(stages.values())
-        click.echo(f"  {name:<10}{seconds * 1e6:>10,.1f} us a sample {share:>5.0%}")
-    click.echo(
-        f"The slowest stage is {result['slowest_stage']}. {_ADVICE[result['slowest_stage']]}"
-    )
-    click.echo(native.status)
+    samples = stats["samples"]
+    stages = {name: total / samples for name, total in stats["stage_seconds"].items()}
+    slowest = max(stages, key=stages.__getitem__)
+    if title is None:
+        result = {
+            "samples": samples,
+            "seconds": seconds,
+            "samples_per_second": samples / seconds,
+            "workers": batches.num_workers,
+            "worker_type": batches.worker_type,
+            "stage_seconds_per_sample": stages,
+            "slowest_stage": slowest,
+        }
+        click.echo(json.dumps(result, indent=2))
+        return
+    workers = counted(batches.num_workers, f"{batches.worker_type} worker")
+    rate = f"{samples / seconds:,.0f} samples a second"
+    say(title, f"{rate} ({samples:,} in {seconds:.1f} s, {workers})")
+    for name, each in stages.items():
+        say(f"  {name:<10}{each * 1e6:>10,.1f} us a sample {each / sum(stages.values()):>5.0%}")
+    say(f"The slowest stage is {slowest}. {_ADVICE[slowest]}", native.status)

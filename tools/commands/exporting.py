@@ -13,11 +13,7 @@ from recordio._common import counted
 from recordio._reading import Store
 from recordio._storage import Options
 
-from ..contents import (
-    OutputFile,
-    contact_sheet,
-    unpack_into,
-)
+from ..contents import OutputFile, contact_sheet, unpack_into
 from .options import LocalPath, storage_option
 from .terminal import say
 
@@ -50,7 +46,7 @@ def preview(
         raise RecordError(f"{out} exists. Choose another name, or pass --overwrite.")
     store = Store(dataset, True, storage_options)
     png, drawn = contact_sheet(store, field, count, size, augment, seed)
-    with OutputFile(Path(out).open("wb"), Path(out)) as file:
+    with OutputFile(Path(out), "wb") as file:
         file.write(png)
     say(f"Drew {counted(drawn, 'image')} in {out}")
 

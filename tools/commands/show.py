@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from itertools import islice
 
 import click
 import numpy as np
 
 from recordio import Image, Reader, RecordError
 from recordio._common import counted, printable
-from recordio._format import LABEL, hot_labels
+from recordio._format import hot_labels
 from recordio._storage import Options
 
 from ..contents import as_image, as_label, class_name, label_field, to_json
@@ -63,13 +63,14 @@ def _records(reader: Reader, numbers: list[int]) -> list[tuple[int, dict[str, ob
 def _print_record(number: int, record: dict[str, object], classes: Sequence[str]) -> None:
     click.echo(f"record {number}")
     width = max(len(printable(name)) for name in record)
-    label = label_field(record)
+    field = label_field(record, classes)
     for name, value in record.items():
-        meaning = class_name(as_label(value), classes) if name == label else None
-        text = _summary(as_image(value) or value) + ("" if meaning is None else f" ({meaning})")
-        if name == LABEL and (labels := hot_labels(value, classes)) is not None:
+        text = _summary(as_image(value) or value)
+        if name == field and (labels := hot_labels(value, classes)) is not None:
             true = ", ".join(f"{label} ({classes[label]})" for label in labels)
             text = f"bool array of shape {(len(classes),)}, true at {true or 'no class'}"
+        elif name == field and (meaning := class_name(as_label(value), classes)) is not None:
+            text += f" ({meaning})"
         say(f"  {printable(name):{width}}  {text}")
 
 
@@ -78,10 +79,9 @@ def _summary(value: object) -> str:
         size = format_size(len(value.data))
         return f"{value.format} image, {value.width}x{value.height}, {size}"
     if isinstance(value, np.ndarray):
-        items = _listed(value.flat[:_MOST_ITEMS], value.size)
-        return f"{value.dtype} array of shape {value.shape}: {items}"
+        return f"{value.dtype} array of shape {value.shape}: {_listed(value.flat, value.size)}"
     if isinstance(value, list):
-        return _listed(value[:_MOST_ITEMS], len(value))
+        return _listed(value, len(value))
     if isinstance(value, bytes):
         rest = f"... ({format_size(len(value))})" if len(value) > _MOST_BYTES else ""
         return repr(bytes(value[:_MOST_BYTES])) + rest
@@ -91,6 +91,6 @@ def _summary(value: object) -> str:
     return str(value if isinstance(value, np.generic) else to_json(value))
 
 
-def _listed(first: Any, total: int) -> str:
-    rest = [f"... {total - len(first):,} more"] if total > len(first) else []
-    return f"[{', '.join([*map(_summary, first), *rest])}]"
+def _listed(items: Iterable[object], total: int) -> str:
+    rest = [f"... {total - _MOST_ITEMS:,} more"] if total > _MOST_ITEMS else []
+    return f"[{', '.join([*map(_summary, islice(items, _MOST_ITEMS)), *rest])}]"

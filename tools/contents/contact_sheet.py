@@ -5,7 +5,8 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, TypeGuard
 
 import cv2
 import numpy as np
@@ -15,12 +16,12 @@ import loader
 from loader import transform
 from recordio import Image, ImageError, RecordError
 from recordio._common import derive_key, permute, printable
-from recordio._format import LABEL, hot_labels
 from recordio._reading import Store
 
-from .values import as_image, as_label, class_name, label_field, to_json
+from .values import as_image, class_name, label_field, labels_in, to_json
 
 Pixels = NDArray[Any]
+Records = list[tuple[int, dict[str, object]]]  # Each with its number.
 
 _MARGIN, _CAPTION_HEIGHT, _BACKGROUND, _INK = 6, 18, 245, (30, 30, 30)
 _FONT, _FONT_SCALE = cv2.FONT_HERSHEY_SIMPLEX, 0.42
@@ -45,7 +46,7 @@ def contact_sheet(
     return cv2.imencode(".png", sheet)[1].tobytes(), len(tiles)
 
 
-def _sample(store: Store, count: int, seed: int) -> list[tuple[int, dict[str, object]]]:
+def _sample(store: Store, count: int, seed: int) -> Records:
     if store.plain_parts:
         return list(enumerate(itertools.islice(store, count)))
     total = store.index.records
@@ -55,7 +56,7 @@ def _sample(store: Store, count: int, seed: int) -> list[tuple[int, dict[str, ob
     return list(zip(numbers.tolist(), store.records(numbers, store.decoder(None)), strict=True))
 
 
-def _image_field(store: Store, records: Sequence[tuple[int, dict[str, object]]]) -> str:
+def _image_field(store: Store, records: Records) -> str:
     for looks_right in (as_image, _is_picture):
         for name, value in records[0][1].items():
             if looks_right(value):
@@ -66,34 +67,34 @@ def _image_field(store: Store, records: Sequence[tuple[int, dict[str, object]]])
     )
 
 
-def _is_picture(value: object) -> bool:
+def _is_picture(value: object) -> TypeGuard[Pixels]:
     if not isinstance(value, np.ndarray) or value.dtype.kind not in "biuf" or not value.size:
         return False
     has_channels = value.ndim == 3 and (value.shape[2] in _CHANNELS or value.shape[0] in _CHANNELS)
     return value.ndim == 2 or has_channels
 
 
+@dataclass
 class _Pictures:
     """One field of some records as RGB pixels, decoded one at a time."""
 
-    def __init__(self, records: Sequence[tuple[int, dict[str, object]]], field: str) -> None:
-        self._records = records
-        self._field = field
+    records: Records
+    field: str
 
     def __len__(self) -> int:
-        return len(self._records)
+        return len(self.records)
 
     def __getitem__(self, at: int) -> Pixels:
-        number, record = self._records[at]
-        value: Any = record.get(self._field)
+        number, record = self.records[at]
+        value = record.get(self.field)
         try:
             if isinstance(value, Image | bytes):
                 return (value if isinstance(value, Image) else Image(value)).decode()
-            if not _is_picture(value):
-                raise ImageError("it is neither an image nor a 2-D array")
+            if _is_picture(value):
+                return _array_as_rgb(value)
+            raise ImageError("it is neither an image nor a 2-D array")
         except ImageError as error:
-            raise ImageError(f"field {self._field!r} of record {number}: {error}") from None
-        return _array_as_rgb(value)
+            raise ImageError(f"field {self.field!r} of record {number}: {error}") from None
 
 
 def _array_as_rgb(array: Pixels) -> Pixels:
@@ -114,11 +115,11 @@ def _fitted(pixels: Pixels, size: int) -> Pixels:
 
 
 def _caption(number: int, record: dict[str, object], classes: Sequence[str]) -> str:
-    if (labels := hot_labels(record.get(LABEL), classes)) is not None:
-        return ", ".join(f"{label} {classes[label]}" for label in labels) or "no label"
-    if field := label_field(record):
-        label = as_label(record[field])
-        return f"{label} {class_name(label, classes) or ''}".rstrip()
+    if field := label_field(record, classes):
+        labels = labels_in(record[field], classes) or ()
+        return (
+            ", ".join(f"{n} {class_name(n, classes) or ''}".strip() for n in labels) or "no label"
+        )
     name = to_json(record.get("filename"))
     return name.rpartition("/")[2] if isinstance(name, str) else f"record {number}"
 

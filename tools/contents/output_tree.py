@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import re
 import sys
-from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
+from typing import Literal
 
 from recordio import RecordError
 
@@ -24,52 +22,35 @@ else:
 
 
 class OutputFile:
-    """A file that is whole when its `with` block ends, or else is removed. Errors name it.
+    """A file that is whole when its `with` block ends, or else is removed. Errors name it."""
 
-    A temporary file has no name of its own, so it takes the `path` of the file that it is for.
-    """
-
-    def __init__(self, file: IO[bytes], path: Path, *, temporary: bool = False) -> None:
-        self._file = file
-        self._path = path
-        self._temporary = temporary
+    def __init__(self, path: Path, mode: Literal["xb", "wb"] = "xb") -> None:
+        self.path, self._file = path, path.open(mode)
 
     def write(self, data: bytes) -> None:
-        with self._named():
-            self._file.write(data)
-
-    def copy_to(self, other: OutputFile) -> None:
-        with self._named():
-            self._file.seek(0)
-        while block := self._file.read(1 << 20):
-            other.write(block)
-
-    @contextlib.contextmanager
-    def _named(self) -> Iterator[None]:
         try:
-            yield
+            self._file.write(data)
         except OSError as error:
-            self._discard()
-            raise RecordError(
-                f"cannot write {self._path}: {error.strerror}. The unfinished file was removed. "
-                "Make room, or write to another disk."
-            ) from None
+            raise self._failure(error) from None
 
-    def _discard(self) -> None:
-        with contextlib.suppress(OSError):  # Closing tries to write the rest again.
-            self._file.close()
-        if not self._temporary:
-            self._path.unlink(missing_ok=True)
+    def _failure(self, error: OSError) -> RecordError:
+        return RecordError(
+            f"cannot write {self.path}: {error.strerror}. The unfinished file was removed. "
+            "Make room, or write to another disk."
+        )
 
     def __enter__(self) -> OutputFile:
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *details: object) -> None:
+        try:
+            self._file.close()
+        except OSError as error:
+            if not failure:
+                self.path.unlink(missing_ok=True)
+                raise self._failure(error) from None
         if failure:
-            self._discard()
-        else:
-            with self._named():
-                self._file.close()
+            self.path.unlink(missing_ok=True)
 
 
 class OutputTree:
@@ -83,8 +64,8 @@ class OutputTree:
         self._folders: dict[tuple[Path, str], Path] = {}
         self._clashes = 0
 
-    def create(self, name: str) -> tuple[OutputFile, str]:
-        """A new file, and its name: `name` itself where that is safe and free."""
+    def create(self, name: str) -> OutputFile:
+        """A new file, under `name` itself where that is safe and free."""
         steps = [_safe_step(step) for step in name.split("/") if step not in ("", ".")] or ["_"]
         if len(os.fsencode("/".join(steps))) > _LONGEST_PATH:
             steps = steps[-1:]
@@ -94,17 +75,17 @@ class OutputTree:
         path = folder / steps[-1]
         while True:
             try:
-                return OutputFile(path.open("xb"), path), path.relative_to(self._root).as_posix()
+                return OutputFile(path)
             except (FileExistsError, PermissionError):  # Windows says the latter of a folder.
                 if not os.path.lexists(path):
                     raise
                 path = folder / self._another_name(steps[-1])
 
     def write(self, name: str, data: bytes) -> str:
-        file, name = self.create(name)
-        with file:
+        """Returns the name that the file got."""
+        with self.create(name) as file:
             file.write(data)
-        return name
+        return file.path.relative_to(self._root).as_posix()
 
     def _subfolder(self, parent: Path, name: str) -> Path:
         path = parent / name

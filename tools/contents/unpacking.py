@@ -5,11 +5,9 @@ from __future__ import annotations
 import contextlib
 import io
 import json
-import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +17,7 @@ from recordio._common import counted, with_bar
 from recordio._format import LABEL
 from recordio._reading import Store
 
-from .output_tree import OutputFile, OutputTree
+from .output_tree import OutputTree
 from .values import as_image, as_label, class_name, to_json
 
 _FILENAME, _TABLE_NAME, _CLASSES_NAME = "filename", "records.jsonl", "classes.json"
@@ -27,37 +25,34 @@ _SUFFIXES = {"jpeg": "jpg"}
 _MOST_INLINE_TEXT_BYTES, _MOST_INLINE_ARRAY_BYTES = 256, 4096
 _MOST_RENAMES_SHOWN = 10
 
-_Layout = tuple["np.dtype[Any]", tuple[int, ...]]
+_Layout = tuple[np.dtype[np.generic], tuple[int, ...]]
 
 
 def unpack_into(store: Store, out: str, progress: bool, tell: Callable[[str], None]) -> int:
     """Returns the number of records. `tell` gets a line for each thing that a user should know."""
     first = next(iter(store), {})
-    unpacker = _Unpacker(OutputTree(out), store.index.classes, _original_file_field(first), tell)
+    tree, classes, count = OutputTree(out), store.index.classes, 0
+    unpacker = _Unpacker(tree, classes, _original_file_field(first), tell)
     layouts, total = ({}, None) if unpacker.original else _stackable_fields(store, first, progress)
     with contextlib.ExitStack() as files:
-        stacks = {}
+        table = files.enter_context(tree.create(f"{_TABLE_NAME}.unfinished"))
+        stacks = {name: files.enter_context(tree.create(f"{name}.npy")) for name in layouts}
         for name, (dtype, shape) in layouts.items():
-            stacks[name] = files.enter_context(unpacker.tree.create(f"{name}.npy")[0])
             header = {"descr": dtype.str, "fortran_order": False, "shape": (total, *shape)}
             np.lib.format.write_array_header_1_0(stacks[name], header)
-        spool = files.enter_context(tempfile.TemporaryFile(dir=out))
-        table = files.enter_context(OutputFile(spool, Path(out, _TABLE_NAME), temporary=True))
-        count = 0
         for record in with_bar(iter(store), "records", progress, store.index.records or None):
             for name, stack in stacks.items():
                 stack.write(np.asarray(record.pop(name), layouts[name][0]).tobytes())
             table.write(json.dumps(unpacker.row(count, record)).encode() + b"\n")
             count += 1
-        # These come last, so that a stored file of the same name keeps it.
-        if unpacker.needs_table:
-            file, name = unpacker.tree.create(_TABLE_NAME)
-            with file:
-                table.copy_to(file)
-            tell(f"{name} has a line for each record")
-        if unpacker.classes and (unpacker.needs_table or not unpacker.original):
-            name = unpacker.tree.write(_CLASSES_NAME, json.dumps(unpacker.classes).encode() + b"\n")
-            tell(f"{name} has the class names, in the order of their labels")
+    # These get their names last, so that a stored file of the same name keeps it.
+    if unpacker.needs_table:
+        table.path.replace(Path(out, name := tree.write(_TABLE_NAME, b"")))
+        tell(f"{name} has a line for each record")
+    table.path.unlink(missing_ok=True)
+    if classes and (unpacker.needs_table or not unpacker.original):
+        name = tree.write(_CLASSES_NAME, json.dumps(classes).encode() + b"\n")
+        tell(f"{name} has the class names, in the order of their labels")
     if unpacker.renamed:
         tell(f"Renamed {counted(unpacker.renamed, 'file')} whose name was unsafe or taken")
     return count
@@ -152,7 +147,7 @@ class _Unpacker:
         return {"file": self.tree.write(f"{stem}.{suffix}", data)}
 
 
-def _is_small(array: NDArray[Any]) -> bool:
+def _is_small(array: NDArray[np.generic]) -> bool:
     """Such as an image's boxes, which are easier to use in the table than in a file each."""
     return array.ndim <= 2 and array.nbytes <= _MOST_INLINE_ARRAY_BYTES
 

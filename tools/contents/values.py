@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from recordio import Image, ImageError
-from recordio._format import LABEL
+from recordio._format import LABEL, hot_labels
 from recordio._image import formats
 
 _LONGEST_DECIMAL_BITS = 10_000  # Python refuses to print an int of over 4,300 digits.
@@ -31,10 +31,16 @@ def as_label(value: object) -> int | None:
     return value if type(value) is int and value.bit_length() <= 64 else None
 
 
-def label_field(record: Mapping[str, object]) -> str | None:
-    """The field that most likely holds the record's class."""
+def labels_in(value: object, classes: Sequence[str]) -> list[int] | None:
+    """The label that a value is, or those that it marks with a bool for each class."""
+    label = as_label(value)
+    return hot_labels(value, classes) if label is None else [label]
+
+
+def label_field(record: Mapping[str, object], classes: Sequence[str]) -> str | None:
+    """The field that most likely holds the record's class or classes."""
     names = (LABEL, "label", "labels", "y")
-    return next((name for name in names if as_label(record.get(name)) is not None), None)
+    return next((name for name in names if labels_in(record.get(name), classes) is not None), None)
 
 
 def class_name(label: int | None, classes: Sequence[str]) -> str | None:

@@ -19,9 +19,7 @@ from recordio.tf_example_pb2 import Example, Feature
 
 from .recode import Recoder
 
-_NO_TEXT = re.compile(
-    "[\x00-\x08\x0e-\x1f\udc80-\udcff]"
-)  # Controls, and bytes that are not UTF-8.
+_NO_TEXT = re.compile("[\x00-\x08\x0e-\x1f\udc80-\udcff]")  # Controls, and what is not UTF-8.
 
 Key = tuple[str, bool]  # A feature's name, and whether it is a sequence.
 Steps = Sequence[Feature]  # One for a plain feature, one a step for a sequence.
@@ -41,7 +39,7 @@ def parse_example(payload: bytes) -> dict[Key, Steps]:
     return features
 
 
-def _values(feature: Feature) -> Any:
+def _values(feature: Feature) -> Sequence[Any]:
     kind = feature.WhichOneof("kind")
     return getattr(feature, kind).value if kind else ()
 
@@ -74,9 +72,8 @@ class FeatureType:
                 is_image = formats.is_image(value)
                 self.images += is_image
                 self.other_bytes += not is_image
-                if self.is_text and (
-                    is_image or _NO_TEXT.search(value.decode(errors="surrogateescape"))
-                ):
+                self.is_text &= not is_image
+                if self.is_text and _NO_TEXT.search(value.decode(errors="surrogateescape")):
                     self.is_text = False
 
     @functools.cached_property
@@ -85,7 +82,7 @@ class FeatureType:
 
     def fields(self, steps: Steps, name: str) -> dict[str, object]:
         """As in TensorFlow, a feature that a record lacks counts as an empty one."""
-        values = []
+        values: list[object] = []
         for step in steps:
             if (kind := step.WhichOneof("kind")) != self.kind and _values(step):
                 raise RecordError(f"feature {self.name!r} is {kind} here, {self.kind} elsewhere")

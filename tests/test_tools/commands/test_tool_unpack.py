@@ -128,3 +128,11 @@ def test_a_folder_that_holds_anything_is_refused(tmp_path):
 def test_damage_stops_it(tmp_path):
     (write(tmp_path / "data", numbered(4), shard_size=200) / "part-00001").write_bytes(b"")
     assert "recordio repair" in fail("unpack", tmp_path / "data", tmp_path / "out")
+
+
+def test_a_stored_file_keeps_the_name_of_the_table(tmp_path):
+    write(tmp_path / "data", [{"encoded": png(0), "filename": "records.jsonl", "n": 3}])
+    assert "records~1.jsonl has" in succeed("unpack", tmp_path / "data", tmp_path / "out")
+    files = files_in(tmp_path / "out")
+    assert (files.pop("records.jsonl"), list(files)) == (png(0), ["records~1.jsonl"])
+    assert json.loads(files["records~1.jsonl"])["n"] == 3

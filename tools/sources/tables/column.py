@@ -7,9 +7,9 @@ import json
 import math
 import re
 from dataclasses import dataclass, field
-from typing import Any
 
 from ..spelling import ERROR_CELLS, narrowed
+from .json_rows import Json
 
 _MISSING = frozenset({"", "na", "n/a", "nan", "null", "none", "-", "?", *ERROR_CELLS})
 # Leading zeros mark an identifier, which stays text.
@@ -75,7 +75,7 @@ class Column:
             return "floats"
         return "str" if self.delimiter or present <= {"str"} else "json"
 
-    def value(self, cell: Any) -> object:
+    def value(self, cell: Json) -> object:
         kind = self.type
         if kind == "int":
             return int(_plain(str(cell)))
