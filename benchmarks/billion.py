@@ -25,7 +25,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests" / "support"
 from remote_proxy import QuietHandler, QuietServer
 
 from loader import DataLoader, RecordStream
-from loader._order import Run, Share, World
+from loader._order import World
 from loader._sources import downloads
 from recordio._format import Index, Shard, idx, part_name
 from recordio._writing import parse_size
@@ -63,12 +63,8 @@ def one_rank(url: str, sampled_ranks: int) -> list[str]:
 
     figures = []
     for rank in np.linspace(0, RANKS - 1, sampled_ranks).astype(int).tolist():
-        share = Share(RECORDS, (), World(RANKS, rank), contiguous=True)
-        needs = list(
-            downloads(
-                stream._store.shards, Run(lookup, share, range(share.length), 256), order.window
-            )
-        )
+        share = order.share(World(RANKS, rank))
+        needs = list(downloads(stream._store.shards, order.window, lookup, share))
         by_range = share.length - sum(need.records for need in needs)
         fetched = sum(need.shard.records for need in needs) + by_range
         figures.append((len(needs), by_range, fetched / share.length))

@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from loader._common import Batch
+from loader._compat import is_record_stream
 from loader._sources import is_stream
 from loader.dataloader import DataLoader
-from loader.dataset import RecordStream
 
 if TYPE_CHECKING:
     _Trainer = Any
@@ -17,13 +18,9 @@ else:
     _Trainer = object
 
 
-def _is_record_stream(dataset: Any) -> bool:
-    return getattr(type(dataset), "__iter__", None) is RecordStream.__iter__
-
-
-def _is_users_stream(dataset: Any) -> bool:
+def _is_users_stream(dataset: object) -> bool:
     """The Trainer reads such a one on rank 0 alone, since ranks may not see it in one order."""
-    return dataset is not None and is_stream(dataset) and not _is_record_stream(dataset)
+    return dataset is not None and is_stream(dataset) and not is_record_stream(dataset)
 
 
 class TrainerMixin(_Trainer):  # type: ignore[misc]
@@ -33,15 +30,15 @@ class TrainerMixin(_Trainer):  # type: ignore[misc]
     the very next batch, and evaluation sees each sample once, in the dataset's order.
     """
 
-    def __init__(self, *args: Any, **keywords: Any) -> None:
+    def __init__(self, *args: object, **keywords: object) -> None:
         # The Trainer refuses a stream without max_steps, but its loader will have a length.
-        is_sized_stream = _is_record_stream(keywords.get("train_dataset"))
+        is_sized_stream = is_record_stream(keywords.get("train_dataset"))
         stream = keywords.pop("train_dataset") if is_sized_stream else None
         super().__init__(*args, **keywords)
         if stream is not None:
             self.train_dataset = stream
 
-    def get_train_dataloader(self) -> Any:
+    def get_train_dataloader(self) -> object:
         if _is_users_stream(self.train_dataset):
             return super().get_train_dataloader()
         order = getattr(self.args, "train_sampling_strategy", "random")
@@ -50,7 +47,7 @@ class TrainerMixin(_Trainer):  # type: ignore[misc]
         dataset, options = self._parts_of(super().get_train_dataloader())
         return DataLoader(dataset, shuffle=order == "random" and not is_stream(dataset), **options)
 
-    def evaluation_loop(self, dataloader: Any, *args: Any, **keywords: Any) -> Any:
+    def evaluation_loop(self, dataloader: object, *args: object, **keywords: object) -> object:
         # These two options need a loader that Accelerate has prepared, which is exact too.
         needs_stock = self.args.batch_eval_metrics or self.args.eval_use_gather_object
         if needs_stock or not hasattr(dataloader, "base_dataloader"):
@@ -59,7 +56,7 @@ class TrainerMixin(_Trainer):  # type: ignore[misc]
         if _is_users_stream(dataset):
             return super().evaluation_loop(dataloader, *args, **keywords)
         # A stream would give each rank one run of the records, and the results in another order.
-        dataset = dataset._records if _is_record_stream(dataset) else dataset
+        dataset = dataset._records if is_record_stream(dataset) else dataset
         with DataLoader(dataset, validity_mask=True, **options) as loader:
             batches = _Evaluation(loader, self.accelerator)
             self.gather_function: Any = functools.partial(batches.gather, self.gather_function)
@@ -105,13 +102,13 @@ class _Evaluation:
     def __len__(self) -> int:
         return len(self._loader)
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Batch]:
         for batch, valid in self._loader:
             self._valid = self._accelerator.gather(valid).reshape(-1, len(valid))  # A row a rank.
             yield batch
 
-    def gather(self, gather: Callable[[Any], Any], results: Any) -> Any:
-        def in_order(gathered: Any) -> Any:
+    def gather(self, gather: Callable[[Batch], Batch], results: Batch) -> Batch:
+        def in_order(gathered: Batch) -> Batch:
             ranks, size = self._valid.shape
             by_rank = gathered.unflatten(0, (ranks, -1))
             if by_rank.shape[1] < size:  # It has no row for each sample.

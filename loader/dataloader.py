@@ -7,15 +7,10 @@ import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from loader._common import Source, Stage, get_worker_info
-from loader._compat import OtherLoadersKeywords, settings_of
-from loader._engine import Engine
-from loader._trainers import (
-    SKIPPERS_NAMES,
-    BatchSamplerView,
-    as_skip_first_batches_sees,
-    is_skip_first_batches,
-)
+from loader._common import Batch, Key, Source, Stage, get_worker_info
+from loader._compat import OtherLoadersKeywords, Settings
+from loader._engine import SKIPPERS_NAMES, BatchSamplerView, Engine, as_skip_first_batches_sees
+from loader._trainers import is_skip_first_batches
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -23,21 +18,19 @@ if TYPE_CHECKING:
 __all__ = ["DataLoader", "get_worker_info"]
 
 # What a loader shows of its engine. A subclass may keep values of its own under these names.
-_SETTINGS: dict[str, Callable[[Engine], Any]] = {
+_SETTINGS: dict[str, Callable[[Engine], object]] = {
     "dataset": lambda engine: engine.settings.dataset,
     "sampler": lambda engine: engine.arranged.sampler,
-    "batch_sampler": lambda engine: BatchSamplerView(
-        engine, engine.arranged.batch_size, engine.arranged.drop_last
-    ),
+    "batch_sampler": BatchSamplerView,
     "batch_size": lambda engine: engine.arranged.batch_size,
     "drop_last": lambda engine: engine.arranged.drop_last,
     "transform": lambda engine: engine.settings.transform,
     "collator": lambda engine: engine.settings.collator,
     "collate_fn": lambda engine: engine.settings.collator,
     "num_workers": lambda engine: engine.settings.num_workers,
-    "worker_type": lambda engine: engine.worker_type,
-    "world_size": lambda engine: engine.arranged.schedule.world.size,
-    "rank": lambda engine: engine.arranged.schedule.world.rank,
+    "worker_type": lambda engine: engine.workers.batcher.worker_type,
+    "world_size": lambda engine: engine.schedule.world.size,
+    "rank": lambda engine: engine.schedule.world.rank,
 }
 _FIXED = frozenset({*_SETTINGS, "shuffle", "batch_transform"})
 
@@ -68,7 +61,7 @@ class DataLoader:
     def __init__(
         self,
         dataset: Source,
-        sampler: Any = None,
+        sampler: Iterable[Key] | type | int | None = None,
         transform: Stage | None = None,
         collator: Stage | None = None,
         num_workers: int = 0,
@@ -77,7 +70,7 @@ class DataLoader:
         batch_size: int | None = None,
         shuffle: bool | None = None,
         drop_last: bool = False,
-        batch_sampler: Iterable[Any] | None = None,
+        batch_sampler: Iterable[Key] | None = None,
         collate_fn: Stage | None = None,
         seed: int | None = None,
         world_size: int | None = None,
@@ -89,11 +82,11 @@ class DataLoader:
         validity_mask: bool = False,
         output: str = "numpy",
         pin_memory: bool = False,
-        device: Any = None,
+        device: object = None,
         batch_transform: Stage | None = None,
         **others: Unpack[OtherLoadersKeywords],
     ) -> None:
-        self._engine = Engine(settings_of(locals(), others))
+        self._engine = Engine(Settings(locals(), others))
 
     def __getattribute__(self, name: str) -> Any:
         if name in SKIPPERS_NAMES and is_skip_first_batches(inspect.currentframe()):
@@ -105,7 +98,7 @@ class DataLoader:
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         return _SETTINGS[name](self._engine)
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         if name in _FIXED and type(self) is DataLoader:
             raise AttributeError(f"{name} cannot be changed; make a new DataLoader")
         super().__setattr__(name, value)
@@ -117,14 +110,14 @@ class DataLoader:
     def __bool__(self) -> bool:
         return True
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Batch]:
         """Continue from a loaded state; otherwise start an epoch, after any that was left early.
 
         The epoch is chosen at the first `next`, so an iterator that is never used takes none.
         """
         return self._engine.new_pass()
 
-    def peek(self) -> Any:
+    def peek(self) -> Batch:
         """The batch that a new pass would give first. The loader stays where it is."""
         return self._engine.peek()
 
@@ -145,7 +138,7 @@ class DataLoader:
         """
         return self._engine.save()
 
-    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+    def load_state_dict(self, state_dict: Mapping[str, object]) -> None:
         """Make the next pass go on from a saved point, with the saved seed."""
         self._engine.load(state_dict)
 

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import functools
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeGuard, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from loader._common.protocols import SeededGenerator
+from loader._common.protocols import Key, SeededGenerator
 
 Kind = TypeVar("Kind")
-Function = TypeVar("Function", bound=Callable[..., Any])
+Function = TypeVar("Function", bound=Callable[..., object])
 
 
 def whole_number(name: str, value: Any, least: int | None = 0) -> int:
@@ -24,19 +24,19 @@ def whole_number(name: str, value: Any, least: int | None = 0) -> int:
     return int(value)
 
 
-def flag(name: str, value: Any) -> bool:
+def flag(name: str, value: object) -> bool:
     if not isinstance(value, bool):
         raise ValueError(f"{name} must be True or False, not {value!r}")
     return value
 
 
-def one_of(name: str, value: Any, *choices: Any) -> Any:
+def one_of(name: str, value: object, *choices: Kind) -> Kind:
     if value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
     return value
 
 
-def optional_seed(seed: Any, generator: SeededGenerator | None = None) -> int | None:
+def optional_seed(seed: object, generator: SeededGenerator | None = None) -> int | None:
     """The seed given as a number, or as a torch.Generator."""
     if seed is None and generator is not None:
         seed = generator.initial_seed()
@@ -52,20 +52,20 @@ def checked_weights(weights: Any, count: int | None = None) -> NDArray[np.float6
     return array
 
 
-def as_batch(item: Any) -> list[Any]:
+def as_batch(item: object) -> list[Key]:
     """What a sampler yielded, as a list of indices."""
     item = item.tolist() if hasattr(item, "tolist") else item
     return list(item) if isinstance(item, list | tuple | range) else [item]
 
 
 def pytorch_keywords(
-    **ours: str | tuple[str, Callable[[Any], Any]],
+    **ours: str | tuple[str, Callable[[Any], object]],
 ) -> Callable[[Function], Function]:
     """Also accept PyTorch's names for some keywords, converting the value where one must."""
 
     def decorate(function: Function) -> Function:
         @functools.wraps(function)
-        def renaming(*args: Any, **keywords: Any) -> Any:
+        def renaming(*args: object, **keywords: object) -> object:
             for theirs in ours.keys() & keywords.keys():
                 target, value = ours[theirs], keywords.pop(theirs)
                 if not isinstance(target, str):
@@ -94,5 +94,5 @@ def is_ours(stage: object) -> bool:
 
 def runs_only_our_code(stage: object) -> bool:
     """Whether a dataset, transform or collator is ours, and so is every stage within it."""
-    inner: Callable[[], Any] = getattr(stage, "_inner_stages", tuple)
+    inner: Callable[[], Iterable[object]] = getattr(stage, "_inner_stages", tuple)
     return stage is None or (is_ours(stage) and all(map(runs_only_our_code, inner())))

@@ -7,28 +7,25 @@ import functools
 import itertools
 import warnings
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from loader._common import as_batch, fingerprint_of, globals_restored, whole_number
-from loader._compat import Settings, arrange
+from loader._common import Batch, Key, as_batch, fingerprint_of, globals_restored, whole_number
+from loader._compat import Arrangement, Settings
 from loader._engine.batcher import Batcher
-from loader._engine.following import Follower
-from loader._engine.output import TorchOutput
-from loader._engine.passes import Pass, Start, Stats
-from loader._engine.stages import Stages
-from loader._engine.workers import Workers
+from loader._engine.passes import Begin, Pass, Stats
+from loader._engine.workers import Workers, threads
 from loader._order import (
     Bookmark,
     Cursor,
     ParallelStreamSchedule,
+    Progress,
     Schedule,
     State,
-    Steps,
     StreamSchedule,
+    Tasks,
     group_world,
     parse_state,
-    within_timeout,
 )
 from loader._trainers import calling_fit, is_read_ahead
 
@@ -38,7 +35,6 @@ class Engine:
         self.settings = settings
         self.stats = Stats()
         self._bookmark = Bookmark()
-        self._follower = Follower(self._bookmark)
         self._joined_group = False
         self._assemble()
         own_seed = self.arranged.seed
@@ -47,18 +43,12 @@ class Engine:
 
     def _assemble(self) -> None:
         """Make the parts that belong to one process and one world."""
-        settings = self.settings
-        self.arranged = arrange(settings)
-        schedule = self.arranged.schedule
-        stages = Stages(self.arranged.source, settings, isinstance(schedule, StreamSchedule))
-        is_parallel = isinstance(schedule, ParallelStreamSchedule)
-        self.worker_type = settings.worker_type_for(stages.is_all_ours, is_parallel)
-        runs_in = self.worker_type if settings.num_workers else "caller"
-        output = TorchOutput(settings.pin_memory, settings.device) if settings.is_torch else None
-        batcher = Batcher(stages, schedule.world, settings.skips, runs_in)
-        self._workers = Workers(batcher, settings, output)
+        self.arranged = Arrangement(self.settings)
+        self.schedule = self.arranged.schedule
+        batcher = Batcher(self.settings, self.arranged.source, self.schedule)
+        self.workers = Workers(self.settings, batcher)
         self._passes: weakref.WeakSet[Pass] = weakref.WeakSet()
-        self._bookmark.watch = schedule.watch
+        self._bookmark.watch = self.schedule.watch
 
     def _catch_up(self) -> None:
         """Follow a `set_epoch` on the sampler, and a process group that began or ended since."""
@@ -69,64 +59,67 @@ class Engine:
             self._assemble()
             self._bookmark.watch.requested()
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         self._catch_up()
-        return {k: v for k, v in vars(self).items() if k not in ("arranged", "_workers", "_passes")}
+        assembled = "arranged", "schedule", "workers", "_passes"
+        return {name: part for name, part in vars(self).items() if name not in assembled}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, object]) -> None:
         vars(self).update(state)
         self._assemble()
         self._bookmark.watch.requested()
 
     def __len__(self) -> int:
         self._catch_up()
-        return self.arranged.schedule.length()
+        return self.schedule.length()
 
-    def new_pass(self) -> Iterator[Any]:
+    def new_pass(self) -> Iterator[Batch]:
         return self._pass(self._begin, self._bookmark, self.stats)
 
-    def pass_without_first(self, count: int) -> Iterator[Any]:
+    def pass_without_first(self, count: int) -> Iterator[Batch]:
         """The coming epoch from its batch `count` on, whatever state was loaded."""
         self._catch_up()
         epoch = self._bookmark.start().epoch
         # A step whose samples were all skipped gave no batch, so such steps must be taken again.
-        cursor = None if self.settings.skips else self.arranged.schedule.after(epoch, count)
+        cursor = None if self.settings.skips else self.schedule.after(epoch, count)
         begin = functools.partial(self._begin, cursor or Cursor(epoch))
         batches = self._pass(begin, self._bookmark, self.stats)
         return batches if cursor else itertools.islice(batches, count, None)
 
-    def peek(self) -> Any:
+    def peek(self) -> Batch:
         self._catch_up()
-        schedule = self.arranged.schedule.stand_in(self.settings.dataset)
+        schedule = self.schedule.stand_in(self.settings.dataset)
         scratch, cursor = Bookmark(), self._bookmark.start()
-        start = Start(self._steps(cursor, schedule), scratch.claim(cursor))
+        start = self._tasks(cursor, schedule), scratch.claim(cursor)
         batches = self._pass(lambda: start, scratch, Stats())
         with globals_restored(), contextlib.closing(batches):
             for batch in batches:
                 return batch
         raise ValueError("the loader has no batch to give")
 
-    def coming_indices(self) -> Iterator[list[Any]]:
+    def coming_indices(self) -> Iterator[list[Key]]:
         self._catch_up()
-        if isinstance(self.arranged.schedule, StreamSchedule | ParallelStreamSchedule):
+        if isinstance(self.schedule, StreamSchedule | ParallelStreamSchedule):
             raise TypeError("a stream of your own has no indices")
-        return (as_batch(task.indices) for task, _ in self._steps(self._bookmark.start()))
+        return (
+            as_batch(task.indices) for task in self._tasks(self._bookmark.start(), self.schedule)
+        )
 
-    def _pass(self, begin: Callable[[], Start], bookmark: Bookmark, stats: Stats) -> Pass:
+    def _pass(self, begin: Begin, bookmark: Bookmark, stats: Stats) -> Pass:
         self._catch_up()
         self.arranged.check_unchanged()
         if bookmark.is_resuming:  # Only one pass can go on from there.
             for other in list(self._passes):
                 other.close()
-        new_pass = Pass(begin, self._workers, bookmark, stats, self.settings.max_skipped)
+        new_pass = Pass(begin, self.workers, bookmark, stats)
         self._passes.add(new_pass)
         return new_pass
 
-    def _begin(self, cursor: Cursor | None = None) -> Start:
+    def _begin(self, cursor: Cursor | None = None) -> tuple[Tasks, Progress]:
         if reads_ahead := is_read_ahead():  # Lightning would tell the epoch a batch too late.
             self.follow_trainer(self._bookmark.start().epoch)
         vars(self).pop("_fingerprint", None)  # A dataset may change between epochs.
-        if self._bookmark.was_left_early and self.arranged.schedule.world.size > 1:
+        if self._bookmark.was_left_early and self.schedule.world.size > 1:
             warnings.warn(
                 "the last pass was left early, so this one is the next epoch. Unless every rank "
                 "did the same, they now lose and repeat samples. To look at a batch, call "
@@ -134,13 +127,12 @@ class Engine:
                 stacklevel=4,
             )
         cursor = cursor or self._bookmark.start()
-        return Start(self._steps(cursor), self._bookmark.claim(cursor, reads_ahead))
+        return self._tasks(cursor, self.schedule), self._bookmark.claim(cursor, reads_ahead)
 
-    def _steps(self, cursor: Cursor, schedule: Schedule | None = None) -> Steps:
-        schedule, timeout = schedule or self.arranged.schedule, self.settings.timeout
-        steps = schedule.steps(cursor, self._seed, self._order_seed)
+    def _tasks(self, cursor: Cursor, schedule: Schedule) -> Tasks:
+        tasks, timeout = schedule.tasks(cursor, self._seed, self._order_seed), self.settings.timeout
         may_stall = isinstance(schedule, StreamSchedule) and self.settings.num_workers
-        return within_timeout(steps, timeout) if timeout and may_stall else steps
+        return _within_timeout(tasks, timeout) if timeout and may_stall else tasks
 
     def epoch(self) -> int:
         self._catch_up()
@@ -152,7 +144,7 @@ class Engine:
     def follow_trainer(self, epoch: int) -> None:
         self._bookmark.watch.requested()  # Lightning has told the sampler too.
         if fit := calling_fit():
-            self._follower.follow(fit, self.arranged.schedule, self.settings.skips)
+            fit.choose_pass(self._bookmark, self.schedule, self.settings.skips)
         else:
             self.set_epoch(epoch)
 
@@ -163,21 +155,29 @@ class Engine:
 
     def save(self) -> dict[str, Any]:
         self._catch_up()
-        names = self._fingerprint, self.arranged.schedule.describe()
-        return State(*names, self._seed, self._order_seed, *self._bookmark.place()).to_dict()
+        names = self._fingerprint, self.schedule.describe()
+        return State(*names, self._seed, self._order_seed, *self._bookmark.latest.used()).to_dict()
 
-    def load(self, saved: Mapping[str, Any]) -> None:
+    def load(self, saved: Mapping[str, object]) -> None:
         self._catch_up()
         state = parse_state(saved)
         vars(self).pop("_fingerprint", None)
-        state.check(self._fingerprint, self.arranged.schedule.describe())
+        state.check(self._fingerprint, self.schedule.describe())
         if state.seed != self._seed:
-            self._workers.close()  # Kept processes were set up with the old one.
+            self.workers.close()  # Kept processes were set up with the old one.
         self._seed, self._order_seed = state.seed, state.order_seed
-        self._bookmark.load(state.cursor, state.at_end)
-        self._follower.resumed = (fit := calling_fit()) and fit.key
+        self._bookmark.load(state.cursor, state.at_end, (fit := calling_fit()) and fit.key)
 
     def close(self) -> None:
         for open_pass in list(self._passes):
             open_pass.close()
-        self._workers.close()
+        self.workers.close()
+
+
+def _within_timeout(tasks: Tasks, timeout: float) -> Tasks:
+    """Takes each task on a thread, since a stalled read can be left behind but not stopped."""
+    with contextlib.closing(threads(lambda _: next(tasks, None), 1)) as reader:
+        reader.submit(None)
+        while task := reader.result(timeout):
+            yield task
+            reader.submit(None)

@@ -7,18 +7,21 @@ import copy
 import dataclasses
 import warnings
 from collections.abc import Callable, Mapping, MutableMapping
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from loader._common import rebuilt
+from loader._common import Batch, rebuilt
+from loader._compat import Settings
 from recordio._common import require
 
 
 class TorchOutput:
     """Tensors share the arrays' memory, unless they are to be pinned or moved."""
 
-    def __init__(self, pin_memory: bool, device: Any) -> None:
+    def __init__(self, settings: Settings) -> None:
+        pin_memory, device = settings.pin_memory, settings.device
         self._torch = torch = require("torch", "torch")
         self._device = None if device is None else torch.device(device)
         kind = _accelerator(torch) if self._device is None else self._device.type
@@ -33,7 +36,7 @@ class TorchOutput:
             except (AssertionError, ImportError, RuntimeError) as error:
                 raise ValueError(f"cannot use device={device!r}: {error}") from None
         elif pin_memory and self._accelerator is None:
-            warnings.warn("pin_memory does nothing without a CUDA or similar device", stacklevel=5)
+            warnings.warn("pin_memory does nothing without a CUDA or similar device", stacklevel=6)
 
     @property
     def copies(self) -> bool:
@@ -44,7 +47,7 @@ class TorchOutput:
         if self._accelerator is not None:
             self._stream = self._accelerator.Stream(self._device)
 
-    def __call__(self, batch: Any) -> Any:
+    def __call__(self, batch: Batch) -> Batch:
         """Blocks until the copies are made, on a stream of their own beside the model's."""
         if self._stream is None:
             return _mapped(batch, self._converted)
@@ -53,12 +56,12 @@ class TorchOutput:
         self._stream.synchronize()
         return batch
 
-    def hand_over(self, batch: Any) -> None:
+    def hand_over(self, batch: Batch) -> None:
         """Keep the batch's device memory from being reused while the caller's stream needs it."""
         if self._stream is not None and self._device is not None:
             _mapped(batch, self._marked_as_used)
 
-    def _marked_as_used(self, value: Any) -> Any:
+    def _marked_as_used(self, value: Batch) -> Batch:
         callers = self._accelerator.current_stream(self._stream.device)
         if hasattr(value, "record_stream"):
             value.record_stream(callers)
@@ -66,7 +69,7 @@ class TorchOutput:
             self._stream.wait_stream(callers)  # Its tensors are hidden, so later copies wait.
         return value
 
-    def _converted(self, value: Any) -> Any:
+    def _converted(self, value: Batch) -> Batch:
         if isinstance(value, np.ndarray) and value.dtype.kind in "biufc":
             if not value.flags.writeable or min(value.strides, default=0) < 0:
                 value = value.copy()
@@ -83,7 +86,7 @@ class TorchOutput:
         return value
 
 
-def _accelerator(torch: Any) -> str:
+def _accelerator(torch: ModuleType) -> str:
     """The type of this machine's accelerator, or "cpu"."""
     if not hasattr(torch, "accelerator"):  # New in torch 2.6.
         return "cuda" if torch.cuda.is_available() else "cpu"
@@ -92,7 +95,7 @@ def _accelerator(torch: Any) -> str:
     )
 
 
-def _mapped(value: Any, change: Callable[[Any], Any]) -> Any:
+def _mapped(value: Batch, change: Callable[[Batch], Batch]) -> Batch:
     """`value` with each leaf changed. Containers keep their types where they can."""
     if hasattr(value, "pin_memory"):  # A tensor, or a batch that knows its own parts.
         return change(value)

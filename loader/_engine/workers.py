@@ -2,45 +2,54 @@
 
 from __future__ import annotations
 
-import functools
 import os
 import weakref
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import TypeVar
 
 from loader._compat import Settings
 from loader._engine.batcher import Batcher, Made
 from loader._engine.output import TorchOutput
+from loader._order import Task
 from recordio._workers import BlockCache, InlinePool, Pool, ProcessPool, ThreadPool
+
+Given = TypeVar("Given")
 
 _BATCHES_HELD = 3  # By a caller, typically: one in use, one being dropped, one on its way to a GPU.
 _ARRAYS_A_BATCH = 2
 
 
-def _finished(output: TorchOutput | None, validity_mask: bool, made: Made) -> Made:
-    batch = (made.batch, made.valid.copy()) if validity_mask else made.batch
-    if output is not None:
-        batch = output(batch)
-    return made if batch is made.batch else made._replace(batch=batch)
+def threads(
+    work: Callable[[Given], object], count: int, setup: Callable[[int], None] | None = None
+) -> Pool:
+    """With a count of 0, the caller does the work."""
+    return ThreadPool(work, count, setup) if count else InlinePool(work)
 
 
-class _FinishedHere(Pool):
-    """Finishes the batches of processes in this one: on a thread, where that means a copy."""
+def memory_for(depth: int) -> BlockCache:
+    """For the batches of a caller who keeps `depth` of them in the making."""
+    return BlockCache(_ARRAYS_A_BATCH * (depth + _BATCHES_HELD))
 
-    def __init__(
-        self, processes: Pool, finish: Callable[[Made], Made], timeout: float | None, ahead: bool
-    ) -> None:
-        def receive(_: None) -> Made:
-            return finish(processes.result(timeout))
 
+def _converted(output: TorchOutput, made: Made) -> Made:
+    return made._replace(batch=output(made.batch))
+
+
+class _ConvertedHere(Pool):
+    """Makes tensors of the batches of processes in this one: on a thread, where that is a copy."""
+
+    def __init__(self, processes: Pool, output: TorchOutput, timeout: float | None) -> None:
+        # A thread waits from when a task is given, so only the caller's own wait is timed.
+        count, timeout = (1, None) if output.copies else (0, timeout)
         self._processes = processes
-        self._receiver = ThreadPool(receive, 1) if ahead else InlinePool(receive)
+        self._receiver = threads(lambda _: _converted(output, processes.result(timeout)), count)
 
-    def submit(self, task: Any) -> None:
+    def submit(self, task: Task) -> None:
         self._processes.submit(task)
         self._receiver.submit(None)
 
-    def result(self, timeout: float | None = None) -> Any:
+    def result(self, timeout: float | None = None) -> object:
         return self._receiver.result(timeout)
 
     def close(self) -> None:
@@ -56,51 +65,36 @@ def _close_all(pools: dict[int, Pool]) -> None:
 class Workers:
     """Lends a pool to each pass. Processes are kept between epochs; threads are cheap to start."""
 
-    def __init__(self, batcher: Batcher, settings: Settings, output: TorchOutput | None) -> None:
-        self.count = settings.num_workers
-        self.timeout = settings.timeout
-        self.depth = max(self.count * settings.prefetch, 1)  # Batches that may be in the making.
-        self._batcher = batcher
-        self._settings = settings
-        self._output = output
-        self._finish = functools.partial(_finished, output, settings.validity_mask)
-        self._keeps = settings.keeps_workers and batcher.runs_in == "process"
-        self._cache = BlockCache(_ARRAYS_A_BATCH * (self.depth + _BATCHES_HELD))
+    def __init__(self, settings: Settings, batcher: Batcher) -> None:
+        self.settings, self.batcher = settings, batcher
+        self.depth = max(settings.num_workers * settings.prefetch, 1)  # Batches in the making.
+        self.output = TorchOutput(settings) if settings.is_torch else None
+        self._memory = memory_for(self.depth)
         self._idle: dict[int, Pool] = {}  # By process id: a forked child cannot use its parent's.
         weakref.finalize(self, _close_all, self._idle)
 
     def borrow(self) -> Pool:
-        if self._output is not None:
-            self._output.follow_current_device()
+        settings, batcher, output = self.settings, self.batcher, self.output
+        if output:
+            output.follow_current_device()
         if os.getpid() in self._idle:
             return self._idle.pop(os.getpid())
-        setup = functools.partial(
-            self._batcher.start_worker, self.count, self._settings.worker_setup
+        count = settings.num_workers
+        setup = partial(batcher.start_worker, count, settings.worker_setup)
+        if batcher.runs_in == "process":
+            processes = ProcessPool(batcher, count, setup, settings.context, wants_memory=True)
+            return _ConvertedHere(processes, output, settings.timeout) if output else processes
+        work = partial(batcher, empty=self._memory.empty)
+        return threads(
+            (lambda task: _converted(output, work(task))) if output else work, count, setup
         )
-        if self._batcher.runs_in == "process":
-            processes = ProcessPool(
-                self._batcher, self.count, setup, self._settings.context, wants_memory=True
-            )
-            ahead = self._output is not None and self._output.copies
-            # A thread waits from when a task is given, so only the caller's own wait is timed.
-            return _FinishedHere(processes, self._finish, None if ahead else self.timeout, ahead)
-        batcher, finish, empty = self._batcher, self._finish, self._cache.empty
-
-        def work(task: Any) -> Made:
-            return finish(batcher(task, empty))
-
-        return ThreadPool(work, self.count, setup) if self.count else InlinePool(work)
-
-    def handed_over(self, made: Made) -> Any:
-        if self._output is not None:
-            self._output.hand_over(made.batch)
-        return made.batch
 
     def give_back(self, pool: Pool) -> None:
         """Take back a pool that has no task in hand."""
-        if not self._keeps or self._idle.setdefault(os.getpid(), pool) is not pool:
+        keeps = self.settings.keeps_workers and self.batcher.runs_in == "process"
+        if not keeps or self._idle.setdefault(os.getpid(), pool) is not pool:
             pool.close()
 
     def close(self) -> None:
         _close_all(self._idle)
-        self._cache.clear()
+        self._memory.clear()

@@ -1,20 +1,19 @@
 """Which samples come next: an order, a rank's share of it, a cursor, and the saved state."""
 
-from loader._order.bookmark import Bookmark, Progress
+from loader._order.bookmark import Bookmark, Cursor, Progress
 from loader._order.epochs import EpochCounter, OldEpoch, set_epoch_within
-from loader._order.order import BLOCK, Lookup, Order, ReadAhead, Run, batch_count, permute_windows
-from loader._order.schedule import (
-    Batching,
-    Cursor,
+from loader._order.order import (
+    BLOCK,
+    Lookup,
+    Order,
     OrderSchedule,
-    ParallelStreamSchedule,
-    SamplerSchedule,
+    ReadAhead,
     Schedule,
-    Steps,
-    StreamSchedule,
     Task,
-    WorkerTurn,
-    within_timeout,
+    Tasks,
+    batch_count,
+    permute_windows,
 )
+from loader._order.replayed import ParallelStreamSchedule, SamplerSchedule, StreamSchedule
 from loader._order.share import Share, World, given_world, group_world, job_world
 from loader._order.state import State, parse_state

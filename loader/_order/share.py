@@ -63,6 +63,7 @@ class Share:
 
     Every rank's share has the same length. Where the positions do not divide evenly, a share ends
     in one position of padding. Ranks take every nth position, or with `contiguous` one run each.
+    `places` are those that a reader is to take: at first, all of them.
     """
 
     def __init__(self, size: int, earlier: Taken, world: World, contiguous: bool) -> None:
@@ -82,10 +83,11 @@ class Share:
             else:
                 self._left = max(self._left - ranks * taken, 0)
         self.length = -(-self._left // world.size)
+        self.places = range(self.length)
 
-    def positions(self, start: int, stop: int) -> tuple[Indices, NDArray[np.bool_]]:
-        """The epoch's positions for these places in the share, and which are not padding."""
-        places = np.arange(start, stop)
+    def positions(self, start: int, count: int) -> tuple[Indices, NDArray[np.bool_]]:
+        """The epoch's positions for up to `count` places from `start`, and which are no padding."""
+        places = np.arange(start, min(start + count, self.places.stop))
         ranks, rank = self._world
         if not self._contiguous:
             positions = self.size - self._left + places * ranks + rank

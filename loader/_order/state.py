@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
+from loader._order.bookmark import Cursor
 from loader._order.epochs import OldEpoch
-from loader._order.schedule import Cursor
 
 _VERSION = 1
 _ORDERS = 2  # A state without this key was saved by 0.1.0, whose mixes had another order.
@@ -15,8 +14,7 @@ _LARGEST = 2**62
 _MOST_RANKS = 1 << 20
 
 
-@dataclass(frozen=True)
-class State:
+class State(NamedTuple):
     dataset: str
     order: str
     seed: int
@@ -51,7 +49,7 @@ class State:
         }
 
 
-def parse_state(saved: Any) -> State:
+def parse_state(saved: object) -> State:
     try:
         if not isinstance(saved, Mapping):
             raise TypeError(f"it is a {type(saved).__name__}")
@@ -78,7 +76,7 @@ def parse_state(saved: Any) -> State:
         ) from None
 
 
-def _count(value: Any, least: int = 0, most: int = _LARGEST) -> int:
+def _count(value: object, least: int = 0, most: int = _LARGEST) -> int:
     if type(value) is not int or not least <= value <= most:
         raise ValueError(f"{value!r:.40} is not a possible count")
     return value

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
-from loader._order import BLOCK, Lookup, Order, ReadAhead, Run, permute_windows
+from loader._order import BLOCK, Lookup, Order, ReadAhead, Share, permute_windows
 from recordio._common import Indices, derive_key, permute
 from recordio._reading import CachedShards, Need, Prefetcher, Store, worth_fetching
 
@@ -30,9 +30,9 @@ def stream_order(store: Store, window: int | None, shuffle: bool) -> Order:
 
     name = f"stream of {size}" + (f" shuffled in windows of {window}" if shuffle else "")
     if isinstance(store.shards, CachedShards):
-        return Order(size, lookup, lambda: name, window, functools.partial(_download, store.shards))
+        return Order(size, lookup, lambda: name, window, partial(_download, store.shards, window))
     return Order(
-        size, lookup, lambda: name, window, functools.partial(_warm, store.shards.read_ahead)
+        size, lookup, lambda: name, window, partial(_warm, store.shards.read_ahead, window)
     )
 
 
@@ -46,36 +46,39 @@ def shards_shuffled(store: Store, seed: int, epoch: int) -> Lookup:
     return lambda positions: positions + shifts[np.searchsorted(ends, positions, "right")]
 
 
-def _download(shards: CachedShards, run: Run, window: int) -> ReadAhead:
-    with contextlib.closing(Prefetcher(shards, downloads(shards, run, window), window)) as fetcher:
-        for done in range(0, len(run.places), run.batch_size):
-            fetcher.wait_for(done, done + run.batch_size)
+def _download(
+    shards: CachedShards, window: int, lookup: Lookup, share: Share, size: int
+) -> ReadAhead:
+    needs = downloads(shards, window, lookup, share)
+    with contextlib.closing(Prefetcher(shards, needs, window)) as fetcher:
+        for done in range(0, len(share.places), size):
+            fetcher.wait_for(done, done + size)
             yield
 
 
-def downloads(shards: CachedShards, run: Run, window: int) -> Iterator[Need]:
-    """The shards that a run downloads, in order."""
-    step, stop = max(window, BLOCK), run.places.stop
-    blocks = (
-        run.lookup(run.share.positions(at, min(at + step, stop))[0]) for at in run.places[::step]
-    )
+def downloads(shards: CachedShards, window: int, lookup: Lookup, share: Share) -> Iterator[Need]:
+    """The shards that a rank downloads, in order."""
+    step = max(window, BLOCK)
+    blocks = (lookup(share.positions(at, step)[0]) for at in share.places[::step])
     # A lone rank wastes nothing: its other workers, or its next epoch, read the rest.
-    slack = math.inf if run.share.length == run.share.size else _SLACK * run.share.length
+    slack = math.inf if share.length == share.size else _SLACK * share.length
     return worth_fetching(shards, blocks, slack)
 
 
-def _warm(read_ahead: Callable[[Indices], None], run: Run, window: int) -> ReadAhead:
+def _warm(
+    read_ahead: Callable[[Indices], None], window: int, lookup: Lookup, share: Share, size: int
+) -> ReadAhead:
     """The first window's records at once, then the next windows' in file order, by the batch."""
-    first = start = run.places.start
-    stop, reach = run.places.stop, max(window, run.batch_size)
+    first = start = share.places.start
+    stop, reach = share.places.stop, max(window, size)
     while start < stop:
         # Whole windows only, so that each stretch of a file is read once.
-        positions, _ = run.share.positions(start, min(start + reach, stop))
+        positions, _ = share.positions(start, reach)
         numbers = positions // window
         if start + reach < stop and numbers[0] != numbers[-1]:
             positions = positions[numbers != numbers[-1]]
-        records = np.sort(run.lookup(positions))
-        parts = 1 if start == first else max(len(records) // run.batch_size, 1)
+        records = np.sort(lookup(positions))
+        parts = 1 if start == first else max(len(records) // size, 1)
         if start == first and len(records) < window:  # It began mid-window, so is not yet ahead.
             first += len(records)
         for part in np.array_split(records, parts):

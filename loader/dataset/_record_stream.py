@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 from loader._common import (
     Draws,
+    Sample,
     Stage,
     flag,
     get_worker_info,
@@ -14,13 +14,7 @@ from loader._common import (
     scope,
     whole_number,
 )
-from loader._order import (
-    EpochCounter,
-    Order,
-    World,
-    given_world,
-    job_world,
-)
+from loader._order import EpochCounter, Order, World, given_world, job_world
 from loader._pixels import rendered
 from loader._sources import StreamDataset, stream_order
 from loader._trainers import Dealer, accelerates_dealer
@@ -85,7 +79,7 @@ class RecordStream(EpochCounter, StreamDataset):
         self._given_world = given_world(world_size, rank)
         self._firsts: dict[int, int] = {}  # For each of a loader's epochs, the first of ours in it.
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {**vars(self), "_senders_job": job_world(), "_senders_dealer": accelerates_dealer()}
 
     def _job(self) -> World:
@@ -103,14 +97,15 @@ class RecordStream(EpochCounter, StreamDataset):
     def _order(self, shuffle: bool) -> Order:
         return stream_order(self._store, self._window, shuffle)
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Sample]:
         """This rank's samples. In a worker of torch's DataLoader, that worker's part of them."""
         order, worker = self._order(self.shuffle), get_worker_info()
         dealer = accelerates_dealer() or (self._senders_dealer if worker else None)
         part = StreamPart(order, self._given_world, self._job(), worker, dealer)
-        seed, epoch, step = self.seed or 0, self._take_epoch(), self._store.records_per_read
-        run = part.run(seed, epoch, self._request is not None, self.shuffle, step)
-        return (sample for indices, _, _ in order.batches(run) for sample in self._samples(indices))
+        epoch = self._take_epoch()
+        lookup, share = part.take(self.seed or 0, epoch, self._request is not None, self.shuffle)
+        batches = order.batches(lookup, share, self._store.records_per_read)
+        return (sample for *_, indices in batches for sample in self._samples(indices))
 
     def _take_epoch(self) -> int:
         """Within a user's stream that does not pass `set_epoch` on, keep up with the loader."""
@@ -121,7 +116,7 @@ class RecordStream(EpochCounter, StreamDataset):
                 self.epoch = self._firsts.setdefault(reading.epoch, max(self.epoch, reading.epoch))
         return super()._take_epoch()
 
-    def _samples(self, indices: Indices) -> Iterator[Any]:
+    def _samples(self, indices: Indices) -> Iterator[Sample]:
         try:
             stored = self._records._stored(indices)
         except RecordError:  # Those before the damaged one are still delivered.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from loader._common import WholeStreamDraws, WorkerInfo, scope
-from loader._order import Lookup, Order, Run, Share, World, permute_windows
+from loader._order import Lookup, Order, Share, World, permute_windows
 from loader._trainers import Dealer
 from recordio._common import derive_key
 
@@ -19,22 +19,28 @@ class StreamPart(NamedTuple):
     worker: WorkerInfo | None
     dealer: Dealer | None
 
-    def run(self, seed: int, epoch: int, is_told_epoch: bool, shuffle: bool, step: int) -> Run:
+    def take(
+        self, seed: int, epoch: int, is_told_epoch: bool, shuffle: bool
+    ) -> tuple[Lookup, Share]:
         if self.dealer:
             self._check_skipping(self.dealer)
         world, worker = self._world(), self.worker
-        share = Share(self.order.size, (), world, contiguous=True)
-        places = self._places(share.length)
+        share = self.order.share(world)
+        share.places = self._places(share.length)
         if worker is None or is_told_epoch:
-            return Run(self.order.lookup(seed, epoch), share, places, step)
+            return self.order.lookup(seed, epoch), share
         # torch's workers get a fresh copy each epoch, whose count stays at 0. Their seed is new,
         # but differs by rank, so it may choose the order only where no other rank reads it.
         if world.size == 1 and not (self.dealer and self.dealer.reads_on_every_rank):
             seed = derive_key(seed, (worker._first_seed or worker.seed) - worker.id)
         lookup = self.order.lookup(seed, epoch)
-        if world.size > 1 and shuffle and places and not worker._first_seed:
-            lookup = self._remixed(lookup, share, places, worker.seed)
-        return Run(lookup, share, places, step)
+        if world.size == 1 or not shuffle or not share.places or worker._first_seed:
+            return lookup, share
+        # A new order for a worker's own records, for which ranks need not agree on the epoch.
+        ends = share.places[0], share.places[-1]
+        first, last = (int(share.positions(place, 1)[0][0]) for place in ends)
+        span, key = range(first, last + 1), worker.seed
+        return lambda at: lookup(permute_windows(at, self.order.window, span, key)), share
 
     @property
     def _is_dealt(self) -> bool:
@@ -64,12 +70,6 @@ class StreamPart(NamedTuple):
         sizes = [len(range(n, portions, count)) * portion for n in range(count)]
         sizes[(portions - 1) % count] -= portions * portion - length
         return range(sum(sizes[:number]), sum(sizes[: number + 1]))
-
-    def _remixed(self, lookup: Lookup, share: Share, places: range, key: int) -> Lookup:
-        """A new order for a worker's own records, for which ranks need not agree on the epoch."""
-        first, last = (int(share.positions(at, at + 1)[0][0]) for at in (places[0], places[-1]))
-        span = range(first, last + 1)
-        return lambda positions: lookup(permute_windows(positions, self.order.window, span, key))
 
     def _check_skipping(self, dealer: Dealer) -> None:
         batches = -(-self.order.size // dealer.portion)

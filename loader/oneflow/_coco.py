@@ -16,7 +16,8 @@ from loader._common import whole_number
 from loader._files import CocoImage, read_coco
 from loader._order import Share, given_world, job_world
 from loader.oneflow._arguments import order_seed, require_local
-from loader.oneflow._feed import Batch, Reader
+from loader.oneflow._feed import Reader
+from loader.oneflow._rendering import Batch
 from recordio import RecordError, StorageError
 from recordio._common import derive_key, permute
 
@@ -63,15 +64,13 @@ class _CocoBatch(Batch):
         self._folder = folder
         self._images = images
 
-    def load(self) -> Outputs:
-        return self.once("outputs", self._read)
-
-    def _read(self) -> Outputs:
+    def load(self) -> None:
         images = self._images
         ids = np.array([image.id for image in images], np.int64)
         sizes = np.array([(image.height, image.width) for image in images], np.int32)
         boxes, labels, points, index = map(list, zip(*map(_targets, images), strict=True))
-        return list(map(self._file, images)), ids, sizes, boxes, labels, points, index
+        files = list(map(self._file, images))
+        self.outputs: Outputs = files, ids, sizes, boxes, labels, points, index
 
     def _file(self, image: CocoImage) -> NDArray[np.int8]:
         path = self._folder / image.file_name
@@ -107,7 +106,7 @@ def _grouped(images: Iterator[CocoImage], size: int, by_shape: bool) -> Iterator
             yield begun.popleft()
 
 
-class COCOReader(Reader):
+class COCOReader(Reader[_CocoBatch]):
     """Each call gives the next `batch_size` images of a COCO dataset, wrapping round for ever.
 
     The result is (files, ids, sizes, boxes, labels, points, point_index). `ids` is (N,) int64 and
@@ -159,5 +158,4 @@ class COCOReader(Reader):
         super().__init__((_CocoBatch(folder, group) for group in groups), num_workers)
 
     def __call__(self) -> Outputs:
-        outputs: Outputs = self._feed.take().load()
-        return outputs
+        return self._take().outputs

@@ -61,13 +61,13 @@ class _Decoding:
     call: int = 0  # Of the operator, which with the row decides the crop.
 
     def of(self, records: Records) -> ImageBatch:
-        if records.feed is None:
+        if isinstance(records, Column):
             self._plan(records)  # Copies the files, whose buffers the caller may use again.
         channels = 1 if self.color == "GRAY" else 3
         return ImageBatch(records, Recipe(self, len(records), channels, np.dtype(np.uint8)))
 
-    def following(self) -> _Decoding:
-        return replace(self, call=self.call + 1) if self.cropper else self
+    def after(self, batches: int) -> _Decoding:
+        return replace(self, call=self.call + batches) if self.cropper else self
 
     def sizes(self, batch: Records) -> list[Size]:
         return [box[2:] for box in self._plan(batch)[1]]
@@ -87,17 +87,18 @@ class _Decoding:
         return plans
 
     def _plan(self, records: Records) -> tuple[list[Image], list[Box]]:
-        def make() -> tuple[list[Image], list[Box]]:
+        if self not in records.planned:
             values = enumerate(records.column(self.field))
             images = [v if type(v) is Image else _as_image(v, records, row) for row, v in values]
             if self.cropper:
-                return images, self.cropper.boxes(images, self.call)
-            return images, [(0, 0, image.width, image.height) for image in images]
+                boxes = self.cropper.boxes(images, self.call)
+            else:
+                boxes = [(0, 0, image.width, image.height) for image in images]
+            records.planned[self] = images, boxes
+        return records.planned[self]
 
-        return records.once(self, make)
 
-
-def _as_image(value: Any, records: Records, row: int) -> Image:
+def _as_image(value: object, records: Records, row: int) -> Image:
     try:
         return Image(require_bytes(value))
     except (ImageError, ValueError) as error:

@@ -1,155 +1,88 @@
-"""An endless supply of batches, and the threads that work ahead of the caller.
+"""An endless supply of batches, which the engine's threads make ahead of the caller.
 
 Operators are called one batch at a time, so nobody declares what the coming batches are for.
-The feed learns it: once a recipe has been asked of two batches in a row, it is started on the
-next ones. A result is handed over only for an equal recipe, so a wrong guess costs time alone.
+A reader learns it: a recipe that was asked of two batches in a row goes with each later task.
+A result is handed over only for an equal recipe, so a wrong guess costs time alone.
 """
 
 from __future__ import annotations
 
+import contextlib
 import os
-import threading
 import weakref
-from collections import deque
-from collections.abc import Callable, Hashable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any, TypeVar, cast
-
-import numpy as np
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from loader._common import whole_number
-from loader.oneflow._rendering import Recipe, Rendering, default_workers
-from recordio._common import Indices
-from recordio._workers import BlockCache
+from loader._engine import Lookahead, memory_for, threads
+from loader.oneflow._rendering import Batch, Recipe, default_workers
+from recordio._workers import Pool
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-Value = TypeVar("Value")
-
-_DEPTH = 2  # Batches in the making, beyond the one that the caller has.
-_BLOCKS_KEPT = 2 * (_DEPTH + 3)
+Read = TypeVar("Read", bound=Batch)
 
 
-def full_batches(runs: Iterable[Indices], size: int) -> Iterator[Indices]:
-    """Cut runs of any length into batches, which go on from one run into the next."""
-    rest = np.empty(0, np.int64)
-    for run in runs:
-        rest = np.concatenate([rest, run])
-        while len(rest) >= size:
-            yield rest[:size]
-            rest = rest[size:]
+def _made(task: tuple[Batch, list[Recipe]]) -> Batch:
+    batch, guesses = task
+    batch.load()
+    for recipe in guesses:
+        with contextlib.suppress(Exception):  # The caller meets it again, if the guess was right.
+            batch.render_ahead(recipe)
+    return batch
 
 
-class Batch:
-    """Some samples, with what has been worked out from them by whichever thread came first."""
+class Reader(Generic[Read]):
+    """Its threads end when it is closed or dropped."""
 
-    feed: Feed | None = None
-    step = 0
+    def __init__(self, batches: Iterator[Read], num_workers: int | None) -> None:
+        count = default_workers() if num_workers is None else num_workers
+        self._workers = workers = whole_number("num_workers", count)
+        self._depth = 1 + max(workers, 2) if workers else 1  # With the batch that is awaited.
+        self._memory = memory = memory_for(self._depth)
+        self._asked: list[Recipe] = []  # Of the batch last delivered.
+        self._expected: list[Recipe] = []  # Of that batch, by what was asked of the one before.
+        guesses: list[Recipe] = []
+        self._guesses = guesses  # For the next task.
 
-    def __init__(self) -> None:
-        self._known: dict[Hashable, Any] = {}
-        self._lock = threading.RLock()
+        def task(batch: Read) -> tuple[Read, list[Recipe]]:
+            batch.workers, batch.empty = workers, memory.empty
+            return batch, guesses.copy()
 
-    def once(self, key: Hashable, make: Callable[[], Value]) -> Value:
-        # A failure is not kept: the caller meets it again, when it gets to this batch.
-        with self._lock:
-            if key not in self._known:
-                self._known[key] = make()
-            return cast(Value, self._known[key])
+        self._ahead: Lookahead[tuple[Read, list[Recipe]], Read] | None
+        self._ahead = Lookahead(map(task, batches), self._new_pool(), self._depth)
 
-    def load(self) -> Any:
-        """What is read from storage."""
+    def _new_pool(self) -> Pool:
+        pool, self._owner = threads(_made, self._workers), os.getpid()
+        self._stop = weakref.finalize(self, pool.close)
+        return pool
 
-
-class Feed:
-    def __init__(self, batches: Iterator[Batch], workers: int) -> None:
-        self._batches = batches
-        self._workers = workers
-        self._step = 0  # Of the batch last delivered.
-        self._upcoming: deque[Batch] = deque()
-        self._failure: BaseException | None = None  # The order's, kept until its turn.
-        self._is_closed = False
-        self._start()
-
-    def _start(self) -> None:
-        self._process = os.getpid()
-        self._pool = ThreadPoolExecutor(self._workers, "recordio-worker") if self._workers else None
-        self._memory = BlockCache(_BLOCKS_KEPT)
-        # By step. None stands for a guess that has not yet earned any work.
-        self._foreseen: dict[tuple[int, Recipe], Rendering | None] = {}
-
-    def _follow_fork(self) -> None:
-        if self._process != os.getpid() and not self._is_closed:
-            self._start()  # The threads stayed behind, perhaps holding locks.
-            for batch in self._upcoming:
-                batch._lock = threading.RLock()
-
-    def take(self) -> Batch:
-        if self._is_closed:
+    def _take(self) -> Read:
+        if self._ahead is None:
             raise RuntimeError("this reader is closed; make another")
-        self._follow_fork()
-        self._fill()
-        if self._failure is not None and not self._upcoming:
-            raise self._failure
-        batch = self._upcoming.popleft()
-        self._step = batch.step
-        for key in [key for key in self._foreseen if key[0] < batch.step]:
-            if unwanted := self._foreseen.pop(key):
-                unwanted.cancel()
+        if self._owner != os.getpid():  # A fork leaves the threads behind.
+            self._stop.detach()
+            self._ahead.move_to(self._new_pool())
+        self._guess()
+        step = self._ahead.take()
+        if step is None:  # Ctrl-C inside a generator ends it.
+            raise RuntimeError("this reader was interrupted; make another")
+        _, batch = step
+        self._asked = batch.asked
         return batch
 
-    def _fill(self) -> None:
-        while self._failure is None and len(self._upcoming) <= (_DEPTH if self._pool else 0):
-            try:
-                batch = next(self._batches)
-            except StopIteration:  # Ctrl-C inside a generator ends it.
-                self._failure = RuntimeError("this reader was interrupted; make another")
-            except Exception as error:
-                self._failure = error
-            else:
-                batch.feed, batch.step = self, self._step + len(self._upcoming) + 1
-                self._upcoming.append(batch)
-                if self._pool:
-                    self._pool.submit(batch.load)
-
-    def render(self, batch: Batch, recipe: Recipe) -> Any:
-        self._follow_fork()
-        was_foreseen = (batch.step, recipe) in self._foreseen
-        rendering = self._foreseen.pop((batch.step, recipe), None) or self._begin(batch, recipe)
-        if self._pool and batch.step == self._step:
-            for later in self._upcoming:
-                recipe = recipe.following()
-                if not self._foreseen.setdefault((later.step, recipe), None) and was_foreseen:
-                    self._foreseen[later.step, recipe] = self._begin(later, recipe)
-        return rendering.result()
-
-    def _begin(self, batch: Batch, recipe: Recipe) -> Rendering:
-        return Rendering(recipe, batch, self._pool, self._workers, self._memory.empty)
-
-    def close(self, wait: bool) -> None:
-        """Batches already delivered stay usable, on the caller's thread."""
-        pool, self._pool, self._is_closed = self._pool, None, True
-        if pool and self._process == os.getpid():
-            pool.shutdown(wait, cancel_futures=True)
-        self._batches = iter(())
-        self._upcoming.clear()
-        self._foreseen.clear()
-        self._memory.clear()
-
-
-class Reader:
-    """Owns a feed, whose threads end when it is closed or dropped."""
-
-    def __init__(self, batches: Iterator[Batch], num_workers: int | None) -> None:
-        count = default_workers() if num_workers is None else num_workers
-        self._feed = Feed(batches, whole_number("num_workers", count))
-        # The garbage collector may run on one of the threads, which cannot wait for itself.
-        weakref.finalize(self, self._feed.close, False)
+    def _guess(self) -> None:
+        """The next task is `_depth` batches after the last one delivered."""
+        recipes = [recipe for recipe in self._asked if recipe in self._expected and self._workers]
+        self._guesses[:] = [recipe.after(self._depth) for recipe in recipes]
+        self._asked, self._expected = [], [recipe.after(1) for recipe in self._asked]
 
     def close(self) -> None:
         """Stop the threads. Batches already read stay valid."""
-        self._feed.close(True)
+        self._stop()
+        self._ahead = None
+        self._memory.clear()
 
     def __enter__(self) -> Self:
         return self

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from loader._pixels import ImagePlan
-from loader.oneflow._feed import Batch
-from loader.oneflow._rendering import Recipe, Size, Step
+from loader.oneflow._rendering import Batch, Images, Recipe, Size, Step
 
 
 class ImageBatch(NDArrayOperatorsMixin):
@@ -24,12 +24,23 @@ class ImageBatch(NDArrayOperatorsMixin):
         self._batch = batch
         self._recipe = recipe
         self._sizes = sizes
-        self._pixels: Any = None
+        self._pixels: Images = None
 
-    def numpy(self) -> Any:
+    def _image_sizes(self) -> list[Size]:
+        return self._sizes or self._recipe.source.sizes(self._batch)
+
+    def _then(
+        self, step: Step, shape: tuple[int, ...] | None, dtype: np.dtype[Any], sizes: list[Size]
+    ) -> ImageBatch:
+        recipe = replace(self._recipe, steps=(*self._recipe.steps, step), shape=shape, dtype=dtype)
+        result = ImageBatch(self._batch, recipe, sizes)
+        if isinstance(recipe.source, _Arrays):
+            result.numpy()  # The caller is free to change its arrays once the operator returns.
+        return result
+
+    def numpy(self) -> Images:
         if self._pixels is None:
-            batch, feed = self._batch, self._batch.feed
-            self._pixels = feed.render(batch, self._recipe) if feed else self._recipe.render(batch)
+            self._pixels = self._batch.render(self._recipe)
         return self._pixels
 
     @property
@@ -93,32 +104,17 @@ class _Arrays:
     def plans(self, batch: Batch, rows: range) -> list[ImagePlan]:
         return [ImagePlan(self.images[row]) for row in rows]
 
-    def following(self) -> _Arrays:
+    def after(self, batches: int) -> _Arrays:
         return self
 
 
-class Operand:
-    """What an operator needs to know of its input, which may be lazy or plain."""
-
-    def __init__(self, images: Any) -> None:
-        if isinstance(images, ImageBatch) and images._pixels is None:
-            self._batch, self.recipe = images._batch, images._recipe
-            self._sizes = images._sizes
-        else:  # Arrays that the caller has seen may have been changed.
-            self._batch, self._sizes = Batch(), None
-            self.recipe = _recipe_of(images._pixels if isinstance(images, ImageBatch) else images)
-
-    @property
-    def sizes(self) -> list[Size]:
-        return self._sizes or self.recipe.source.sizes(self._batch)
-
-    def then(
-        self, step: Step, shape: tuple[int, ...] | None, dtype: np.dtype[Any], sizes: list[Size]
-    ) -> ImageBatch:
-        result = ImageBatch(self._batch, self.recipe.then(step, shape, dtype), sizes)
-        if isinstance(self.recipe.source, _Arrays):
-            result.numpy()  # The caller is free to change its arrays once the operator returns.
-        return result
+def operand(images: object) -> ImageBatch:
+    """An operator's input, which may be lazy or plain."""
+    if isinstance(images, ImageBatch):
+        if images._pixels is None:
+            return images
+        images = images._pixels  # The caller has seen these arrays, and may have changed them.
+    return ImageBatch(Batch(), _recipe_of(images))
 
 
 def _recipe_of(images: Any) -> Recipe:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from loader._common import one_of, whole_number
 from loader._pixels import ImagePlan
 from loader.oneflow._arguments import color_space_of, dtype_of, operator_key, require_local
-from loader.oneflow._images import Operand
+from loader.oneflow._images import operand
 from loader.oneflow._rendering import Size
 from loader.transform import Normalize
 from recordio._common import derive_key, keys_at
@@ -91,10 +91,10 @@ class _Finishing:
         plan.normalise(self.normalisation, self.normalisation)
         plan.planar = self.planar
 
-    def following(self) -> _Finishing:
+    def after(self, batches: int) -> _Finishing:
         if self.toss is None:
             return self
-        toss = self.toss._replace(call=self.toss.call + 1)
+        toss = self.toss._replace(call=self.toss.call + batches)
         return replace(self, mirror=toss.flags(), toss=toss)
 
 
@@ -129,14 +129,14 @@ class CropMirrorNormalize:
         self._normalisation = Normalize(mean, std)._plain
 
     def __call__(self, input: Any, mirror: Any = None) -> NDArray[np.float32]:
-        images = Operand(input)
-        count, channels = images.recipe.count, images.recipe.channels
+        images = operand(input)
+        count, channels = images._recipe.count, images._recipe.channels
         if self._normalisation.channels not in (1, channels):
             raise ValueError(
                 f"mean and std have {self._normalisation.channels} values but the images have "
                 f"{channels} channels; give one value a channel, or one for all"
             )
-        width, height = size = self._size_for(images.recipe.shape)
+        width, height = size = self._size_for(images._recipe.shape)
         flags = np.zeros(count, bool) if mirror is None else np.asarray(mirror)
         if flags.shape != (count,) or flags.dtype.kind not in "biu":
             raise ValueError(
@@ -149,7 +149,7 @@ class CropMirrorNormalize:
             size, self._position, self._normalisation, self._planar, (flags != 0).tobytes(), toss
         )
         shape = (channels, height, width) if self._planar else (height, width, channels)
-        finished = images.then(step, shape, np.dtype(np.float32), [size] * count)
+        finished = images._then(step, shape, np.dtype(np.float32), [size] * count)
         result: NDArray[np.float32] = finished.numpy()
         return result
 

@@ -5,16 +5,16 @@ from __future__ import annotations
 import itertools
 import logging
 from collections.abc import Iterator
-from typing import cast
+
+import numpy as np
 
 from loader._common import whole_number
-from loader._order import Run, Share, World, given_world, job_world
+from loader._order import World, given_world, job_world
 from loader._sources import shards_shuffled, stream_order
 from loader.oneflow._arguments import order_seed, require_local
-from loader.oneflow._feed import Reader, full_batches
+from loader.oneflow._feed import Reader
 from loader.oneflow._records import RecordBatch
 from recordio import RecordError
-from recordio._common import Indices
 from recordio._format import Index
 from recordio._reading import Store, require_finished, sample_parts
 from recordio._storage import DiskCache, Location, Options, cache_at
@@ -59,22 +59,25 @@ class _NamedParts(Store):
         super()._check_files_exist()
 
 
-def _runs(
+def _batches(
     store: Store, window: int | None, size: int, world: World, seed: int, moves_parts: bool
-) -> Iterator[Indices]:
-    """This rank's records, epoch after epoch, in a RecordStream's order."""
+) -> Iterator[RecordBatch]:
+    """This rank's records in a RecordStream's order. A batch goes on into the next epoch."""
     order = stream_order(store, window, shuffle=window is not None)
-    share = Share(order.size, (), world, contiguous=True)
+    share, rest = order.share(world), np.empty(0, np.int64)
     for epoch in itertools.count():
         only_parts_move = epoch and moves_parts and window is None
         lookup = (
             shards_shuffled(store, seed, epoch) if only_parts_move else order.lookup(seed, epoch)
         )
-        for indices, _, _ in order.batches(Run(lookup, share, range(share.length), size)):
-            yield indices
+        for *_, indices in order.batches(lookup, share, size):
+            rest = np.concatenate([rest, indices])
+            if len(rest) >= size:
+                yield RecordBatch(store, rest[:size])
+                rest = rest[size:]
 
 
-class OFRecordReader(Reader):
+class OFRecordReader(Reader[RecordBatch]):
     """Each call gives the next `batch_size` records for the decoders, wrapping round for ever.
 
     It reads `data_part_num` parts of a OneFlow folder or a packed dataset. Their names are the
@@ -123,11 +126,8 @@ class OFRecordReader(Reader):
         store = _NamedParts(ofrecord_dir, names, storage_options, cache)
         store.count_records()
         mixed, seed = window if random_shuffle else None, order_seed(random_seed, world)
-        runs = _runs(store, mixed, size, world, seed, bool(shuffle_after_epoch))
-        batches = (RecordBatch(store, indices) for indices in full_batches(runs, size))
+        batches = _batches(store, mixed, size, world, seed, bool(shuffle_after_epoch))
         super().__init__(batches, num_workers)
 
     def __call__(self) -> RecordBatch:
-        batch = cast(RecordBatch, self._feed.take())
-        batch.load()
-        return batch
+        return self._take()

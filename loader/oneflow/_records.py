@@ -2,31 +2,18 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from loader.oneflow._feed import Batch
+from loader.oneflow._rendering import Batch
 from recordio import Image, RecordError
 from recordio._common import Indices
 from recordio._reading import Store
 
 
-class Records(Batch, ABC):
-    @abstractmethod
-    def __len__(self) -> int: ...
-
-    @abstractmethod
-    def column(self, name: str) -> Sequence[Any]:
-        """A field's value in each record."""
-
-    @abstractmethod
-    def describe(self, row: int) -> str: ...
-
-
-class RecordBatch(Records):
+class RecordBatch(Batch):
     """Records that are read and checked, but not decoded. Indexing gives one as a dict."""
 
     def __init__(self, store: Store, indices: Indices) -> None:
@@ -34,22 +21,22 @@ class RecordBatch(Records):
         self._store = store
         self._indices = indices
 
-    def load(self) -> list[bytes]:
-        return self.once("messages", lambda: self._store.shards.messages(self._indices))
+    def load(self) -> None:
+        self._messages = self._store.shards.messages(self._indices)
 
     def __len__(self) -> int:
         return len(self._indices)
 
     def __getitem__(self, row: int) -> dict[str, Any]:
         store = self._store
-        return store.whole_record(int(self._indices[row]), self.load()[row], store.decoder(None))
+        return store.whole_record(int(self._indices[row]), self._messages[row], store.decoder(None))
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return map(self.__getitem__, range(len(self)))
 
     def column(self, name: str) -> list[Any]:
         store, decoder = self._store, self._store.decoder([name])
-        pairs = zip(self._indices.tolist(), self.load(), strict=True)
+        pairs = zip(self._indices.tolist(), self._messages, strict=True)
         return [store.values(record, message, decoder)[0] for record, message in pairs]
 
     def describe(self, row: int) -> str:
@@ -59,7 +46,7 @@ class RecordBatch(Records):
         return f"RecordBatch({len(self)} records of {self._store.folder.locate()!r})"
 
 
-class Column(Records):
+class Column(Batch):
     """One field of records that the user has read."""
 
     def __init__(self, values: Sequence[Any]) -> None:
@@ -78,6 +65,9 @@ class Column(Records):
         return f"record {row} of the batch"
 
 
+Records = RecordBatch | Column
+
+
 def as_records(records: Any, name: str) -> Records:
     """Takes a reader's batch, a list of dicts, or a dict of columns."""
     if isinstance(records, RecordBatch):
@@ -94,7 +84,7 @@ def as_records(records: Any, name: str) -> Records:
     return Column(records[name] if isinstance(records, Mapping) else [row[name] for row in rows])
 
 
-def single_bytes(value: Any) -> bytes | memoryview | None:
+def single_bytes(value: object) -> bytes | memoryview | None:
     """The value's bytes, if OneFlow would store it as a bytes list of one."""
     if isinstance(value, list) and len(value) == 1:
         value = value[0]
@@ -105,7 +95,7 @@ def single_bytes(value: Any) -> bytes | memoryview | None:
     return bytes(value) if isinstance(value, bytes | bytearray | memoryview) else None
 
 
-def require_bytes(value: Any) -> bytes | memoryview:
+def require_bytes(value: object) -> bytes | memoryview:
     if isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype in (np.int8, np.uint8):
         return value.tobytes()
     data = single_bytes(value)

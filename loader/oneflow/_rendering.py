@@ -1,19 +1,24 @@
-"""What a chain of operators does to a batch's images, done in one pass on several threads."""
+"""What a chain of operators does to a batch's images, done in one pass."""
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 
+from loader._engine import threads
 from loader._pixels import ImagePlan, render
+from recordio import Image
+from recordio._image import Box
 from recordio._workers import Empty
 
 Size = tuple[int, int]  # Width and height.
+Images = Any  # One array, or a list of them where they may differ in size.
 
 _MOST_DEFAULT_WORKERS = 8
 
@@ -30,8 +35,8 @@ class Source(Protocol):
 
     def plans(self, batch: Any, rows: range) -> Sequence[ImagePlan]: ...
 
-    def following(self) -> Source:
-        """What the same call will be for the next batch."""
+    def after(self, batches: int) -> Source:
+        """What the same call will be that many batches later."""
 
 
 class Step(Protocol):
@@ -39,7 +44,7 @@ class Step(Protocol):
 
     def act(self, plan: ImagePlan, row: int) -> None: ...
 
-    def following(self) -> Step: ...
+    def after(self, batches: int) -> Step: ...
 
 
 @dataclass(frozen=True)
@@ -51,56 +56,53 @@ class Recipe:
     shape: tuple[int, ...] | None = None  # Of each image; None where they may differ.
     steps: tuple[Step, ...] = ()
 
-    def then(self, step: Step, shape: tuple[int, ...] | None, dtype: np.dtype[Any]) -> Recipe:
-        return replace(self, steps=(*self.steps, step), shape=shape, dtype=dtype)
-
-    def following(self) -> Recipe:
-        steps = tuple(step.following() for step in self.steps)
-        return replace(self, source=self.source.following(), steps=steps)
-
-    def render(self, batch: Any) -> Any:
-        """For a batch that no reader's threads serve."""
-        workers = default_workers()
-        with ThreadPoolExecutor(workers, "recordio-worker") as pool:
-            return Rendering(self, batch, pool, workers, np.empty).result()
+    def after(self, batches: int) -> Recipe:
+        steps = tuple(step.after(batches) for step in self.steps)
+        return replace(self, source=self.source.after(batches), steps=steps)
 
 
-class Rendering:
-    """A recipe at work on one batch."""
+class Batch:
+    """Some samples, with what has been worked out from them."""
 
-    def __init__(
-        self, recipe: Recipe, batch: Any, pool: Executor | None, workers: int, empty: Empty
-    ) -> None:
+    def __init__(self) -> None:
+        self.workers = default_workers()
+        self.empty: Empty = np.empty
+        self.asked: list[Recipe] = []
+        self.planned: dict[Source, tuple[list[Image], list[Box]]] = {}  # What each is to decode.
+        self._ready: dict[Recipe, Images] = {}
+
+    def load(self) -> None:
+        """Read the samples from storage."""
+
+    def render_ahead(self, recipe: Recipe) -> None:
+        self._ready[recipe] = self._rendered(recipe, 0)
+
+    def render(self, recipe: Recipe) -> Images:
+        """What was not made ahead is shared among threads, since the caller waits for it."""
+        self.asked.append(recipe)
+        if recipe in self._ready:
+            return self._ready.pop(recipe)
+        return self._rendered(recipe, min(self.workers, recipe.count))
+
+    def _rendered(self, recipe: Recipe, workers: int) -> Images:
         count, shape = recipe.count, recipe.shape
-        self._out: Any = [None] * count if shape is None else empty((count, *shape), recipe.dtype)
-        self._work = recipe, batch, self._out
-        self._futures: list[Future[None]] = []
-        if pool is not None:
-            size = -(-count // (2 * workers))
-            shares = (range(count)[first : first + size] for first in range(0, count, size))
-            self._futures = [pool.submit(_draw, *self._work, rows) for rows in shares]
+        recipe.source.sizes(self)  # Plans the batch once, and not on each thread.
+        out: Images = [None] * count if shape is None else self.empty((count, *shape), recipe.dtype)
+        size = -(-count // (2 * workers or 1))
+        shares = [range(count)[first : first + size] for first in range(0, count, size)]
+        with contextlib.closing(threads(partial(self._draw, recipe, out), workers)) as pool:
+            for rows in shares:
+                pool.submit(rows)
+            for _ in shares:
+                pool.result()
+        return out
 
-    def result(self) -> Any:
-        if not self._futures:
-            _draw(*self._work, range(len(self._out)))
-        try:
-            for future in self._futures:
-                future.result()
-        finally:
-            self.cancel()
-        return self._out
-
-    def cancel(self) -> None:
-        while self._futures:
-            self._futures.pop().cancel()
-
-
-def _draw(recipe: Recipe, batch: Any, out: Any, rows: range) -> None:
-    plans = recipe.source.plans(batch, rows)
-    for row, plan in zip(rows, plans, strict=True):
-        for step in recipe.steps:
-            step.act(plan, row)
-    if recipe.shape is None:
-        out[rows.start : rows.stop] = [plan.render() for plan in plans]
-    else:
-        render(plans, out[rows.start : rows.stop])
+    def _draw(self, recipe: Recipe, out: Images, rows: range) -> None:
+        plans = recipe.source.plans(self, rows)
+        for row, plan in zip(rows, plans, strict=True):
+            for step in recipe.steps:
+                step.act(plan, row)
+        if recipe.shape is None:
+            out[rows.start : rows.stop] = [plan.render() for plan in plans]
+        else:
+            render(plans, out[rows.start : rows.stop])

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from loader._common import one_of, whole_number
 from loader._pixels import ImagePlan
 from loader.oneflow._arguments import color_space_of, dtype_of
-from loader.oneflow._images import ImageBatch, Operand
+from loader.oneflow._images import ImageBatch, operand
 from loader.oneflow._rendering import Size
 from recordio._image import Normalisation
 
@@ -67,7 +67,7 @@ class _Resizing:
         if self.to_float and plan.dtype != np.float32:
             plan.normalise(_TO_FLOAT, _TO_FLOAT)
 
-    def following(self) -> _Resizing:
+    def after(self, batches: int) -> _Resizing:
         return self
 
 
@@ -128,17 +128,17 @@ class Resize:
     def __call__(
         self, input: Any
     ) -> tuple[ImageBatch, NDArray[np.float32], NDArray[np.int32] | None]:
-        images, target = Operand(input), self._step.target
-        old = images.sizes
+        images, target = operand(input), self._step.target
+        old = images._image_sizes()
         if isinstance(target, tuple):
-            new, shape = [target] * len(old), (target[1], target[0], images.recipe.channels)
+            new, shape = [target] * len(old), (target[1], target[0], images._recipe.channels)
             new_size = None
         else:
             new, shape = [target.size_for(*size) for size in old], None
             new_size = np.array(new, np.int32)
-        dtype = np.dtype(np.float32) if self._step.to_float else images.recipe.dtype
+        dtype = np.dtype(np.float32) if self._step.to_float else images._recipe.dtype
         scale = np.divide(new, old, dtype=np.float32)
-        return images.then(self._step, shape, dtype, new), scale, new_size
+        return images._then(self._step, shape, dtype, new), scale, new_size
 
 
 def _one_side(size: Any, side: str, min_size: int | None, max_size: int | None) -> _OneSide:

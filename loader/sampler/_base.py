@@ -5,35 +5,24 @@ from __future__ import annotations
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence, Sized
-from typing import Any
 
 import numpy as np
 
-from loader._common import as_batch, digest, flag, is_ours, optional_seed, whole_number
-from loader._order import (
-    EpochCounter,
-    Lookup,
-    Order,
-    Run,
-    Share,
-    World,
-    batch_count,
-    given_world,
-    job_world,
-)
+from loader._common import Key, as_batch, digest, flag, is_ours, optional_seed, whole_number
+from loader._order import EpochCounter, Lookup, Order, World, batch_count, given_world, job_world
 from recordio._common import derive_key
 
 
 class Sampler(ABC):
     """A sampler needs only `__iter__`, which may yield single indices or lists of them."""
 
-    def __init__(self, data_source: Any = None) -> None:  # noqa: B027  PyTorch's subclasses pass it.
+    def __init__(self, data_source: object = None) -> None:  # noqa: B027  PyTorch's subclasses pass it.
         pass
 
     @abstractmethod
-    def __iter__(self) -> Iterator[Any]: ...
+    def __iter__(self) -> Iterator[Key]: ...
 
-    def __class_getitem__(cls, item: Any) -> Any:
+    def __class_getitem__(cls, item: object) -> type:
         return cls
 
 
@@ -98,11 +87,11 @@ class MapSampler(EpochCounter, Sampler):
         self._begin(self._take_epoch())
         if not self._is_addressable:
             return self.batch()
-        share = Share(self._size, (), World(self.world_size, self.rank), contiguous=False)
+        order = self._order()
+        share = order.share(World(self.world_size, self.rank))
+        share.places = share.places[: len(self) * self.batch_size]
         lookup = self.epoch_order(self.seed or 0, self._running_epoch)
-        stop = min(len(self) * self.batch_size, share.length)
-        batches = self._order().batches(Run(lookup, share, range(stop), self.batch_size))
-        return (indices.tolist() for indices, _, _ in batches)
+        return (indices.tolist() for *_, indices in order.batches(lookup, share, self.batch_size))
 
     @property
     def _is_addressable(self) -> bool:
@@ -113,7 +102,7 @@ class MapSampler(EpochCounter, Sampler):
         self._running_epoch = epoch
         self.rng = np.random.RandomState(derive_key("sampler", self.seed or 0, epoch) >> 32)
 
-    def _settings(self) -> tuple[Any, ...]:
+    def _settings(self) -> tuple[object, ...]:
         """Whatever decides the order besides the size, the seed and the epoch."""
         return ()
 
@@ -124,7 +113,7 @@ class MapSampler(EpochCounter, Sampler):
         return Order(self._size, self.epoch_order, describe)
 
 
-def regrouped(items: Iterable[Any], batch_size: int, drop_last: bool) -> Iterator[list[Any]]:
+def regrouped(items: Iterable[Key], batch_size: int, drop_last: bool) -> Iterator[list[Key]]:
     """Batches of `batch_size` from single indices or from lists of any length."""
     indices = itertools.chain.from_iterable(map(as_batch, items))
     while batch := list(itertools.islice(indices, batch_size)):

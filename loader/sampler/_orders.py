@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence, Sized
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +13,7 @@ from loader.sampler._base import MapSampler
 from recordio._common import Indices, derive_key, keys_at, permute_rounds
 
 
-def _index_array(indices: Any) -> Indices:
+def _index_array(indices: Sequence[int]) -> Indices:
     array = np.asarray(indices)
     if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
         raise ValueError(f"indices must be a sequence of integers, not {indices!r:.60}")
@@ -42,7 +41,7 @@ class SequentialSampler(MapSampler):
         super().__init__(dataset, batch_size, drop_last, None, world_size, rank)
         self._size = self._size if self.indices is None else len(self.indices)
 
-    def _settings(self) -> tuple[Any, ...]:
+    def _settings(self) -> tuple[object, ...]:
         return (self.indices,)
 
     def epoch_order(self, seed: int, epoch: int) -> Lookup:
@@ -79,7 +78,7 @@ class RandomSampler(MapSampler):
         if self._size and not self._choices:
             raise ValueError(f"cannot draw {self._size} samples from an empty dataset")
 
-    def _settings(self) -> tuple[Any, ...]:
+    def _settings(self) -> tuple[object, ...]:
         return self.indices, self.replacement
 
     def epoch_order(self, seed: int, epoch: int) -> Lookup:
@@ -131,7 +130,7 @@ class ReplacementSampler(MapSampler):
         if self._size and not len(dataset):
             raise ValueError(f"cannot draw {self._size} samples from an empty dataset")
 
-    def _settings(self) -> tuple[Any, ...]:
+    def _settings(self) -> tuple[object, ...]:
         return (self.weights,)
 
     def epoch_order(self, seed: int, epoch: int) -> Lookup:
@@ -173,7 +172,7 @@ class WeightedRandomSampler(ReplacementSampler):
                 f"cannot draw {num_samples} without replacement from {available} non-zero weights"
             )
 
-    def _settings(self) -> tuple[Any, ...]:
+    def _settings(self) -> tuple[object, ...]:
         return self.weights, self.replacement
 
     def epoch_order(self, seed: int, epoch: int) -> Lookup:

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from loader._common import as_batch, flag, whole_number
+from loader._common import Key, as_batch, flag, whole_number
 from loader._order import batch_count, set_epoch_within
 from loader.sampler._base import MapSampler, Sampler, regrouped
 
@@ -15,7 +15,7 @@ from loader.sampler._base import MapSampler, Sampler, regrouped
 class BatchSampler(Sampler):
     """Regroups what any sampler or iterable yields, single indices or lists, into batches."""
 
-    def __init__(self, sampler: Iterable[Any], batch_size: int, drop_last: bool = False) -> None:
+    def __init__(self, sampler: Iterable[Key], batch_size: int, drop_last: bool = False) -> None:
         self.sampler = sampler
         self.batch_size = whole_number("batch_size", batch_size, 1)
         self.drop_last = flag("drop_last", drop_last)
@@ -24,7 +24,7 @@ class BatchSampler(Sampler):
         """Make the next pass that epoch."""
         set_epoch_within(self.sampler, epoch)
 
-    def __iter__(self) -> Iterator[list[Any]]:
+    def __iter__(self) -> Iterator[list[Key]]:
         return regrouped(self.sampler, self.batch_size, self.drop_last)
 
     def __len__(self) -> int:
@@ -52,9 +52,9 @@ def _index_count(sampler: Any) -> int:
 class Infinite(Sampler):
     """Repeats a sampler for ever, one epoch after another. It is its own iterator."""
 
-    def __init__(self, sampler: Iterable[Any]) -> None:
+    def __init__(self, sampler: Iterable[Key]) -> None:
         self.sampler = sampler
-        self._pass: Iterator[Any] | None = None
+        self._pass: Iterator[Key] | None = None
 
     def set_epoch(self, epoch: int) -> None:
         """Start again, at that epoch."""
@@ -64,7 +64,7 @@ class Infinite(Sampler):
     def __iter__(self) -> Infinite:
         return self
 
-    def __next__(self) -> Any:
+    def __next__(self) -> Key:
         for item in self._pass or ():
             return item
         self._pass = (item for item in self.sampler)

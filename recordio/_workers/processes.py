@@ -255,7 +255,8 @@ class ProcessPool(Pool):
 
     def submit(self, task: Any) -> None:
         """Workers take turns, unless the task has a `worker` attribute that names one."""
-        worker = self._workers[getattr(task, "worker", self._submitted) % len(self._workers)]
+        named = getattr(task, "worker", None)
+        worker = self._workers[self._submitted % len(self._workers) if named is None else named]
         self._send(worker, pickle.dumps((worker.receiver.returned_blocks(), task), 5))
         self._submitted += 1
         self._waiting.append(worker)
