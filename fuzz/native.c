@@ -2,10 +2,7 @@
 #include <stdlib.h>
 
 #include "crc32c.h"
-#include "jpeg.h"
-#include "record.h"
-#include "resample.h"
-#include "shards.h"
+#include "draw.h"
 
 static unsigned take16(Slice *input) {
     if (input->size < 2) return 0;
@@ -22,44 +19,79 @@ static Slice take_copy(Slice *input, size_t size) {
     return copy;
 }
 
-static Box take_box(Slice *input, const Jpeg *jpeg) {
-    Box box = {.x = take16(input) % jpeg->width};
-    box.y = take16(input) % jpeg->height;
-    box.width = 1 + take16(input) % (jpeg->width - box.x);
-    box.height = 1 + take16(input) % (jpeg->height - box.y);
-    return box;
+static Output take_output(Slice *input, int channels) {
+    unsigned flags = take16(input);
+    Output out = {.width = take16(input) % 100, .channels = channels, .planar = flags & 1};
+    out.height = take16(input) % 100;
+    out.normalisation.divisor = flags & 2 ? 255 : 0;
+    out.pixels = malloc(out.width * out.height * channels * (flags & 2 ? 4 : 1));
+    return out;
 }
 
-/* Any file that gets a table must splice, and the splice must be a sound JPEG. */
-void fuzz_walk(Slice input) {
-    Slice numbers = take_copy(&input, 10), rest = numbers;
-    uint8_t *table, *again;
-    size_t table_size, size;
-    Jpeg jpeg;
-    jpeg_build_table(input, 1, &table, &table_size);
-    if (table && jpeg_parse(input, &jpeg)) {
-        Box box = take_box(&rest, &jpeg);
-        int margin = take16(&rest) % 17;
-        uint8_t *spliced = jpeg_splice(input, (Slice){table, table_size}, &box, margin, &size);
-        if (!spliced || jpeg_build_table((Slice){spliced, size}, 1, &again, &table_size)) abort();
-        free(again);
-        free(spliced);
+static Plan take_plan(Slice *input, const Jpeg *jpeg, int orientation) {
+    Plan plan = {orientation < 5 ? jpeg->width : jpeg->height, orientation < 5 ? jpeg->height : jpeg->width};
+    plan.box.x = take16(input) % plan.width;
+    plan.box.y = take16(input) % plan.height;
+    plan.box.width = 1 + take16(input) % (plan.width - plan.box.x);
+    plan.box.height = 1 + take16(input) % (plan.height - plan.box.y);
+    plan.reduce = 1 << take16(input) % 4;
+    plan.filter = take16(input) % 3;
+    for (Window *window = &plan.x; window <= &plan.y; window++)
+        window->scaled = take16(input) % 200, window->start = take16(input) % 9, window->flip = take16(input) & 1;
+    return plan;
+}
+
+/* The checksum of the decoded box, which must not depend on the instructions. */
+static uint32_t decode(StoredImage source, const Plan *plan, Color color, Outcome *outcome) {
+    Picture picture;
+    uint32_t checksum = 0;
+    *outcome = open_picture(source, plan->box, plan->reduce, color, &picture);
+    size_t size = (size_t)picture.width * channels_of(color);
+    uint8_t *row = malloc(size), *copy = malloc(size);
+    for (int y = 0; *outcome == DECODED && y < picture.height; y++) {
+        picture_row(&picture, y, row);
+        checksum = 31 * checksum + crc32c_copy(copy, row, size);
     }
-    free(table);
+    close_picture(&picture);
+    free(row);
+    free(copy);
+    return checksum;
+}
+
+static Outcome decode_and_draw(Slice numbers, Slice file, Slice table) {
+    enum { MOST_PIXELS = 1 << 22 }; /* The bindings' callers have a limit too. */
+    Jpeg jpeg;
+    if (table.size < 2 || !jpeg_parse(file, &jpeg) || (int64_t)jpeg.width * jpeg.height > MOST_PIXELS)
+        return DECLINED;
+    Plan plan = take_plan(&numbers, &jpeg, table.data[1]);
+    StoredImage source = {file, table, plan.width, plan.height};
+    Color color = take16(&numbers) % 3;
+    Outcome outcome, again;
+    choose_instructions(NULL);
+    uint32_t checksum = decode(source, &plan, color, &outcome);
+    instructions = take16(&numbers) % (instructions + 1);
+    if (decode(source, &plan, color, &again) != checksum || again != outcome) abort();
+    Output out = take_output(&numbers, channels_of(color));
+    draw_jpeg(source, &plan, color, &out);
+    free(out.pixels);
+    return outcome;
+}
+
+enum { NUMBERS = 2 * 17 };
+
+/* No file that gets a table may be taken for damaged. */
+void fuzz_walk(Slice input) {
+    Slice numbers = take_copy(&input, NUMBERS), table = {0};
+    jpeg_build_table(input, 1 + input.size % 8, (uint8_t **)&table.data, &table.size);
+    if (table.data && decode_and_draw(numbers, input, table) == DAMAGED) abort();
+    free((void *)table.data);
     free((void *)numbers.data);
 }
 
 /* The table is part of the input. */
-void fuzz_splice(Slice input) {
-    Slice numbers = take_copy(&input, 10), rest = numbers;
-    Slice table = take_copy(&input, take16(&input));
-    Jpeg jpeg;
-    size_t size;
-    if (jpeg_parse(input, &jpeg)) {
-        Box box = take_box(&rest, &jpeg);
-        int margin = take16(&rest) % 17;
-        free(jpeg_splice(input, table, &box, margin, &size));
-    }
+void fuzz_decode(Slice input) {
+    Slice numbers = take_copy(&input, NUMBERS), table = take_copy(&input, take16(&input));
+    decode_and_draw(numbers, input, table);
     free((void *)table.data);
     free((void *)numbers.data);
 }
@@ -75,11 +107,17 @@ void fuzz_gather(Slice input) {
     Request request = {&table, (int64_t[]){2, 3, 1}, 3, flags & 2, 1 << 30, .spans = spans};
     if (locate_records(&request)) {
         advise_records(&request, 0);
-        uint8_t arrays[3 * 4], numbers[3 * 8];
-        Slice names[] = {{(uint8_t *)"x", 1}, {(uint8_t *)"y", 1}}, features[2];
-        Column columns[] = {{{(uint8_t *)"\10\7\32\3|u1\42\1\4", 10}, arrays, 4},
-                            {{(uint8_t *)"\10\4", 2}, numbers, 8}};
-        gather_records(&request, names, columns, 2);
+        uint8_t arrays[3 * 4], numbers[3 * 8], sizes[3 * 8], images[3 * 5 * 5 * 3];
+        Slice x = {(uint8_t *)"x", 1}, y = {(uint8_t *)"y", 1}, z = {(uint8_t *)"z", 1};
+        Slice names[] = {x, y, z, z}, features[2];
+        Plan plan = {70, 66, {9, 9, 40, 30}, {5}, {5}, .reduce = 1};
+        Drawing drawing = {(Plan[]){plan, plan, plan}, RGB, {NULL, 5, 5, 3}};
+        Column columns[] = {{store_value, &(Slice){(uint8_t *)"\10\7\32\3|u1\42\1\4", 10}, arrays, 4},
+                            {store_value, &(Slice){(uint8_t *)"\10\4", 2}, numbers, 8},
+                            {store_size, NULL, sizes, 8},
+                            {store_drawing, &drawing, images, 5 * 5 * 3}};
+        request.glance = flags & 4;
+        gather_records(&request, names, columns, flags & 8 ? 4 : 2);
         for (int i = 0; i < 3; i++) spans[i].target = malloc(spans[i].size);
         Feature feature;
         Encoding encoding;
@@ -93,26 +131,25 @@ void fuzz_gather(Slice input) {
 }
 
 static Axis take_axis(Slice *input) {
-    int numbers[7];
-    for (int i = 0; i < 7; i++) numbers[i] = take16(input) % 100;
-    return (Axis){numbers[0], numbers[1], numbers[2], numbers[3], numbers[4], numbers[5], numbers[6] & 1};
+    int numbers[6];
+    for (int i = 0; i < 6; i++) numbers[i] = take16(input) % 100;
+    return (Axis){numbers[0], numbers[1], numbers[2], numbers[3] & 1, numbers[4], numbers[5]};
 }
 
 void fuzz_resize(Slice input) {
     unsigned flags = take16(&input);
-    Resample job = {.channels = flags & 1 ? 3 : 1, .filter = (flags >> 3) % 3, .planar = flags & 2};
+    Resample job = {.filter = (flags >> 1) % 3, .out = take_output(&input, flags & 1 ? 3 : 1)};
     job.x = take_axis(&input);
     job.y = take_axis(&input);
-    job.normalisation = flags & 4 ? (float[]){255, 1, 2, 3, 4, 5, 6} : NULL;
-    job.row_stride = job.x.available * job.channels;
-    job.pixels = calloc(job.y.available, job.row_stride);
-    job.out = malloc(job.x.count * job.y.count * job.channels * (job.normalisation ? 4 : 1));
+    job.row_stride = job.x.available * job.out.channels;
+    job.source = calloc(job.y.available, job.row_stride);
     resample(&job);
-    free((void *)job.pixels);
-    free(job.out);
+    free((void *)job.source);
+    free(job.out.pixels);
 }
 
 int LLVMFuzzerInitialize(int *count, char ***arguments) {
+    choose_instructions(NULL);
     crc32c_init();
     return 0;
 }

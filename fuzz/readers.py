@@ -143,7 +143,7 @@ def state(data):
 
 
 def image(data):
-    """What packs must decode."""
+    """What packs must decode, and to OpenCV's pixels where our own decoder does it."""
     shutil.rmtree(OUT, ignore_errors=True)
     try:
         recordio.pack([{"photo": recordio.Image(data)}], OUT)
@@ -151,6 +151,8 @@ def image(data):
         return False
     photo = recordio.Reader(OUT)[0]["photo"]
     assert photo.decode().shape == (photo.height, photo.width, 3)
+    if photo.format == "jpeg":
+        assert np.array_equal(photo.decode(), recordio.Image(data).decode())
     return True
 
 

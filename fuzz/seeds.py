@@ -32,7 +32,7 @@ def encoded(suffix, pixels=NOISE[:9, :7], *options):
 
 
 def jpegs():
-    for sampling in (0x111111, 0x211111, 0x221111, 0x411111):
+    for sampling in (0x111111, 0x211111, 0x121111, 0x221111, 0x411111):
         for restart in (0, 1, 4):
             options = cv2.IMWRITE_JPEG_SAMPLING_FACTOR, sampling
             options += (
@@ -84,7 +84,7 @@ def shards(folder):
     offsets, part = ((folder / f"part-00000{suffix}").read_bytes() for suffix in (".idx", ""))
     entries = np.frombuffer(offsets[64:], "<u4").reshape(-1, 3).copy()
     entries[:, 2] ^= np.frombuffer(offsets[32:36], "<u4")
-    for flags in range(4):
+    for flags in range(16):
         yield bytes([flags, 0]) + prefixed(offsets[:64] + entries.tobytes()) + part
 
 
@@ -133,7 +133,13 @@ def make_seeds(work: Path) -> dict[str, list[bytes]]:
         messages.append((work / str(number) / "part-00000").read_bytes()[8:-5])
     # Long enough for the checksum's vector loops.
     recordio.pack([{**record, "z": NOISE.tobytes()[:4000]} for record in RECORDS], work / "long")
-    box = struct.pack("<5H", 20, 10, 30, 40, 2)  # And the margin.
+    photo = recordio.Image(next(jpegs()))
+    recordio.pack([{**record, "z": photo} for record in RECORDS], work / "photos")
+    # A box, then a scale, a filter, two windows, a colour, instructions and an output.
+    drawn = [
+        (struct.pack("<17H", 20, 10, 30, 40, n, n, *(33, 1, n) * 2, n, n, n, 30, 30), jpeg)
+        for n, jpeg in enumerate(jpegs())
+    ]
     annotation = {"id": 1, "image_id": 1, "category_id": 5, "bbox": [1, 1, 2, 2], "iscrowd": 0}
     annotation |= {"area": 4, "keypoints": [1, 1, 2], "segmentation": [[1, 1, 2, 2, 1, 2]]}
     runs = {"counts": [3, 4, 56], "size": [9, 7]}
@@ -144,16 +150,18 @@ def make_seeds(work: Path) -> dict[str, list[bytes]]:
     }
     suffixes = ".jpg", ".png", ".webp", ".bmp", ".tiff", ".gif", ".ppm"
     return {
-        "walk": [box + jpeg for jpeg in jpegs()],
-        "splice": [box + prefixed(kernels.jpeg_seek_table(j, 1) or b"") + j for j in jpegs()],
-        "gather": [*shards(work / "numbers"), *shards(work / "long")],
-        "resize": [struct.pack("<15H", n, *(40, 25, 0, 25, 0, 40, 1) * 2) for n in range(24)],
+        "walk": [numbers + jpeg for numbers, jpeg in drawn],
+        "decode": [n + prefixed(kernels.jpeg_seek_table(j, 1) or b"") + j for n, j in drawn],
+        "gather": [*shards(work / "numbers"), *shards(work / "long"), *shards(work / "photos")],
+        "resize": [
+            struct.pack("<16H", n, n // 6, 25, 25, *(40, 25, 0, 1, 0, 40) * 2) for n in range(24)
+        ],
         "frames": [b"\0" + part, *(b"\1" + message for message in messages)],
         "values": messages,
         "offsets": [offsets],
         "index": [index],
         "state": [json.dumps(state).encode() for state in states()],
-        "image": [encoded(suffix) for suffix in suffixes],
+        "image": [*(encoded(suffix) for suffix in suffixes), *jpegs()],
         "tfrecord": [b"\1" + example for example in examples()],
         "webdataset": [
             tar(kind) for kind in (tarfile.USTAR_FORMAT, tarfile.GNU_FORMAT, tarfile.PAX_FORMAT)

@@ -9,9 +9,17 @@ from typing import Any
 from loader._common import Draws, is_called_as, runs_only_our_code, scope
 from loader._compat import Settings
 from loader._order import Task
-from loader._pipeline import Pipeline, acts_on_batches, as_callable, with_masks_marked, with_order
+from loader._pipeline import (
+    BatchChain,
+    Pipeline,
+    acts_on_batches,
+    as_callable,
+    batch_edits,
+    with_masks_marked,
+    with_order,
+)
 from loader._pixels import Clock, Place, render_columns, rendered
-from loader._sources import Request, read_columns, read_samples, spatial_order
+from loader._sources import Drawing, Request, read_columns, read_drawn, read_samples, spatial_order
 from loader.collator import Collator
 from recordio import RecordError
 from recordio._workers import Empty
@@ -52,6 +60,7 @@ class Stages:
     def make(self, job: Job) -> Any:
         batch = self._gather(job)
         if batch is not None:
+            job.lap("collate")
             return self._transform_batch(job, batch)
         return self.finish(job, self.load(job, job.task))
 
@@ -75,12 +84,18 @@ class Stages:
         return self._transform_batch(job, batch)
 
     def _gather(self, job: Job) -> Any:
-        """Fields of one shape that no stage changes go straight from the shards to the batch."""
-        if self._transform is not None or job.task.samples is not None:
+        """Where no sample needs Python of its own, one native call does the first four stages."""
+        task, collator = job.task, self._collator
+        only_stacks = is_called_as(collator, Collator) and collator._only_stacks
+        if task.samples is not None or not only_stacks:
             return None
-        if not (is_called_as(self._collator, Collator) and self._collator._only_stacks):
-            return None
-        batch = read_columns(self.source, job.task.indices, job.task.epoch, job.empty)
+        batch = None
+        if self._transform is None:
+            batch = read_columns(self.source, task.indices, task.epoch, job.empty)
+        if batch is None and (stages := batch_edits(self._transform)) is not None:
+            chain = BatchChain(stages, task.sample_keys())
+            drawing = Drawing(chain, task.epoch, job.empty, job.clock)
+            batch = read_drawn(self.source, task.indices, drawing)
         job.lap("read")
         return batch
 

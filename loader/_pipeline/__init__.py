@@ -11,6 +11,7 @@ from loader._pipeline.base import (
     with_order,
     with_values,
 )
+from loader._pipeline.batched import BatchChain, batch_edits
 from loader._pipeline.compose import (
     Compose,
     Pipeline,
@@ -28,28 +29,3 @@ from loader._pipeline.roles import (
     find_fields,
     order_by_names,
 )
-
-__all__ = [
-    "IMAGE_NAMES",
-    "ROLES",
-    "Compose",
-    "NamedRoles",
-    "Pipeline",
-    "PlanTransform",
-    "PseudoTransform",
-    "Roles",
-    "Step",
-    "Transform",
-    "UserStep",
-    "VisionTransform",
-    "acts_on_batches",
-    "annotation_role",
-    "as_callable",
-    "batch_stage",
-    "find_fields",
-    "flattened",
-    "order_by_names",
-    "with_masks_marked",
-    "with_order",
-    "with_values",
-]

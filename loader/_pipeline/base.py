@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from loader._common import Draws, current_draws, is_called_as, rebuilt
+from loader._common import BatchDraws, Draws, current_draws, is_called_as, rebuilt
 from loader._pipeline.roles import ROLES, Place, Roles, find_fields, passes_through
 from loader._pipeline.torchvision import needs_torch_image, require_torch_image
-from loader._pixels import Canvas, ImagePlan, Scene, as_plan, rendered
+from loader._pixels import BatchPlan, Canvas, ImagePlan, Scene, as_plan, rendered
 
 Step = Callable[[Any], Any]  # From a sample to a sample, either of which may hold plans.
 
@@ -116,6 +116,10 @@ class PlanTransform(VisionTransform):
     @abstractmethod
     def edit(self, canvas: Canvas, draws: Draws) -> None:
         """Call the canvas's `crop`, `flip`, `resize` or `pad`, choosing by the sample's draws."""
+
+    def _edit_batch(self, plan: BatchPlan, draws: BatchDraws) -> None:
+        """What `edit` does to each row, with the same draws, in array operations."""
+        raise NotImplementedError
 
     def apply(self, input: Any) -> Any:
         return rendered(Chain([self], self._own_order, False)(input))

@@ -10,7 +10,7 @@ import numpy as np
 
 from recordio import Image, ImageError
 from recordio._common import kernels
-from recordio._image import Normalisation, Pixels, decode_region, resampling
+from recordio._image import Box, Normalisation, Pixels, decode_region, draw_region, resampling
 
 UNIT_RANGE = Normalisation(255, 0, 1)
 
@@ -111,7 +111,7 @@ class ImagePlan:
         else:
             self.height, self.width, self._channels = source.shape
         self._x = self._y = 0  # Of the window: in the resized box if any, else in the source.
-        self._box: tuple[int, int, int, int] | None = None
+        self._box: Box | None = None
         self._resize = (0, 0, 0)  # Width, height and filter.
         self._flip_x = self._flip_y = False
         self._normalisation: Normalisation | None = None
@@ -229,39 +229,40 @@ class ImagePlan:
         self._draw(out if out.ndim == 3 else out[..., None], self.planar)
 
     def _draw(self, out: Pixels, planar: bool) -> None:
-        width, height = self.width, self.height
-        if self._box is None:
-            pixels = self._region(self._x, self._y, width, height)
-            across, down = (width, width, 0, 0, self._flip_x), (height, height, 0, 0, self._flip_y)
-            kind = resampling.BILINEAR
-            is_copy = not (planar or self._flip_x or self._normalisation)
-            uses_kernel = not is_copy and self._suits_kernel and out.size > 0
+        start, decoding = perf_counter(), self.clock.decoding
+        is_copy = not (self._box or planar or self._flip_x or self._normalisation)
+        if self._suits_kernel and out.size and not is_copy:
+            self._resample(out, planar)
         else:
-            x, y, box_width, box_height = self._box
-            scaled_width, scaled_height, kind = self._resize
-            left, top, columns, rows = 0, 0, box_width, box_height
-            if width != scaled_width or height != scaled_height:
-                left, columns = resampling.source_span(
-                    box_width, scaled_width, self._x, width, kind
-                )
-                top, rows = resampling.source_span(box_height, scaled_height, self._y, height, kind)
-            pixels = self._region(x + left, y + top, columns, rows)
-            across = box_width, scaled_width, self._x, left, self._flip_x
-            down = box_height, scaled_height, self._y, top, self._flip_y
-            uses_kernel = True
-        start = perf_counter()
-        if uses_kernel:
-            row_step, pixel_step, channel_step = pixels.strides
-            if pixel_step != self._channels or channel_step != 1 or row_step < 0:
-                pixels = pixels.copy()
-            packed = self._normalisation.packed if self._normalisation else b""
-            kernels.resample(pixels, out, across, down, kind, planar, packed)
-        else:
+            pixels = self._region(self._x, self._y, self.width, self.height)
             pixels = pixels[:: -1 if self._flip_y else 1, :: -1 if self._flip_x else 1]
             if self._normalisation is not None:
                 pixels = self._normalisation.apply(pixels)
             out[...] = pixels.transpose(2, 0, 1) if planar else pixels
-        self.clock.drawing += perf_counter() - start
+        self.clock.drawing += perf_counter() - start - (self.clock.decoding - decoding)
+
+    def _resample(self, out: Pixels, planar: bool) -> None:
+        if self._box is None:
+            box, x, y = (self._x, self._y, self.width, self.height), 0, 0
+            width, height, kind = self.width, self.height, resampling.BILINEAR
+        else:
+            box, x, y = self._box, self._x, self._y
+            width, height, kind = self._resize
+        scaling = (width, x, self._flip_x), (height, y, self._flip_y), kind
+        form = planar, self._normalisation.packed if self._normalisation else b""
+        if isinstance(self._source, Image):
+            try:
+                seconds = draw_region(self._source, self._color, box, scaling, out, form)
+            except ImageError as error:
+                raise self._named(error) from None
+            if seconds is not None:
+                self.clock.decoding += seconds
+                return
+        pixels = self._region(*box)
+        row_step, pixel_step, channel_step = pixels.strides
+        if pixel_step != self._channels or channel_step != 1 or row_step < 0:
+            pixels = pixels.copy()
+        kernels.resample(pixels, *scaling, out, form)
 
     def _region(self, x: int, y: int, width: int, height: int, reduce: int = 1) -> Pixels:
         source = self._source
@@ -271,12 +272,15 @@ class ImagePlan:
         try:
             pixels = decode_region(source, self._color, (x, y, width, height), reduce)
         except ImageError as error:
-            if self._name is None:
-                raise
-            describe, subject = self._name
-            raise ImageError(f"{describe(subject)}: {error}") from None
+            raise self._named(error) from None
         self.clock.decoding += perf_counter() - start
         return pixels
+
+    def _named(self, error: ImageError) -> ImageError:
+        if self._name is None:
+            return error
+        describe, subject = self._name
+        return ImageError(f"{describe(subject)}: {error}")
 
 
 def padded(pixels: Pixels, sides: tuple[int, int, int, int], value: Any) -> Pixels:

@@ -14,7 +14,7 @@ Place = tuple[Any, ...]  # The key or position of a sample's field; empty for th
 
 
 def render(plans: Sequence[ImagePlan], out: Pixels) -> None:
-    """Draw each plan into its row of `out`. Every image of a stacked batch passes through here."""
+    """Draw each plan into its row of `out`."""
     for plan, row in zip(plans, out, strict=True):
         plan.render_into(row)
 

@@ -2,6 +2,13 @@
 
 from loader._sources.base import BuiltinDataset, Dataset, StreamDataset, is_stream
 from loader._sources.combined import Combined, ConcatDataset, Subset, WrappedDataset, random_split
-from loader._sources.reading import Columns, Request, read_columns, read_samples
+from loader._sources.reading import (
+    Columns,
+    Drawing,
+    Request,
+    read_columns,
+    read_drawn,
+    read_samples,
+)
 from loader._sources.stream_order import downloads, shards_shuffled, stream_order
 from loader._sources.transformed import TransformedDataset, spatial_order

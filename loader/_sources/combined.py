@@ -14,7 +14,15 @@ import numpy as np
 from loader._common import Indexed, SeededGenerator, digest, fingerprint_of, optional_seed, scope
 from loader._pixels import UNREAD_CLOCK, shallow
 from loader._sources.base import BuiltinDataset, is_stream
-from loader._sources.reading import Columns, Request, in_range, read_columns, read_samples
+from loader._sources.reading import (
+    Columns,
+    Drawing,
+    Request,
+    in_range,
+    read_columns,
+    read_drawn,
+    read_samples,
+)
 from recordio._common import Indices, derive_key, permute
 from recordio._workers import Empty
 from recordio._writing import record_of, shared_classes
@@ -141,6 +149,11 @@ class WrappedDataset(Combined):
 
     def _columns(self, indices: Indices, epoch: int, empty: Empty) -> Columns | None:
         return None if self._changes_samples else super()._columns(indices, epoch, empty)
+
+    def _drawn(self, indices: Indices, drawing: Drawing) -> Columns | None:
+        if self._changes_samples:
+            return None
+        return read_drawn(self.dataset, self._route(indices, drawing.epoch)[1], drawing)
 
     def _record(self, index: int) -> Any:
         return self[index] if self._changes_samples else super()._record(index)

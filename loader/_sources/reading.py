@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loader._common import Draws, scope
+from loader._pipeline import BatchChain
 from loader._pixels import Clock
 from recordio._common import Indices
 from recordio._reading import record_number
@@ -29,6 +30,15 @@ class Request(NamedTuple):
         return self.draws[0].epoch if self.draws[0] else None
 
 
+class Drawing(NamedTuple):
+    """How to make a batch's images, where no sample needs Python of its own."""
+
+    chain: BatchChain
+    epoch: int
+    empty: Empty
+    clock: Clock
+
+
 class BatchReader(Protocol):
     """A dataset that reads many samples at once, and leaves their images as plans."""
 
@@ -36,6 +46,9 @@ class BatchReader(Protocol):
 
     def _columns(self, indices: Indices, epoch: int, empty: Empty) -> Columns | None:
         """The collated batch, where there is a quicker way to it than sample by sample."""
+
+    def _drawn(self, indices: Indices, drawing: Drawing) -> Columns | None:
+        """The same for samples with an image, which is transformed as well."""
 
 
 def _overrides_items(dataset: object, hook: str) -> bool:
@@ -74,6 +87,11 @@ def read_columns(dataset: Any, indices: Any, epoch: int, empty: Empty) -> Column
     return (
         None if reader is None else reader._columns(in_range(indices, len(dataset)), epoch, empty)
     )
+
+
+def read_drawn(dataset: Any, indices: Any, drawing: Drawing) -> Columns | None:
+    reader = batch_reader(dataset)
+    return None if reader is None else reader._drawn(in_range(indices, len(dataset)), drawing)
 
 
 def in_range(indices: Any, length: int) -> Indices:

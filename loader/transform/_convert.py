@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from loader._common import Draws, one_of
+from loader._common import BatchDraws, Draws, one_of
 from loader._pipeline import PlanTransform, Roles
-from loader._pixels import UNIT_RANGE, Canvas, as_plan
+from loader._pixels import UNIT_RANGE, BatchPlan, Canvas, as_plan
 from recordio._common import require
 from recordio._image import Normalisation
 
@@ -48,6 +48,10 @@ class Normalize(PlanTransform):
                 )
             image.normalise(self._plain, self._after_unit_range)
 
+    def _edit_batch(self, plan: BatchPlan, draws: BatchDraws) -> None:
+        plan.leave_out(self._expects_unit_range and plan.normalisation is None)  # For the warning.
+        plan.normalise(self._plain, self._after_unit_range)
+
 
 class ToMode(PlanTransform):
     """Makes the image and the mask (channels, height, width)."""
@@ -61,6 +65,9 @@ class ToMode(PlanTransform):
     def edit(self, canvas: Canvas, draws: Draws) -> None:
         for plan in (*canvas.images, *canvas.masks):
             plan.planar = True
+
+    def _edit_batch(self, plan: BatchPlan, draws: BatchDraws) -> None:
+        plan.planar = True
 
 
 class ToTensor(PlanTransform):
@@ -82,6 +89,9 @@ class ToTensor(PlanTransform):
                 divisor = 65535 if image.dtype == np.uint16 else 1
                 image.replace(Normalisation(divisor, 0, 1).apply(image.pixels()))
             image.planar = True
+
+    def _edit_batch(self, plan: BatchPlan, draws: BatchDraws) -> None:
+        plan.normalisation, plan.planar = plan.normalisation or UNIT_RANGE, True
 
 
 class TorchTransformCompose(PlanTransform):

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from loader._common import Draws, pytorch_keywords, whole_number
+from loader._common import BatchDraws, Draws, pytorch_keywords, whole_number
 from loader._pipeline import PlanTransform, Roles
-from loader._pixels import Canvas
-from loader.transform._resize import Size, height_and_width
+from loader._pixels import BatchPlan, Canvas
+from loader.transform._resize import Size, are_doubles, height_and_width, rounded
 
 
 def _sides(size: Size) -> tuple[int, int, int, int]:
@@ -69,6 +69,11 @@ class CenterCrop(PlanTransform):
         x, y = round((canvas.width - width) / 2), round((canvas.height - height) / 2)
         canvas.crop(x, y, width, height)
 
+    def _edit_batch(self, plan: BatchPlan, draws: BatchDraws) -> None:
+        height, width = self.output_size
+        x, y = rounded((plan.width - width) / 2), rounded((plan.height - height) / 2)
+        plan.crop(x, y, width, height)
+
 
 class RandomCrop(PlanTransform):
     """Pads as `Pad` does, and on the bottom and right if still too small, then crops anywhere."""
@@ -102,6 +107,12 @@ class RandomCrop(PlanTransform):
         x, y = draws.below(canvas.width - width + 1), draws.below(canvas.height - height + 1)
         canvas.crop(x, y, width, height)
 
+    def _edit_batch(self, plan: BatchPlan, draws: BatchDraws) -> None:
+        height, width = self.output_size
+        plan.leave_out(any(self.padding_size) or _has_float(self.padding_value))
+        x, y = draws.below(plan.width - width + 1), draws.below(plan.height - height + 1)
+        plan.crop(x, y, width, height)
+
 
 def _has_float(value: Any) -> bool:
     return any(map(_has_float, value)) if isinstance(value, Sequence) else isinstance(value, float)
@@ -120,6 +131,10 @@ class _RandomFlip(PlanTransform):
     def edit(self, canvas: Canvas, draws: Draws) -> None:
         if draws.uniform() < self.prob:
             canvas.flip(self._horizontally)
+
+    def _edit_batch(self, plan: BatchPlan, draws: BatchDraws) -> None:
+        plan.leave_out(not are_doubles(self.prob))
+        plan.flip(self._horizontally, draws.uniform() < self.prob)
 
 
 class RandomHorizontalFlip(_RandomFlip):

@@ -7,10 +7,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import cv2
+import numpy as np
+from numpy.typing import NDArray
 
-from loader._common import Draws, one_of, pytorch_keywords, whole_number
+from loader._common import BatchDraws, Draws, one_of, pytorch_keywords, whole_number
 from loader._pipeline import PlanTransform, Roles
-from loader._pixels import Canvas
+from loader._pixels import BatchPlan, Canvas, Whole
 
 Size = int | Sequence[int]
 
@@ -22,6 +24,7 @@ _INTERPOLATIONS = {
     "lanczos": cv2.INTER_LANCZOS4,
 }
 _FLAGS = (*_INTERPOLATIONS.values(), cv2.INTER_LINEAR_EXACT, cv2.INTER_NEAREST_EXACT)
+_TRIES = 10  # Of RandomResizedCrop.
 
 
 def height_and_width(size: Size) -> tuple[int, int]:
@@ -29,6 +32,16 @@ def height_and_width(size: Size) -> tuple[int, int]:
     if len(sides) not in (1, 2):
         raise ValueError(f"output_size is one number or (height, width), not {size!r}")
     return whole_number("output_size", sides[0], 1), whole_number("output_size", sides[-1], 1)
+
+
+def rounded(values: NDArray[np.number]) -> NDArray[np.int64]:
+    """As `round` does, a half goes to the even number."""
+    return np.asarray(np.rint(values), np.int64)
+
+
+def are_doubles(*numbers: object) -> bool:
+    """Whether arithmetic with these, unlike with a float32, rounds alike for arrays and floats."""
+    return all(isinstance(number, int | float) for number in numbers)
 
 
 def _positive_range(name: str, bounds: Sequence[float]) -> tuple[float, float]:
@@ -65,6 +78,10 @@ class _Resizing(PlanTransform):
         flag = flags[0] if len(flags) == 1 else flags[draws.below(len(flags))]
         canvas.resize(width or 1, height or 1, flag, self.antialias)
 
+    def _resize_batch(self, plan: BatchPlan, width: Whole, height: Whole) -> None:
+        plan.leave_out(len(self._flags) > 1)
+        plan.resize(width, height, self._flags[0], self.antialias)
+
 
 class Resize(_Resizing):
     """Resizes to (height, width), or the shorter side to one number, truncating the other.
@@ -96,6 +113,13 @@ class Resize(_Resizing):
         else:
             height, width = size, size * canvas.width // canvas.height
         self._resize(canvas, width, height, draws)
+
+    def _edit_batch(self, plan: BatchPlan, draws: BatchDraws) -> None:
+        size, shorter = self.output_size, np.minimum(plan.width, plan.height)
+        if isinstance(size, int):
+            self._resize_batch(plan, size * plan.width // shorter, size * plan.height // shorter)
+        else:
+            self._resize_batch(plan, size[1], size[0])
 
 
 class ShortestEdgeResize(_Resizing):
@@ -178,7 +202,7 @@ class RandomResizedCrop(_Resizing):
         full_width, full_height = canvas.width, canvas.height
         (least, most), (narrowest, widest) = self.scale_range, self.ratio_range
         uniform = draws.uniform
-        for _ in range(10):
+        for _ in range(_TRIES):
             area = full_width * full_height * (least + (most - least) * uniform())
             ratio = narrowest * (widest / narrowest) ** uniform()
             width, height = round(math.sqrt(area * ratio)), round(math.sqrt(area / ratio))
@@ -193,3 +217,27 @@ class RandomResizedCrop(_Resizing):
         canvas.crop(x, y, width, height)
         height, width = self.output_size
         self._resize(canvas, width, height, draws)
+
+    def _edit_batch(self, plan: BatchPlan, draws: BatchDraws) -> None:
+        full_width, full_height = plan.width[:, None], plan.height[:, None]
+        (least, most), (narrowest, widest) = self.scale_range, self.ratio_range
+        plan.leave_out(not are_doubles(least, most, narrowest, widest))
+        uniform = draws.peek(2 * _TRIES)
+        areas = full_width * full_height * (least + (most - least) * uniform[:, ::2])
+        # np.power may round otherwise than Python does, where it has vector code.
+        ratios = narrowest * np.float_power(widest / narrowest, uniform[:, 1::2])
+        widths, heights = rounded(np.sqrt(areas * ratios)), rounded(np.sqrt(areas / ratios))
+        fits = (widths > 0) & (widths <= full_width) & (heights > 0) & (heights <= full_height)
+        chosen = np.arange(len(fits)), fits.argmax(axis=1)
+        has_fit = fits[chosen]
+        draws.skip(2 * np.where(has_fit, chosen[1] + 1, _TRIES))
+        place = draws.peek(2)
+        draws.skip(2 * has_fit)
+        central_width = np.minimum(plan.width, np.maximum(rounded(plan.height * widest), 1))
+        central_height = np.minimum(plan.height, np.maximum(rounded(plan.width / narrowest), 1))
+        width = np.where(has_fit, widths[chosen], central_width)
+        height = np.where(has_fit, heights[chosen], central_height)
+        spare = np.array([plan.width - width, plan.height - height])
+        x, y = np.where(has_fit, (place.T * (spare + 1)).astype(np.int64), spare // 2)
+        plan.crop(x, y, width, height)
+        self._resize_batch(plan, self.output_size[1], self.output_size[0])

@@ -2,9 +2,6 @@
 
 #include <stdlib.h>
 
-#include "jpeg.h"
-#include "resample.h"
-
 BINDING(jpeg_seek_table) {
     Py_buffer file;
     int orientation;
@@ -22,74 +19,123 @@ BINDING(jpeg_seek_table) {
     return result;
 }
 
-BINDING(jpeg_splice) {
-    Py_buffer file, table;
-    Box box;
-    int margin;
-    if (!PyArg_ParseTuple(arguments, "y*y*iiiii", &file, &table, &box.x, &box.y, &box.width,
-                          &box.height, &margin))
+/* None for a picture that was declined. */
+static PyObject *failure(Outcome outcome) {
+    if (outcome != DAMAGED) Py_RETURN_NONE;
+    return PyErr_Format(PyExc_LookupError, "its scan does not agree with its seek table");
+}
+
+static PyObject *pixels_of(const Picture *picture, PyObject *empty) {
+    int channels = channels_of(picture->color);
+    size_t row = (size_t)picture->width * channels;
+    PyObject *array = PyObject_CallFunction(empty, "(iii)s", picture->height, picture->width, channels, "u1");
+    Py_buffer out;
+    if (!array || PyObject_GetBuffer(array, &out, PyBUF_WRITABLE)) {
+        Py_XDECREF(array);
         return NULL;
-    uint8_t *spliced;
-    size_t size;
+    }
     Py_BEGIN_ALLOW_THREADS
-    spliced = jpeg_splice(slice_of(&file), slice_of(&table), &box, margin, &size);
+    for (size_t y = 0; y < out.len / row && y < (size_t)picture->height; y++)
+        picture_row(picture, y, (uint8_t *)out.buf + y * row);
     Py_END_ALLOW_THREADS
+    PyBuffer_Release(&out);
+    return array;
+}
+
+BINDING(decode_jpeg) {
+    Py_buffer file, table;
+    StoredImage source;
+    Box box;
+    int reduce, color;
+    PyObject *empty;
+    if (!PyArg_ParseTuple(arguments, "y*y*ii(iiii)iiO", &file, &table, &source.width, &source.height,
+                          &box.x, &box.y, &box.width, &box.height, &reduce, &color, &empty))
+        return NULL;
+    source.file = slice_of(&file);
+    source.table = slice_of(&table);
+    Picture picture;
+    Outcome outcome;
+    Py_BEGIN_ALLOW_THREADS
+    outcome = open_picture(source, box, reduce, color, &picture);
+    Py_END_ALLOW_THREADS
+    PyObject *result = outcome == DECODED ? pixels_of(&picture, empty) : failure(outcome);
+    close_picture(&picture);
     PyBuffer_Release(&file);
     PyBuffer_Release(&table);
-    if (!spliced) Py_RETURN_NONE;
-    PyObject *result = Py_BuildValue("Nii", bytes_of((Slice){spliced, size}), box.x, box.y);
-    free(spliced);
     return result;
 }
 
-/* Completes `job` from the two arrays; false unless they have the layouts that it needs. */
-static bool describe(Resample *job, const Py_buffer *pixels, const Py_buffer *out) {
-    if (pixels->ndim != 3 || out->ndim != 3 || pixels->itemsize != 1 || pixels->len > INT_MAX ||
-        out->itemsize != (job->normalisation ? 4 : 1) || (uintptr_t)out->buf % out->itemsize)
+bool take_output(PyObject *array, PyObject *form, int axes, Py_buffer *buffer, Output *out) {
+    int planar;
+    Slice numbers;
+    if (!PyArg_Parse(form, "(py#)", &planar, &numbers.data, &numbers.size) ||
+        PyObject_GetBuffer(array, buffer, PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE))
         return false;
+    *out = (Output){.pixels = buffer->buf, .planar = planar};
+    if (numbers.size == sizeof out->normalisation) memcpy(&out->normalisation, numbers.data, numbers.size);
+    if (buffer->ndim == axes && buffer->itemsize == (out->normalisation.divisor ? 4 : 1) &&
+        (uintptr_t)buffer->buf % buffer->itemsize == 0) {
+        const Py_ssize_t *shape = buffer->shape + axes - 3;
+        out->height = MIN(shape[planar], INT_MAX);
+        out->width = MIN(shape[planar + 1], INT_MAX);
+        out->channels = MIN(shape[planar ? 0 : 2], INT_MAX);
+    }
+    return out->channels == 1 || out->channels == 3 ||
+           PyErr_Format(PyExc_ValueError, "the output has the wrong shape or dtype");
+}
+
+BINDING(draw_jpeg) {
+    Py_buffer file, table, buffer = {0};
+    PyObject *array, *form, *result = NULL;
+    Plan plan = {.reduce = 1};
+    Output out;
+    int color;
+    if (!PyArg_ParseTuple(arguments, "y*y*ii(iiii)(iii)(iii)iOiO", &file, &table, &plan.width,
+                          &plan.height, &plan.box.x, &plan.box.y, &plan.box.width, &plan.box.height,
+                          &plan.x.scaled, &plan.x.start, &plan.x.flip, &plan.y.scaled, &plan.y.start,
+                          &plan.y.flip, &plan.filter, &array, &color, &form))
+        return NULL;
+    if (take_output(array, form, 3, &buffer, &out)) {
+        StoredImage source = {slice_of(&file), slice_of(&table), plan.width, plan.height};
+        Outcome outcome;
+        Py_BEGIN_ALLOW_THREADS
+        outcome = draw_jpeg(source, &plan, color, &out);
+        Py_END_ALLOW_THREADS
+        result = outcome == DECODED ? PyFloat_FromDouble(plan.decoding) : failure(outcome);
+    }
+    PyBuffer_Release(&file);
+    PyBuffer_Release(&table);
+    PyBuffer_Release(&buffer);
+    return result;
+}
+
+/* Completes `job` from the array; false unless its pixels lie as the kernel needs them. */
+static bool take_source(Resample *job, const Py_buffer *pixels) {
+    if (pixels->ndim != 3 || pixels->itemsize != 1 || pixels->len > INT_MAX) return false;
     const Py_ssize_t *shape = pixels->shape, *strides = pixels->strides;
-    const Py_ssize_t *out_size = out->shape + job->planar;
-    job->pixels = pixels->buf;
-    job->out = out->buf;
-    job->channels = shape[2];
+    job->source = pixels->buf;
     job->row_stride = shape[0] > 1 ? strides[0] : 0;
-    job->y.available = shape[0];
-    job->x.available = shape[1];
-    job->y.count = out_size[0];
-    job->x.count = out_size[1];
-    return (shape[2] == 1 || (shape[2] == 3 && strides[2] == 1)) &&
-           (shape[1] == 1 || strides[1] == shape[2]) && (shape[0] == 1 || strides[0] >= 0) &&
-           out->shape[job->planar ? 0 : 2] == shape[2] && out_size[0] <= INT_MAX &&
-           out_size[1] <= INT_MAX && job->filter >= FILTER_BILINEAR && job->filter <= FILTER_CUBIC;
+    job->y.length = job->y.available = shape[0];
+    job->x.length = job->x.available = shape[1];
+    return shape[2] == job->out.channels && (shape[2] == 1 || strides[2] == 1) &&
+           (shape[1] == 1 || strides[1] == shape[2]) && (shape[0] == 1 || strides[0] >= 0);
 }
 
 BINDING(resample) {
     Resample job = {0};
-    PyObject *source, *target;
-    int planar;
-    const char *packed;
-    Py_ssize_t packed_size;
-    float normalisation[7];
-    if (!PyArg_ParseTuple(arguments, "OO(iiiip)(iiiip)ipy#", &source, &target, &job.x.length,
-                          &job.x.scaled, &job.x.start, &job.x.origin, &job.x.flip, &job.y.length,
-                          &job.y.scaled, &job.y.start, &job.y.origin, &job.y.flip, &job.filter,
-                          &planar, &packed, &packed_size))
-        return NULL;
-    job.planar = planar;
-    if (packed_size == sizeof normalisation)
-        job.normalisation = memcpy(normalisation, packed, sizeof normalisation);
-    Py_buffer pixels, out;
-    if (PyObject_GetBuffer(source, &pixels, PyBUF_STRIDES)) return NULL;
-    if (PyObject_GetBuffer(target, &out, PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE)) {
-        PyBuffer_Release(&pixels);
-        return NULL;
+    PyObject *source, *array, *form;
+    Py_buffer pixels = {0}, buffer = {0};
+    bool done = false;
+    if (PyArg_ParseTuple(arguments, "O(iii)(iii)iOO", &source, &job.x.scaled, &job.x.start, &job.x.flip,
+                         &job.y.scaled, &job.y.start, &job.y.flip, &job.filter, &array, &form) &&
+        take_output(array, form, 3, &buffer, &job.out) &&
+        !PyObject_GetBuffer(source, &pixels, PyBUF_STRIDES)) {
+        Py_BEGIN_ALLOW_THREADS
+        done = take_source(&job, &pixels) && resample(&job);
+        Py_END_ALLOW_THREADS
+        if (!done) PyErr_Format(PyExc_ValueError, "cannot resample: bad geometry or no memory");
     }
-    bool done = describe(&job, &pixels, &out);
-    Py_BEGIN_ALLOW_THREADS
-    done = done && resample(&job);
-    Py_END_ALLOW_THREADS
     PyBuffer_Release(&pixels);
-    PyBuffer_Release(&out);
-    if (!done) return PyErr_Format(PyExc_ValueError, "cannot resample: bad geometry or no memory");
-    Py_RETURN_NONE;
+    PyBuffer_Release(&buffer);
+    return done ? Py_NewRef(Py_None) : NULL;
 }

@@ -23,7 +23,10 @@ static PyObject *value_of(Context *context, Slice serialised) {
     if (!parse_feature(serialised, &feature) || !parse_encoding(feature.encoding, &encoding))
         return NULL;
     int64_t number;
-    uint64_t height, width;
+    StoredImage image;
+    if (single_image(&feature, &encoding, &image))
+        return PyObject_CallFunction(context->make_image, "NiiN", view_of(context, image.file),
+                                     image.height, image.width, view_of(context, image.table));
     if (encoding.is_plain && encoding.kind == KIND_INT && single_integer(&feature, &number))
         return PyLong_FromLongLong(number);
     if (encoding.is_plain && feature.is_single && feature.list == LIST_BYTES) {
@@ -34,11 +37,6 @@ static PyObject *value_of(Context *context, Slice serialised) {
         if (encoding.kind == KIND_ARRAY)
             return PyObject_CallFunction(context->make_array, "NN", bytes_of(feature.encoding),
                                          view_of(context, data));
-        if (encoding.kind == KIND_IMAGE && take_varint(&encoding.shape, &height) &&
-            take_varint(&encoding.shape, &width) && !encoding.shape.size)
-            return PyObject_CallFunction(context->make_image, "NKKN", view_of(context, data),
-                                         (unsigned long long)height, (unsigned long long)width,
-                                         view_of(context, encoding.seek_table));
     }
     return PyObject_CallFunction(context->make_other, "N", bytes_of(serialised));
 }

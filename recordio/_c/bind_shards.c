@@ -201,32 +201,63 @@ static PyObject *read_ahead(Request *request, PyObject *Py_UNUSED(extra)) {
     Py_RETURN_TRUE;
 }
 
+/* What a Column points to. */
+typedef struct {
+    Py_buffer batch, plans;
+    Slice encoding;
+    Drawing drawing;
+} Held;
+
+/* A column is (name, sizes), (name, encoding, batch) or (name, plans, batch, colour, form). */
+static bool take_column(PyObject *given, Request *request, Slice *name, Column *column, Held *held) {
+    PyObject *batch, *form;
+    Py_ssize_t length = PyTuple_Size(given);
+    if (length == 2) {
+        *column = (Column){.store = store_size};
+        request->glance = true;
+        if (!PyArg_ParseTuple(given, "y#w*", &name->data, &name->size, &held->batch)) return false;
+    } else if (length == 3) {
+        *column = (Column){.store = store_value, .context = &held->encoding};
+        if (!PyArg_ParseTuple(given, "y#y#w*", &name->data, &name->size, &held->encoding.data,
+                              &held->encoding.size, &held->batch))
+            return false;
+    } else {
+        *column = (Column){.store = store_drawing, .context = &held->drawing};
+        if (!PyArg_ParseTuple(given, "y#w*OiO", &name->data, &name->size, &held->plans, &batch,
+                              &held->drawing.color, &form) ||
+            !take_output(batch, form, 4, &held->batch, &held->drawing.out))
+            return false;
+        held->drawing.plans = held->plans.buf;
+        if (held->plans.len != (Py_ssize_t)(request->count * sizeof(Plan)) ||
+            held->batch.shape[0] != (Py_ssize_t)request->count)
+            return PyErr_Format(PyExc_ValueError, "each record needs a plan and a row");
+    }
+    column->batch = held->batch.buf;
+    column->size = held->batch.len / MAX(request->count, 1);
+    return true;
+}
+
 static PyObject *gather(Request *request, PyObject *wanted) {
-    size_t count = wanted ? PyTuple_Size(wanted) : 0, parsed = 0;
+    size_t count = wanted ? PyTuple_Size(wanted) : 0;
     Slice *names = calloc(count + 1, sizeof *names);
     Column *columns = calloc(count + 1, sizeof *columns);
-    Py_buffer *batches = calloc(count + 1, sizeof *batches);
-    if (!names || !columns || !batches) PyErr_NoMemory();
-    for (; !PyErr_Occurred() && parsed < count; parsed++) {
-        Column *column = &columns[parsed];
-        if (!PyArg_ParseTuple(PyTuple_GetItem(wanted, parsed), "y#y#w*", &names[parsed].data,
-                              &names[parsed].size, &column->encoding.data, &column->encoding.size,
-                              &batches[parsed]))
-            break;
-        column->batch = batches[parsed].buf;
-        column->size = batches[parsed].len / MAX(request->count, 1);
-    }
-    bool gathered = false;
-    if (!PyErr_Occurred()) {
+    Held *held = calloc(count + 1, sizeof *held);
+    bool is_ready = (names && columns && held) || PyErr_NoMemory(), gathered = false;
+    for (size_t i = 0; is_ready && i < count; i++)
+        is_ready = take_column(PyTuple_GetItem(wanted, i), request, &names[i], &columns[i], &held[i]);
+    if (is_ready) {
         Py_BEGIN_ALLOW_THREADS
         gathered = fetch_records(request) && gather_records(request, names, columns, count);
         Py_END_ALLOW_THREADS
     }
-    while (parsed) PyBuffer_Release(&batches[--parsed]);
+    for (size_t i = 0; held && i < count; i++) {
+        PyBuffer_Release(&held[i].batch);
+        PyBuffer_Release(&held[i].plans);
+    }
     free(names);
     free(columns);
-    free(batches);
-    return PyErr_Occurred() ? NULL : PyBool_FromLong(gathered);
+    free(held);
+    return is_ready ? PyBool_FromLong(gathered) : NULL;
 }
 
 BINDING(read_messages) { return with_request(arguments, read_messages); }

@@ -4,7 +4,7 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
-#include "common.h"
+#include "draw.h"
 
 #define BINDING(name) PyObject *py_##name(PyObject *Py_UNUSED(module), PyObject *arguments)
 
@@ -16,8 +16,13 @@ BINDING(read_ahead);
 BINDING(gather);
 BINDING(parse_record);
 BINDING(jpeg_seek_table);
-BINDING(jpeg_splice);
+BINDING(decode_jpeg);
+BINDING(draw_jpeg);
 BINDING(resample);
+
+/* `form` is (planar, normalisation). The array's last three of `axes` axes are an image.
+   The caller releases `buffer`, whatever the result. */
+bool take_output(PyObject *array, PyObject *form, int axes, Py_buffer *buffer, Output *out);
 
 INLINE Slice slice_of(const Py_buffer *buffer) { return (Slice){buffer->buf, buffer->len}; }
 

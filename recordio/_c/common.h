@@ -1,4 +1,4 @@
-/* Processor features and unaligned access, shared by all kernels. */
+/* Small helpers, shared by all kernels. */
 #pragma once
 
 #include <stdbool.h>
@@ -14,15 +14,9 @@
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define CLAMP(value, low, high) MIN(MAX(value, low), high)
-
-#if defined(__x86_64__) && !defined(RECORDIO_PORTABLE)
-#define X86 1
-#include <immintrin.h>
-#define AVX2 __attribute__((target("avx2")))
-INLINE bool has_avx2(void) { return __builtin_cpu_supports("avx2"); }
-#else
-INLINE bool has_avx2(void) { return false; }
-#endif
+#define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))
+#define ROUND_UP(a, b) (CEIL_DIV(a, b) * (b))
+#define UNROLLED _Pragma("GCC unroll 8")
 
 INLINE uint32_t load32(const uint8_t *at) {
     uint32_t value;

@@ -1,6 +1,8 @@
 /* CRC32C fused with a copy, so that a record crosses the memory bus once. */
 #include "crc32c.h"
 
+#include "cpu.h"
+
 #define POLYNOMIAL 0x82F63B78u
 #define LANE 256
 #define BLOCK 256
@@ -113,11 +115,30 @@ static uint32_t copy_avx512(uint8_t *target, const uint8_t *source, size_t size)
 }
 #endif
 
+#ifdef ARM
+#ifdef __clang__
+#define ARM_CRC __attribute__((target("crc")))
+#else
+#define ARM_CRC __attribute__((target("+crc")))
+#endif
+
+/* Compilers before clang 16 hide this instruction's intrinsic unless the whole build has it. */
+ARM_CRC static inline uint64_t step_word_arm(uint64_t crc, uint64_t word) {
+    __asm__("crc32cx %w0, %w0, %x1" : "+r"(crc) : "r"(word));
+    return crc;
+}
+
+ARM_CRC static uint32_t copy_arm(uint8_t *target, const uint8_t *source, size_t size) {
+    return copy_with(step_word_arm, UINT32_MAX, target, source, size);
+}
+#endif
+
 uint32_t crc32c_copy(uint8_t *target, const uint8_t *source, size_t size) {
-#ifdef X86
-    if (size >= 4 * BLOCK && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("vpclmulqdq"))
-        return copy_avx512(target, source, size);
-    if (__builtin_cpu_supports("sse4.2")) return copy_sse42(UINT32_MAX, target, source, size);
+#if defined(X86)
+    if (instructions >= WITH_AVX512 && size >= 4 * BLOCK) return copy_avx512(target, source, size);
+    if (instructions >= WITH_SSE42) return copy_sse42(UINT32_MAX, target, source, size);
+#elif defined(ARM)
+    if (instructions >= WITH_NEON) return copy_arm(target, source, size);
 #endif
     return copy_with(step_word_by_table, UINT32_MAX, target, source, size);
 }

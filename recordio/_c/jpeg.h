@@ -1,9 +1,9 @@
-/* Baseline JPEG: the headers, a walk over the entropy data, the seek table, and the splice.
+/* Baseline JPEG: the headers, a walk over the entropy data, and the seek table.
    Both the file and its table come from disk, so nothing in either is trusted. */
 #pragma once
 #include "common.h"
 
-enum { MAX_COMPONENTS = 4, MAX_BLOCKS = 10, MAX_KEPT_SEGMENTS = 16, DC_CATEGORIES = 12 };
+enum { MAX_COMPONENTS = 4, MAX_BLOCKS = 10, RST0 = 0xD0 };
 
 /* ---- jpeg_header.c */
 
@@ -14,24 +14,29 @@ typedef struct {
 } HuffmanSpec;
 
 typedef struct {
+    uint8_t name, across, down; /* The latter two count its blocks in an MCU. */
+    uint8_t quantiser, dc, ac;  /* Which tables it uses. */
+} Component;
+
+typedef struct {
     int width, height, components;
-    int mcu_width, mcu_height, columns, rows;
-    bool subsampled_x, subsampled_y;
-    int blocks;                    /* In one MCU. */
+    Component component[MAX_COMPONENTS];
+    int across, down;  /* An MCU's size, in units of 8 pixels. */
+    int columns, rows; /* Of MCUs. */
+    int blocks;        /* In one MCU. */
     uint8_t component_of[MAX_BLOCKS];
-    uint8_t dc_id[MAX_COMPONENTS], ac_id[MAX_COMPONENTS];
     HuffmanSpec dc[4], ac[4];
+    uint16_t quantisers[4][64]; /* In zigzag order. */
+    bool has_quantiser[4];
+    bool may_be_rgb; /* Its components are perhaps not Y, Cb and Cr. */
     int restart_interval;
-    Slice frame_header, scan_header;
-    Slice kept[MAX_KEPT_SEGMENTS]; /* Other segments that decide the pixels. */
-    int kept_count;
-    Slice scan;                    /* From the first entropy byte to the end of the file. */
+    Slice scan; /* From the first entropy byte to the end of the file. */
 } Jpeg;
 
 /* False for all but an 8-bit, sequential, Huffman-coded file whose first scan has every component. */
 bool jpeg_parse(Slice file, Jpeg *jpeg);
-/* Gives every DC category a code, without moving the others. False where there is no room. */
-bool complete_dc_table(HuffmanSpec *spec);
+/* Whether it is grey or YCbCr, with headers that libjpeg accepts too. */
+bool jpeg_is_decodable(const Jpeg *jpeg);
 
 /* ---- jpeg_walk.c */
 
@@ -72,16 +77,16 @@ void unstuff(Slice scan, size_t start, size_t limit, Run *run);
 uint64_t scan_bit(Run *run, uint64_t bit);
 /* The marker at `*at`, which is moved past it; 0 if none is there. */
 int take_marker(Slice scan, size_t *at);
-/* These move `*bit` on, and give false for a bad code or for passing the run's end. */
-bool read_dc(const Huffman *table, const Run *run, uint64_t *bit, int *difference);
-bool skip_ac(const Huffman *table, const Run *run, uint64_t *bit);
+/* Moves `*bit` on, and gives false for a bad code or for passing the run's end. */
 bool walk_mcu(const Walker *walker, const Run *run, uint64_t *bit, int *predictors);
 
 /* ---- jpeg_table.c */
 
+enum { TABLE_VERSION = 1 };
+
 typedef struct {
     const uint8_t *entries;
-    int spacing, per_row, components;
+    int orientation, spacing, per_row, components;
 } SeekTable;
 
 /* Walks the scan. Returns why it is damaged, or NULL. `*table` is from malloc, or NULL if the
@@ -90,12 +95,3 @@ const char *jpeg_build_table(Slice file, int orientation, uint8_t **table, size_
 bool open_table(Slice stored, const Jpeg *jpeg, SeekTable *table);
 /* The checkpoint before that MCU; `column` is a multiple of the spacing, or the row's end. */
 Checkpoint checkpoint_at(const SeekTable *table, int row, int column);
-
-/* ---- jpeg_splice.c */
-
-typedef struct {
-    int x, y, width, height;
-} Box;
-
-/* A JPEG, from malloc, of the MCUs under `*box` and its margin. `*box` becomes what it covers. */
-uint8_t *jpeg_splice(Slice file, Slice table, Box *box, int margin, size_t *size);

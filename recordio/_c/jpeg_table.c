@@ -3,24 +3,21 @@
 
 #include "jpeg.h"
 
-enum { TABLE_VERSION = 1, TABLE_HEADER = 4, RST0 = 0xD0, EOI = 0xD9 };
+enum { TABLE_HEADER = 4, EOI = 0xD9 };
 enum { BUDGET_PER_MILLE = 39, LEAST_PIXELS = 64 * 64, LONGEST_SCAN = 1 << 29 };
 
 INLINE size_t entry_size(int components) { return 4 + 2 * components; }
 
 static size_t table_size(const Jpeg *jpeg, int spacing) {
-    size_t per_row = (jpeg->columns + spacing - 1) / spacing;
+    size_t per_row = CEIL_DIV(jpeg->columns, spacing);
     return TABLE_HEADER + (per_row * jpeg->rows + 1) * entry_size(jpeg->components);
 }
 
 /* The closest spacing within the budget, or 0 where a table would not pay or could not be used. */
 static int choose_spacing(const Jpeg *jpeg, size_t file_size) {
-    if ((int64_t)jpeg->width * jpeg->height < LEAST_PIXELS || jpeg->scan.size >= LONGEST_SCAN)
+    if ((int64_t)jpeg->width * jpeg->height < LEAST_PIXELS || jpeg->scan.size >= LONGEST_SCAN ||
+        !jpeg_is_decodable(jpeg))
         return 0;
-    for (int i = 0; i < jpeg->components; i++) {
-        HuffmanSpec spec = jpeg->dc[jpeg->dc_id[i]];
-        if (!complete_dc_table(&spec)) return 0;
-    }
     for (int spacing = 1; spacing <= jpeg->columns; spacing++)
         if (table_size(jpeg, spacing) * 1000 <= file_size * BUDGET_PER_MILLE) return spacing;
     return 0;
@@ -32,7 +29,7 @@ static uint8_t *put_checkpoint(uint8_t *at, uint32_t bit, const int *predictors,
     return at + entry_size(components);
 }
 
-/* Returns the damage, if any. `*usable` is cleared for a sound file that the splice cannot take. */
+/* Returns the damage, if any. `*usable` is cleared for a sound file that gets no table. */
 static const char *walk_scan(const Walker *walker, Run *run, int spacing, uint8_t *entry,
                              bool *usable) {
     const Jpeg *jpeg = walker->jpeg;
@@ -55,7 +52,7 @@ static const char *walk_scan(const Walker *walker, Run *run, int spacing, uint8_
             if (!walk_mcu(walker, run, &bit, predictors))
                 return bit + 32 > 8 * (uint64_t)run->size ? "it is truncated: its scan ends early"
                                                           : "its scan holds an impossible code";
-            /* Any two predictors must differ by no more than a DC category can say. */
+            /* No sound picture passes these, and readers of the table may rely on them. */
             for (int i = 0; i < jpeg->components; i++)
                 *usable &= predictors[i] >= -1024 && predictors[i] < 1024;
         }
@@ -97,13 +94,13 @@ bool open_table(Slice stored, const Jpeg *jpeg, SeekTable *table) {
     if (stored.data[1] < 1 || stored.data[1] > 8 || !spacing ||
         stored.size != table_size(jpeg, spacing))
         return false;
-    *table = (SeekTable){stored.data + TABLE_HEADER, spacing,
-                         (jpeg->columns + spacing - 1) / spacing, jpeg->components};
+    *table = (SeekTable){stored.data + TABLE_HEADER, stored.data[1], spacing,
+                         CEIL_DIV(jpeg->columns, spacing), jpeg->components};
     return true;
 }
 
 Checkpoint checkpoint_at(const SeekTable *table, int row, int column) {
-    size_t number = (size_t)row * table->per_row + (column + table->spacing - 1) / table->spacing;
+    size_t number = (size_t)row * table->per_row + CEIL_DIV(column, table->spacing);
     const uint8_t *at = table->entries + number * entry_size(table->components);
     Checkpoint checkpoint = {.bit = load32(at)};
     for (int i = 0; i < table->components; i++)

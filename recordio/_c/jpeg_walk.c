@@ -57,7 +57,7 @@ INLINE uint64_t peek(const Run *run, uint64_t bit) {
     return __builtin_bswap64(load64(run->data + (bit >> 3))) << (bit & 7);
 }
 
-bool read_dc(const Huffman *table, const Run *run, uint64_t *bit, int *difference) {
+INLINE bool read_dc(const Huffman *table, const Run *run, uint64_t *bit, int *difference) {
     if (*bit >= 8 * (uint64_t)run->size) return false;
     uint64_t bits = peek(run, *bit);
     unsigned step = next_step(table, bits);
@@ -69,7 +69,7 @@ bool read_dc(const Huffman *table, const Run *run, uint64_t *bit, int *differenc
     return *bit <= 8 * (uint64_t)run->size;
 }
 
-bool skip_ac(const Huffman *table, const Run *run, uint64_t *position) {
+INLINE bool skip_ac(const Huffman *table, const Run *run, uint64_t *position) {
     uint64_t bit = *position, bits = peek(run, bit);
     int coefficient = 1;
     while (coefficient < 64) {
@@ -88,8 +88,8 @@ bool walk_mcu(const Walker *walker, const Run *run, uint64_t *bit, int *predicto
     const Jpeg *jpeg = walker->jpeg;
     for (int block = 0; block < jpeg->blocks; block++) {
         int component = jpeg->component_of[block], difference;
-        if (!read_dc(&walker->dc[jpeg->dc_id[component]], run, bit, &difference) ||
-            !skip_ac(&walker->ac[jpeg->ac_id[component]], run, bit))
+        if (!read_dc(&walker->dc[jpeg->component[component].dc], run, bit, &difference) ||
+            !skip_ac(&walker->ac[jpeg->component[component].ac], run, bit))
             return false;
         predictors[component] = (int16_t)(predictors[component] + difference);
     }

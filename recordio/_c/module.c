@@ -1,8 +1,11 @@
 #include "bindings.h"
+
+#include <stdlib.h>
+
 #include "crc32c.h"
 
 static PyObject *py_instruction_set(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arguments)) {
-    return PyUnicode_FromString(has_avx2() ? "AVX2" : "portable C");
+    return PyUnicode_FromString(name_of_instructions());
 }
 
 #define METHOD(name, signature) {#name, py_##name, METH_VARARGS, #name signature}
@@ -14,11 +17,12 @@ static PyMethodDef methods[] = {
     METHOD(read_message, "(table, record, verify, limit) -> bytes | None"),
     METHOD(read_messages, "(table, records, verify, limit) -> list[bytes] | None"),
     METHOD(read_ahead, "(table, records, verify, limit) -> bool"),
-    METHOD(gather, "(table, records, verify, limit, ((name, encoding, batch), ...)) -> bool"),
+    METHOD(gather, "(table, records, verify, limit, columns) -> bool"),
     METHOD(parse_record, "(message, names, (image, array, other)) -> list | None"),
     METHOD(jpeg_seek_table, "(jpeg, orientation) -> bytes | None; ValueError for damage"),
-    METHOD(jpeg_splice, "(jpeg, table, x, y, width, height, margin) -> (jpeg, x, y) | None"),
-    METHOD(resample, "(pixels, out, x_axis, y_axis, filter, planar, normalisation) -> None"),
+    METHOD(decode_jpeg, "(jpeg, table, width, height, box, reduce, color, numpy.empty) -> array | None"),
+    METHOD(draw_jpeg, "(jpeg, table, width, height, box, x, y, filter, out, color, form) -> seconds | None"),
+    METHOD(resample, "(pixels, x, y, filter, out, form) -> None"),
     {NULL, NULL, 0, NULL},
 };
 
@@ -34,6 +38,7 @@ static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "record
                                         .m_methods = methods, .m_slots = slots};
 
 PyMODINIT_FUNC PyInit__kernels(void) {
+    choose_instructions(getenv("RECORDIO_INSTRUCTIONS"));
     crc32c_init();
     return PyModuleDef_Init(&definition);
 }

@@ -6,7 +6,7 @@
 #define DELIMITED(field) ((field) << 3 | 2)
 #define FIXED32(field) ((field) << 3 | 5)
 
-bool take_varint(Slice *from, uint64_t *value) {
+static bool take_varint(Slice *from, uint64_t *value) {
     *value = 0;
     for (size_t i = 0; i < from->size && i < 10; i++) {
         *value |= (uint64_t)(from->data[i] & 127) << 7 * i;
@@ -121,5 +121,16 @@ bool single_integer(const Feature *feature, int64_t *value) {
     uint64_t bits;
     if (!take_varint(&rest, &bits) || rest.size) return false;
     *value = feature->list == LIST_INT32 ? (int32_t)bits : (int64_t)bits;
+    return true;
+}
+
+bool single_image(const Feature *feature, const Encoding *encoding, StoredImage *image) {
+    Slice shape = encoding->shape;
+    uint64_t height, width;
+    if (encoding->kind != KIND_IMAGE || !encoding->is_plain || !feature->is_single ||
+        feature->list != LIST_BYTES || !take_varint(&shape, &height) || !take_varint(&shape, &width) ||
+        shape.size || MAX(width, height) > INT32_MAX)
+        return false;
+    *image = (StoredImage){feature->payload, encoding->seek_table, width, height};
     return true;
 }

@@ -20,10 +20,16 @@ typedef struct {
     Slice seek_table;
 } Encoding;
 
-bool take_varint(Slice *from, uint64_t *value);
+/* An image as a record holds it. */
+typedef struct {
+    Slice file, table;
+    int width, height; /* Upright. */
+} StoredImage;
+
 /* Sets `features[i]` to the serialised feature named `names[i]`. */
 bool find_features(Slice message, const Slice *names, size_t count, Slice *features);
 bool parse_feature(Slice serialised, Feature *feature);
 bool parse_encoding(Slice serialised, Encoding *encoding);
 /* The value of an int32 or int64 list that has exactly one. */
 bool single_integer(const Feature *feature, int64_t *value);
+bool single_image(const Feature *feature, const Encoding *encoding, StoredImage *image);

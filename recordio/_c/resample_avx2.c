@@ -3,9 +3,6 @@
 
 #ifdef X86
 
-#define LOAD(at) _mm256_loadu_si256((const __m256i *)(at))
-#define IN_BOTH_LANES(...) _mm256_setr_epi8(__VA_ARGS__, __VA_ARGS__)
-
 AVX2 INLINE __m256i splat64(const uint8_t *at) { return _mm256_set1_epi64x(load64(at)); }
 
 /* Two neighbouring pixels at each of four places, as r r g g b b and two spare bytes. */

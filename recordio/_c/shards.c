@@ -181,11 +181,12 @@ typedef struct {
     uint8_t *message;
 } Gather;
 
-static bool store_value(Slice serialised, const Column *column, size_t row) {
+bool store_value(const Column *column, Slice serialised, size_t row) {
+    const Slice *encoding = column->context;
     Feature feature;
     if (!parse_feature(serialised, &feature) || !feature.is_single ||
-        feature.encoding.size != column->encoding.size ||
-        memcmp(feature.encoding.data, column->encoding.data, column->encoding.size))
+        feature.encoding.size != encoding->size ||
+        memcmp(feature.encoding.data, encoding->data, encoding->size))
         return false;
     uint8_t *target = column->batch + row * column->size;
     if (feature.list == LIST_INT32 || feature.list == LIST_INT64) {
@@ -207,12 +208,14 @@ static bool gather(void *argument) {
     for (size_t row = 0; row < request->count; row++) {
         const Span *span = &request->spans[row];
         watch_disk(&watch, request, row);
-        prefetch_span(request, row + 1);
-        if (!copy_checked(span, job->message, request->verify) ||
-            !find_features((Slice){job->message, span->size}, job->names, job->count, job->features))
-            return false;
+        Slice message = {request->glance ? span->frame + LENGTH : job->message, span->size};
+        if (!request->glance) {
+            prefetch_span(request, row + 1);
+            if (!copy_checked(span, job->message, request->verify)) return false;
+        }
+        if (!find_features(message, job->names, job->count, job->features)) return false;
         for (size_t i = 0; i < job->count; i++)
-            if (!store_value(job->features[i], &job->columns[i], row)) return false;
+            if (!job->columns[i].store(&job->columns[i], job->features[i], row)) return false;
     }
     return true;
 }

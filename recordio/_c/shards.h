@@ -27,12 +27,16 @@ typedef struct {
     uint8_t *target;
 } Span;
 
-/* A field of the same size in every record, and the batch that it is gathered into. */
-typedef struct {
-    Slice encoding;
+/* A field of every record, and the batch that it is gathered into, `size` bytes a row. */
+typedef struct Column {
+    bool (*store)(const struct Column *column, Slice feature, size_t row);
+    const void *context; /* Whatever else `store` needs. */
     uint8_t *batch;
     size_t size;
 } Column;
+
+/* For fields that are copied as they are. The context is the Slice of the encoding that each must have. */
+bool store_value(const Column *column, Slice feature, size_t row);
 
 typedef struct {
     const Table *table;
@@ -42,7 +46,7 @@ typedef struct {
     size_t limit;
     Span *spans; /* `count` of them, which locate_records fills. */
     size_t total_size, largest_size;
-    bool needs_fetching;
+    bool needs_fetching, glance;
 } Request;
 
 /* Each gives false for damage, for a shard that is not open, and for a lack of memory. */
@@ -51,6 +55,7 @@ bool locate_records(Request *request);
 bool fetch_records(Request *request);
 /* Into each span's target. */
 bool copy_records(Request *request);
+/* Unless the request is a `glance`, each record is copied and checked before it is looked at. */
 bool gather_records(Request *request, const Slice *names, const Column *columns, size_t count);
 
 void free_fetched(const Request *request);

@@ -13,4 +13,12 @@ from recordio._common.errors import (
 from recordio._common.extras import require
 from recordio._common.native import kernels
 from recordio._common.reporting import counted, printable, with_bar
-from recordio._common.shuffle import GOLDEN_GAMMA, derive_key, keys_at, permute, permute_rounds
+from recordio._common.shuffle import (
+    GOLDEN_GAMMA,
+    Keys,
+    derive_key,
+    keys_at,
+    mix,
+    permute,
+    permute_rounds,
+)

@@ -21,3 +21,9 @@ if os.environ.get("RECORDIO_NO_NATIVE", "") in ("", "0"):
         )
         # pip hides a failed optional build, so this is the first that a user hears of it.
         logging.getLogger("recordio").warning("recordio: %s", status)
+
+if kernels and os.environ.get("RECORDIO_INSTRUCTIONS", "") not in ("", kernels.instruction_set()):
+    logging.getLogger("recordio").warning(
+        "recordio: RECORDIO_INSTRUCTIONS is ignored, as it names no set that this processor has; "
+        "choose plain, SSE4.2, AVX2, AVX-512 or NEON"
+    )

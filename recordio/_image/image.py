@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recordio._common import ImageError
+from recordio._common import ImageError, kernels, limits
 from recordio._image import formats, jpeg_seek
-from recordio._image.pixels import Box
+from recordio._image.pixels import Box, Pixels
+from recordio._image.resampling import Form, Scaling
 
 
 class Image:
@@ -97,11 +98,36 @@ def stored_image(
     return image
 
 
-def decode_region(image: Image, color: str, box: Box, reduce: int = 1) -> NDArray[Any]:
+def _as_source(image: Image, color: str, reduce: int) -> tuple[object, ...] | None:
+    """The image as our own decoder takes it, if that may be tried."""
+    is_allowed = image._seek_table and image.width * image.height <= limits.image_pixels
+    if is_allowed and jpeg_seek.can_decode(color, reduce):
+        return image._data, image._seek_table, image.width, image.height
+    return None
+
+
+def draw_region(
+    image: Image, color: str, box: Box, scaling: Scaling, out: Pixels, form: Form
+) -> float | None:
+    """Decode and resample `box` in one pass. Gives the seconds of decoding, or None if it can't."""
+    if (source := _as_source(image, color, 1)) is None:
+        return None
+    try:
+        code = jpeg_seek.COLOR_CODES[color]
+        seconds: float | None = kernels.draw_jpeg(*source, box, *scaling, out, code, form)
+    except LookupError as error:
+        raise jpeg_seek.damaged(error) from None
+    return seconds
+
+
+def decode_region(image: Image, color: str, box: Box, reduce: int = 1) -> Pixels:
     """The pixels under `box`, perhaps as a read-only or strided view."""
-    if image._seek_table and color != "NATIVE":
-        size = image.width, image.height
-        pixels = jpeg_seek.decode_region(image._data, image._seek_table, size, box, color, reduce)
+    if source := _as_source(image, color, reduce):
+        try:
+            code = jpeg_seek.COLOR_CODES[color]
+            pixels: Pixels | None = kernels.decode_jpeg(*source, box, reduce, code, np.empty)
+        except LookupError as error:
+            raise jpeg_seek.damaged(error) from None
         if pixels is not None:
             return pixels
     header = formats.read_header(image._data)

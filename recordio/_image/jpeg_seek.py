@@ -1,69 +1,65 @@
-"""Decodes a region of a JPEG alone, by splicing a smaller JPEG with the help of a seek table."""
+"""Decodes a region of a JPEG alone, in native code, with the help of its seek table."""
 
 from __future__ import annotations
 
-from recordio._common import ImageError, kernels, limits
+import functools
+import logging
+
+import cv2
+import numpy as np
+
+from recordio._common import ImageError, kernels
 from recordio._image import formats
 from recordio._image.pixels import Box, Pixels, orient
 
 Data = bytes | memoryview
 
-_ORIENTATION_BYTE = 1  # Of the seek table.
+COLOR_CODES = {"RGB": 0, "BGR": 1, "GRAY": 2}  # As the kernels number them.
+
+_COMMON_SAMPLINGS = (0x111111, 0x211111, 0x121111, 0x221111)
 
 
 def build(data: Data, orientation: int) -> bytes | None:
     """The seek table, or None where it cannot be had or would not pay. Damage is an ImageError."""
-    if kernels is None:
-        return None
     try:
-        table: bytes | None = kernels.jpeg_seek_table(data, orientation)
+        table: bytes | None = kernels and kernels.jpeg_seek_table(data, orientation)
     except ValueError as error:
-        raise ImageError(f"the JPEG is damaged: {error}. Replace it with a whole copy") from None
-    if table is None:
-        return None
-    # The walk vouches for the scan, and decoding one corner for the headers.
-    corner = kernels.jpeg_splice(data, table, 0, 0, 1, 1, 2)
-    if corner is None:
-        return None
-    formats.decode_jpeg(corner[0], "RGB")
+        raise damaged(error) from None
     return table
 
 
-def decode_region(
-    data: Data, table: Data, size: tuple[int, int], box: Box, color: str, reduce: int
-) -> Pixels | None:
-    """The upright pixels under `box`, or None where a full decode must do it."""
-    if (
-        kernels is None
-        or len(table) <= _ORIENTATION_BYTE
-        or size[0] * size[1] > limits.image_pixels
-    ):
-        return None
-    orientation = table[_ORIENTATION_BYTE]
-    x, y, width, height = box if orientation == 1 else _stored_box(box, size, orientation)
-    # Upsampling reads a chroma sample's neighbours, so the splice takes a margin.
-    spliced = kernels.jpeg_splice(data, table, x, y, width, height, 2 * reduce)
-    if spliced is None:
-        return None
-    jpeg, left, top = spliced
-    pixels = formats.decode_jpeg(jpeg, color, reduce)
-    return _cut(pixels, (x - left, y - top, width, height), orientation, reduce)
+def damaged(cause: Exception) -> ImageError:
+    return ImageError(f"the JPEG is damaged: {cause}. Replace it with a whole copy")
+
+
+@functools.cache
+def can_decode(color: str, reduce: int) -> bool:
+    """Whether our decoder gives the installed OpenCV's pixels, which depend on its libjpeg."""
+    if kernels is None or color not in COLOR_CODES:
+        return False
+    noise = np.random.default_rng(0).integers(0, 256, (67, 75, 3), np.uint8)
+    for sampling in _COMMON_SAMPLINGS:
+        data = cv2.imencode(".jpg", noise, [cv2.IMWRITE_JPEG_SAMPLING_FACTOR, sampling])[1].data
+        request = (0, 0, 75, 67), reduce, COLOR_CODES[color], np.empty
+        ours = kernels.decode_jpeg(data, build(data, 1), 75, 67, *request)
+        if not np.array_equal(ours, formats.decode_jpeg(data, color, reduce)):
+            logging.getLogger("recordio").warning(
+                "recordio: this OpenCV decodes JPEGs in a way of its own, so it does all decoding, "
+                "which is slower. The wheel opencv-python-headless has libjpeg-turbo's way"
+            )
+            return False
+    return True
 
 
 def decode_reduced(
     data: Data, orientation: int, size: tuple[int, int], box: Box, color: str, reduce: int
 ) -> Pixels:
-    """What `decode_region` gives at a reduced scale, from a full decode."""
-    pixels = formats.decode_jpeg(data, color, reduce)
-    return _cut(pixels, _stored_box(box, size, orientation), orientation, reduce)
-
-
-def _cut(pixels: Pixels, box: Box, orientation: int, reduce: int) -> Pixels:
-    x, y, width, height = box
-    pixels = pixels[
+    """What our decoder gives at a reduced scale, from a full decode."""
+    x, y, width, height = _stored_box(box, size, orientation)
+    pixels = formats.decode_jpeg(data, color, reduce)[
         y // reduce : -(-(y + height) // reduce), x // reduce : -(-(x + width) // reduce)
     ]
-    return pixels if orientation == 1 else orient(pixels, orientation)
+    return orient(pixels, orientation)
 
 
 def _stored_box(box: Box, size: tuple[int, int], orientation: int) -> Box:

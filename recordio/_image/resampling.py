@@ -13,6 +13,9 @@ from numpy.typing import NDArray
 from recordio._common import kernels
 
 Pixels = NDArray[Any]  # (height, width, channels)
+Window = tuple[int, int, bool]  # On one axis: the scaled length, the first pixel shown, a flip.
+Scaling = tuple[Window, Window, int]  # Across, down, and the filter.
+Form = tuple[bool, bytes]  # Whether the output is planar, and its packed Normalisation if any.
 
 # The kernel's filters. BILINEAR is OpenCV's; the other two are Pillow's antialiased ones.
 BILINEAR, TRIANGLE, CUBIC = range(3)
@@ -65,19 +68,10 @@ def _matches_opencv() -> bool:
     for pixels in (noise, noise[..., :1].copy()):
         for width, height in ((27, 19), (32, 24), (101, 77)):
             out = np.empty((height, width, pixels.shape[2]), np.uint8)
-            across, down = (64, width, 0, 0, False), (48, height, 0, 0, False)
-            kernels.resample(pixels, out, across, down, BILINEAR, False, b"")
+            kernels.resample(pixels, (width, 0, 0), (height, 0, 0), BILINEAR, out, (False, b""))
             if not np.array_equal(out, resize(pixels, width, height, cv2.INTER_LINEAR, False)):
                 return False
     return True
-
-
-def source_span(length: int, scaled: int, start: int, count: int, kind: int) -> tuple[int, int]:
-    """The first source pixel, and how many, that `count` scaled pixels from `start` may read."""
-    scale = length / scaled
-    reach = kind * max(scale, 1) + 2
-    first = max(math.floor(start * scale - reach), 0)
-    return first, min(math.ceil((start + count) * scale + reach), length) - first
 
 
 def resize(pixels: Pixels, width: int, height: int, interpolation: int, antialias: bool) -> Pixels:

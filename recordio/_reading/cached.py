@@ -11,8 +11,8 @@ import numpy as np
 
 from recordio._common import Indices, RecordError, kernels
 from recordio._format import Index, Shard, idx
-from recordio._reading.mapped import Column, MappedShards
-from recordio._reading.shards import Shards
+from recordio._reading.mapped import MappedShards
+from recordio._reading.shards import Column, Shards
 from recordio._reading.streamed import StreamedShards
 from recordio._storage import DiskCache, LocalFolder, Range
 
@@ -126,7 +126,6 @@ class CachedShards(Shards):
         return [found[record] for record in records.tolist()]
 
     def gather(self, records: Indices, columns: Sequence[Column]) -> bool | None:
-        """As MappedShards does; None where these records must be read another way."""
         numbers, copies = self.numbers_of(records), self._copies
         if isinstance(copies, MappedShards) and self._copies_among(numbers) == {*numbers.tolist()}:
             with contextlib.suppress(RecordError):

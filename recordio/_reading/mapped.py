@@ -12,11 +12,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from recordio._common import Indices, kernels, limits
 from recordio._format import Index, idx
-from recordio._reading.shards import Shards, missing_file
+from recordio._reading.shards import Column, Shards, missing_file
 from recordio._storage import Folder
 
 
@@ -31,9 +30,6 @@ def _mappings_allowed() -> int:
 _BUDGET = _mappings_allowed() * 3 // 4
 # An eighth is kept for each dataset's first shards, so that a large one cannot starve the others.
 _FIRST_SHARDS = 256
-
-# A field's name, the encoding that it must have in every record, and its batch.
-Column = tuple[bytes, bytes, NDArray[Any]]
 
 
 class MappedShards(Shards):
@@ -61,7 +57,6 @@ class MappedShards(Shards):
         return self._call(kernels.read_messages, records) or super().messages(records)
 
     def gather(self, records: Indices, columns: Sequence[Column]) -> bool:
-        """Copy fixed-size fields straight into their batches; False where any does not fit."""
         return bool(self._call(kernels.gather, records, tuple(columns)))
 
     def read_ahead(self, records: Indices) -> None:

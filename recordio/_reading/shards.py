@@ -12,6 +12,8 @@ from recordio._storage import Folder, Range
 _MAX_CACHED_TABLE_BYTES = 32 << 20
 
 Span = tuple[int, int, int]  # A frame's start, its checksum by the .idx, and its end.
+# A field's name, then where its values go. take_column in _c/bind_shards.c has the forms.
+Column = tuple[object, ...]
 
 
 def missing_file(folder: Folder, name: str) -> RecordError:
@@ -45,6 +47,13 @@ class Shards:
 
     def messages(self, records: Indices) -> list[bytes]:
         return self._read_ranged(records.tolist())
+
+    def gather(self, records: Indices, columns: Sequence[Column]) -> bool | None:
+        """Put fields straight into their batches.
+
+        False where any does not fit, and None where these records must be read another way.
+        """
+        return None
 
     def read_ahead(self, records: Indices) -> None:
         """A hint that these records, in ascending order, will be read soon."""

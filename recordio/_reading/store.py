@@ -28,7 +28,7 @@ from recordio._format import (
 from recordio._reading.cached import CachedShards
 from recordio._reading.mapped import MappedShards
 from recordio._reading.parts import find_parts, locate_frames, read_part, sample_parts
-from recordio._reading.shards import Shards, missing_file
+from recordio._reading.shards import Column, Shards, missing_file
 from recordio._reading.streamed import StreamedShards
 from recordio._storage import (
     LOCK_NAME,
@@ -220,27 +220,44 @@ class Store:
             return [self.values(record, message, decoder) for record, message in pairs]
 
     def columns(
-        self, records: Indices, decoder: Decoder, allocate: Allocate
+        self, records: Indices, decoder: Decoder, allocate: Allocate, *others: Column
     ) -> list[NDArray[Any]] | None:
-        """Each field stacked over the records, or None unless the native gather can do it."""
-        if not isinstance(self.shards, MappedShards | CachedShards):
-            return None
-        if decoder.names not in self._layouts:
-            self._layouts[decoder.names] = self._layouts_of(int(records[0]), decoder)
-        layouts = self._layouts[decoder.names]
+        """Each field stacked over the records, or None unless the native gather can do it.
+
+        It fills the `others` in the same pass over the checked records.
+        """
+        layouts = self._known_layouts(records, decoder)
         if layouts is None:
             return None
         columns = [
             (key, encoding, allocate((len(records), *shape), dtype))
             for key, encoding, dtype, shape in layouts
         ]
-        if fits := self.shards.gather(records, columns):
+        if fits := self.shards.gather(records, [*columns, *others]):
             return [batch for _, _, batch in columns]
         if fits is None:  # These records are not in the cache, which says nothing of the next.
             return None
         self.shards.messages(records)  # Damage raises here, and is no reason to stop gathering.
         self._layouts[decoder.names] = None
         return None
+
+    def jpeg_sizes(self, records: Indices, name: str, beside: Decoder) -> NDArray[np.int32] | None:
+        """At an unchecked glance, each width and height, or zeros where there is no seek table.
+
+        None unless `columns` may be able to draw them, and gather the fields `beside` them.
+        """
+        sizes = np.empty((len(records), 2), np.int32)
+        can_gather = self._known_layouts(records, beside) is not None
+        return (
+            sizes if can_gather and self.shards.gather(records, [(to_bytes(name), sizes)]) else None
+        )
+
+    def _known_layouts(self, records: Indices, decoder: Decoder) -> list[Layout] | None:
+        if not isinstance(self.shards, MappedShards | CachedShards):
+            return None
+        if decoder.names not in self._layouts:
+            self._layouts[decoder.names] = self._layouts_of(int(records[0]), decoder)
+        return self._layouts[decoder.names]
 
     def _layouts_of(self, record: int, decoder: Decoder) -> list[Layout] | None:
         message = self.shards.message(record)

@@ -6,11 +6,13 @@ import os
 
 import numpy as np
 import pytest
+from jpeg_files import with_bad_end
 from samples import IMAGE_FIELDS, damage_record, digests, pack_images, training_transform
 
 import recordio
 from loader import Collator, DataLoader, MapSampler, RecordDataset, WrappedDataset, rng
 from loader import transform as T
+from recordio._common import kernels
 
 WORKERS = [{}, {"num_workers": 2}, {"num_workers": 2, "worker_type": "thread"}]
 
@@ -21,18 +23,13 @@ def photos(tmp_path_factory):
 
 
 @pytest.fixture
-def decoded(monkeypatch):
-    """The number of pixels in each region that is decoded."""
-    from loader._pixels import plan
-
-    sizes, decode = [], plan.decode_region
-
-    def counting(image, color, box, reduce):
-        sizes.append(box[2] * box[3])
-        return decode(image, color, box, reduce)
-
-    monkeypatch.setattr(plan, "decode_region", counting)
-    return sizes
+def bad_ends(photos, tmp_path):
+    """The photos, of which only crops that leave out the last rows can be decoded."""
+    if kernels is None:
+        pytest.skip("needs the extension")
+    records = [r | {"encoded": with_bad_end(r["encoded"])} for r in recordio.Reader(photos)]
+    recordio.pack(records, tmp_path / "bad")
+    return tmp_path / "bad"
 
 
 class Weighted(WrappedDataset):
@@ -51,10 +48,19 @@ def test_a_wrapper_adds_a_field_and_changes_no_pixel(photos, options):
     assert (image.tolist(), label, weight) == (dataset[11][0].tolist(), 11, 5.5)
 
 
-def test_a_wrapper_and_a_batch_transform_keep_to_the_crop(photos, decoded):
-    dataset = Weighted(RecordDataset(photos, IMAGE_FIELDS))
-    list(DataLoader(dataset, 4, T.RandomCrop(8), batch_transform=lambda batch: batch[::-1]))
-    assert decoded == [64] * 12
+def test_a_wrapper_and_a_batch_transform_keep_to_the_crop(photos, bad_ends):
+    found, expected = (
+        DataLoader(
+            Weighted(RecordDataset(path, IMAGE_FIELDS)),
+            4,
+            T.CenterCrop(8),
+            batch_transform=lambda batch: batch[::-1],
+        )
+        for path in (bad_ends, photos)
+    )
+    assert digests(found) == digests(expected)
+    with pytest.raises(recordio.ImageError):
+        RecordDataset(bad_ends)[0]
 
 
 @pytest.mark.parametrize("collator", [None, list, Collator("list")])
@@ -165,10 +171,11 @@ class Corner(T.PlanTransform):
         canvas.crop(canvas.width - self.size, draws.below(2), self.size, self.size)
 
 
-def test_a_crop_of_ones_own_decodes_only_its_pixels(photos, decoded):
+def test_a_crop_of_ones_own_decodes_only_its_pixels(photos, bad_ends):
     dataset = RecordDataset(photos, IMAGE_FIELDS)
-    ((images, _),) = DataLoader(dataset, 12, T.Compose([Corner(8), T.ToMode()]))
-    assert decoded == [64] * 12
+    ((images, _),) = DataLoader(
+        RecordDataset(bad_ends, IMAGE_FIELDS), 12, T.Compose([Corner(8), T.ToMode()])
+    )
     for found, (whole, _) in zip(images.transpose(0, 2, 3, 1), dataset, strict=True):
         assert found.tolist() in (whole[:8, -8:].tolist(), whole[1:9, -8:].tolist())
     moved = Corner(8)({"image": np.zeros((9, 20, 3), np.uint8), "boxes": [[13, 2, 15, 4]]})

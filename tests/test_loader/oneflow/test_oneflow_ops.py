@@ -20,7 +20,6 @@ from loader import oneflow as nn
 from loader._pixels import plan as _view
 from recordio import CorruptRecordError, ImageError, RecordError
 from recordio._common.native import kernels
-from recordio._image import formats
 
 MEAN, STD = np.float32([120, 115, 100]), np.float32([58, 57, 59])
 
@@ -92,19 +91,14 @@ def test_the_fused_chain_equals_each_step_in_turn(photos, workers):
 
 
 def test_the_chain_runs_ahead_on_threads_and_decodes_each_crop_once(photos, monkeypatch):
-    threads, pixels = [], []
-    decode_region, decode_jpeg = _view.decode_region, formats.decode_jpeg
+    threads, name = [], "draw_region" if kernels else "decode_region"
+    decode = getattr(_view, name)
 
     def region(*arguments):
         threads.append(threading.current_thread())
-        return decode_region(*arguments)
+        return decode(*arguments)
 
-    def spliced(*arguments):
-        pixels.append(decode_jpeg(*arguments))
-        return pixels[-1]
-
-    monkeypatch.setattr(_view, "decode_region", region)
-    monkeypatch.setattr(formats, "decode_jpeg", spliced)
+    monkeypatch.setattr(_view, name, region)
     chain = Chain(photos, num_workers=2)
     for _ in range(6):
         chain()
@@ -112,7 +106,6 @@ def test_the_chain_runs_ahead_on_threads_and_decodes_each_crop_once(photos, monk
     chain.read.close()
     assert len(threads) == 8 * 8
     assert threading.current_thread() not in threads
-    assert len(pixels) == (8 * 8 if kernels else 0)
 
 
 def test_work_done_ahead_never_replaces_what_was_asked_for(photos):

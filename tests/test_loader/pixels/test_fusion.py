@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from jpeg_files import with_bad_end
 from samples import IMAGE_FIELDS, digests, pack_images
 
 import recordio
@@ -111,23 +112,17 @@ def test_results_are_equal_with_and_without_the_extension(packed):
         lambda folder: MixedDataset([RecordDataset(folder, IMAGE_FIELDS)] * 2, [1, 2]),
     ],
 )
-def test_only_the_crop_is_decoded(packed, wrap, monkeypatch):
+def test_only_the_crop_is_decoded(packed, wrap, tmp_path):
     if os.environ.get("RECORDIO_NO_NATIVE") == "1":
         pytest.skip("needs the extension")
-    heights, imdecode = [], cv2.imdecode
-
-    def recording(*arguments):
-        pixels = imdecode(*arguments)
-        heights.append(len(pixels))
-        return pixels
-
-    monkeypatch.setattr(cv2, "imdecode", recording)
-    transform = T.RandomResizedCrop(8, (0.05, 0.06))
-    loader = DataLoader(wrap(packed), batch_size=3, transform=transform, num_workers=2)
+    records = [r | {"encoded": with_bad_end(r["encoded"])} for r in recordio.Reader(packed)]
+    recordio.pack(records, tmp_path / "bad")
+    transform = T.Compose([T.Resize(50), T.CenterCrop(8)])
+    loader = DataLoader(wrap(tmp_path / "bad"), batch_size=3, transform=transform, num_workers=2)
     assert loader.worker_type == "thread"
-    list(loader)
-    assert len(heights) == loader.stats()["samples"] > 0
-    assert max(heights) <= 64  # The images are at least 90 high.
+    assert len(list(loader)) == len(loader) > 0
+    with pytest.raises(recordio.ImageError):
+        list(DataLoader(wrap(tmp_path / "bad"), batch_size=3, transform=T.Resize((50, 50))))
 
 
 def test_reduced_decode_is_close_but_only_by_choice(packed):

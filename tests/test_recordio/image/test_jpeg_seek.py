@@ -1,6 +1,7 @@
 import contextlib
 import pickle
-import struct
+import subprocess
+import sys
 from unittest import mock
 
 import cv2
@@ -9,98 +10,29 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from image_files import assert_same, noise, save
+from jpeg_files import (
+    SAMPLINGS,
+    expected_crop,
+    make_jpeg,
+    packed,
+    random_crops,
+    with_bad_end,
+    with_bytes,
+)
 from shard_files import read_all, write
 
 import recordio
 from recordio._common import native
 
 IS_NATIVE = native.kernels is not None
-SAMPLINGS = [0x111111, 0x211111, 0x121111, 0x221111, 0x411111, None]  # None is grey.
-UPRIGHT = {
-    1: lambda pixels: pixels,
-    2: lambda pixels: pixels[:, ::-1],
-    3: lambda pixels: pixels[::-1, ::-1],
-    4: lambda pixels: pixels[::-1],
-    5: lambda pixels: pixels.swapaxes(0, 1),
-    6: lambda pixels: np.rot90(pixels, -1),
-    7: lambda pixels: pixels[::-1, ::-1].swapaxes(0, 1),
-    8: np.rot90,
-}
-REDUCED = {
-    1: cv2.IMREAD_COLOR,
-    2: cv2.IMREAD_REDUCED_COLOR_2,
-    4: cv2.IMREAD_REDUCED_COLOR_4,
-    8: cv2.IMREAD_REDUCED_COLOR_8,
-}
+needs_extension = pytest.mark.skipif(not IS_NATIVE, reason="needs the extension")
 
 
-def make_jpeg(width, height, sampling, restart=0, optimize=0, orientation=1, spacing=1, grain=3):
-    """A JPEG with a comment long enough to pay for a checkpoint every `spacing` MCUs or closer."""
-    coarse = noise(height // grain + 1, width // grain + 1, 3 if sampling else 1)
-    options = {
-        cv2.IMWRITE_JPEG_QUALITY: 85,
-        cv2.IMWRITE_JPEG_SAMPLING_FACTOR: sampling or 0x111111,
-        cv2.IMWRITE_JPEG_RST_INTERVAL: restart,
-        cv2.IMWRITE_JPEG_OPTIMIZE: optimize,
-    }
-    flags = [number for option in options.items() for number in option]
-    data = cv2.imencode(".jpg", cv2.resize(coarse, (width, height)), flags)[1].tobytes()
-    exif = b"Exif\0\0II*\0" + struct.pack("<IHHHIII", 8, 1, 0x112, 3, 1, orientation, 0)
-    across, down = (8 * (sampling >> 20), 8 * (sampling >> 16 & 15)) if sampling else (8, 8)
-    checkpoints = -(-width // (across * spacing)) * -(-height // down) + 2
-    padding = max(0, checkpoints * (260 if sampling else 156) - len(data))
-    segments = [(0xFFE1, exif)] + [(0xFFFE, bytes(1000))] * -(-padding // 1000)
-    added = b"".join(struct.pack(">HH", marker, len(body) + 2) + body for marker, body in segments)
-    return data[:2] + added + data[2:]
-
-
-def packed(folder, *files):
-    write(folder, [{"photo": recordio.Image(data)} for data in files])
-    return [record["photo"] for record in read_all(folder)]
-
-
-@contextlib.contextmanager
-def decoded_files():
-    """Collects what OpenCV is given. A failed splice falls back, which would hide its faults."""
-    files, imdecode = [], cv2.imdecode
-    with mock.patch.object(
-        cv2, "imdecode", lambda data, flags: files.append(bytes(data)) or imdecode(data, flags)
-    ):
-        yield files
-
-
-def spliced_crop(image, *arguments):
-    with decoded_files() as files:
+def decoded(image, *arguments):
+    """The pixels, and whether our decoder made them. Its faults must not hide behind OpenCV."""
+    with mock.patch.object(cv2, "imdecode", wraps=cv2.imdecode) as opencv:
         pixels = image.decode(*arguments)
-    (file,) = files
-    assert (b"Exif" not in file) == IS_NATIVE  # The splice drops metadata.
-    return pixels
-
-
-def expected_crop(data, orientation, color, crop, reduce):
-    """Each pixel of OpenCV's full decode that the crop touches."""
-    buffer = np.frombuffer(data, np.uint8)
-    height, width = cv2.imdecode(buffer, cv2.IMREAD_UNCHANGED).shape[:2]
-    places = UPRIGHT[orientation](np.dstack(np.mgrid[:height, :width]))
-    x, y, across, down = crop
-    places = places[y : y + down, x : x + across].reshape(-1, 2) // reduce
-    (top, left), (bottom, right) = places.min(0), places.max(0)
-    pixels = cv2.imdecode(buffer, REDUCED[reduce] | cv2.IMREAD_IGNORE_ORIENTATION)
-    if color == "GRAY":
-        pixels = cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)[:, :, None]
-    pixels = UPRIGHT[orientation](pixels[top : bottom + 1, left : right + 1])
-    return pixels[:, :, ::-1] if color == "RGB" else pixels
-
-
-def random_crops(rng, width, height, count):
-    yield 0, 0, width, height
-    for x, y in [(0, 0), (width - 1, 0), (0, height - 1), (width - 1, height - 1)]:
-        yield x, y, 1, 1
-    for _ in range(count):
-        x, y = int(rng.integers(width)), int(rng.integers(height))
-        most = rng.choice([3, 20, 10_000])
-        across, down = rng.integers(1, np.minimum([width - x, height - y], most) + 1).tolist()
-        yield x, y, across, down
+    return pixels, all(len(call.args[0]) != len(image.data) for call in opencv.call_args_list)
 
 
 @st.composite
@@ -120,28 +52,83 @@ def sizes(draw):
     orientation=st.integers(1, 8),
     spacing=st.integers(1, 5),
     grain=st.sampled_from([1, 3, 40]),
+    quality=st.integers(1, 100) | st.sampled_from([1, 100]),
     seed=st.integers(0, 1000),
 )
 def test_a_crop_equals_a_crop_of_the_full_decode(
-    tmp_path_factory, sampling, size, restart, optimize, orientation, spacing, grain, seed
+    tmp_path_factory, sampling, size, restart, optimize, orientation, spacing, grain, quality, seed
 ):
-    data = make_jpeg(*size, sampling, restart, optimize, orientation, spacing, grain)
+    data = make_jpeg(*size, sampling, restart, optimize, orientation, spacing, grain, quality)
     (image,) = packed(tmp_path_factory.mktemp("jpeg"), data)
     rng = np.random.default_rng(seed)
     for crop in random_crops(rng, image.width, image.height, 12):
         for reduce in (1, int(rng.choice([2, 4, 8]))):
             request = str(rng.choice(["RGB", "BGR", "GRAY"])), crop, reduce
-            assert_same(spliced_crop(image, *request), expected_crop(data, orientation, *request))
+            pixels, is_ours = decoded(image, *request)
+            assert_same(pixels, expected_crop(data, orientation, *request))
+            assert is_ours == IS_NATIVE
 
 
-@pytest.mark.skipif(not IS_NATIVE, reason="needs the extension")
+def test_spare_bytes_before_a_restart_marker_change_nothing(tmp_path):
+    data = make_jpeg(90, 70, 0x221111, restart=4)
+    (image,) = packed(tmp_path, data.replace(b"\xff\xd2", b"\0\0\xff\xd2"))
+    assert_same(image.decode(), recordio.Image(data).decode())
+
+
+@pytest.mark.parametrize("size", [(9001, 20), (20, 9001)])
+@pytest.mark.parametrize("restart", [0, 500])
+def test_a_long_strip_decodes(tmp_path, size, restart):
+    data = make_jpeg(*size, 0x211111, restart, grain=1, quality=100)
+    pixels, is_ours = decoded(packed(tmp_path, data)[0])
+    assert_same(pixels, expected_crop(data, 1, "RGB", (0, 0, *size), 1))
+    assert is_ours == IS_NATIVE
+
+
+@needs_extension
 def test_only_the_region_is_decoded_also_after_pickling_and_repacking(tmp_path):
     (image,) = packed(tmp_path / "first", make_jpeg(640, 480, 0x221111))
-    write(tmp_path / "second", [{"photo": pickle.loads(pickle.dumps(image))}])
-    with decoded_files() as files:
-        read_all(tmp_path / "second")[0]["photo"].decode(crop=(300, 200, 20, 20))
-    (region,) = map(recordio.Image, files)
-    assert region.width <= 48 and region.height <= 48
+    write(tmp_path / "second", [{"photo": pickle.loads(pickle.dumps(with_bad_end(image)))}])
+    damaged = read_all(tmp_path / "second")[0]["photo"]
+    assert_same(damaged.decode(crop=(0, 0, 640, 400)), image.decode()[:400])
+    assert_same(damaged.decode(crop=(0, 0, 500, 480)), image.decode()[:, :500])
+    with pytest.raises(recordio.ImageError, match="does not agree with its seek table"):
+        damaged.decode()
+
+
+@needs_extension
+def test_a_changed_file_gives_an_error_or_its_own_pixels(tmp_path):
+    data = make_jpeg(90, 70, 0x221111)
+    (image,) = packed(tmp_path, data)
+    rng, refused = np.random.default_rng(0), 0
+    for at in rng.integers(data.index(b"\xff\xdb"), len(data), 600).tolist():
+        changed = data[:at] + bytes([data[at] ^ 1 << rng.integers(8)]) + data[at + 1 :]
+        try:
+            pixels = with_bytes(image, changed).decode("BGR")
+        except recordio.ImageError:
+            refused += 1
+        else:
+            assert_same(pixels, cv2.imdecode(np.frombuffer(changed, np.uint8), cv2.IMREAD_COLOR))
+    assert 100 < refused < 500
+
+
+@needs_extension
+def test_the_table_of_another_image_is_refused(tmp_path):
+    first, second = packed(tmp_path, *(make_jpeg(90, 70, 0x221111, grain=n) for n in (2, 3)))
+    with pytest.raises(recordio.ImageError, match="does not agree with its seek table"):
+        with_bytes(first, bytes(second)).decode(crop=(40, 40, 8, 8))
+
+
+@needs_extension
+def test_an_opencv_with_other_pixels_does_all_the_decoding(tmp_path):
+    packed(tmp_path, make_jpeg(90, 70, 0x221111))
+    program = f"""
+import cv2, recordio
+imdecode, cv2.imdecode = cv2.imdecode, lambda data, flags: imdecode(data, flags) ^ 1
+image = recordio.Reader({str(tmp_path)!r})[0]["photo"]
+assert (image.decode() == recordio.Image(bytes(image)).decode()).all()
+"""
+    run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert run.returncode == 0 and "it does all decoding" in run.stderr
 
 
 @pytest.mark.parametrize(
@@ -173,13 +160,15 @@ def test_crops_of_public_jpegs(public_data, tmp_path, name, step, least):
             with contextlib.suppress(recordio.ImageError):  # Some are damaged on purpose.
                 writer.write({"photo": recordio.Image(path.read_bytes())})
     images = [record["photo"] for record in read_all(tmp_path)]
-    rng, spliced = np.random.default_rng(0), 0
+    rng, ours = np.random.default_rng(0), 0
     for image in images:
-        full = recordio.Image(bytes(image)).decode()
+        unpacked = recordio.Image(bytes(image))
+        full = unpacked.decode()
         for x, y, width, height in random_crops(rng, image.width, image.height, 3):
-            with decoded_files() as files:
-                pixels = image.decode(crop=(x, y, width, height))
+            pixels, is_ours = decoded(image, "RGB", (x, y, width, height))
             assert_same(pixels, full[y : y + height, x : x + width])
-            spliced += (x, y, height) == (0, 0, 1) and len(files[0]) < len(bytes(image)) / 2
+        for reduce in (2, 4, 8):
+            assert_same(image.decode(reduce=reduce), unpacked.decode(reduce=reduce))
+        ours += is_ours
     assert len(images) > len(paths) / 2
-    assert not IS_NATIVE or spliced >= least * len(images)
+    assert not IS_NATIVE or ours >= least * len(images)

@@ -1,0 +1,76 @@
+#include "draw.h"
+
+#include <math.h>
+#include <time.h>
+
+static double seconds(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec + time.tv_nsec * 1e-9;
+}
+
+/* Narrows one side of the box to the pixels that `count` outputs may read. */
+static bool narrow(Axis *axis, int count, int filter, int *from, int *length) {
+    if (axis->scaled < 1 || axis->start < 0 || axis->start > axis->scaled - count || *from < 0 ||
+        *length < 1 || *length > INT32_MAX - *from)
+        return false;
+    double scale = (double)*length / axis->scaled, reach = CLAMP(filter, 0, 2) * MAX(scale, 1) + 2;
+    axis->origin = MAX(floor(axis->start * scale - reach), 0);
+    *from += axis->origin;
+    *length = MIN(ceil((axis->start + count) * scale + reach), *length) - axis->origin;
+    return true;
+}
+
+static void make_row(const void *picture, int y, uint8_t *out) { picture_row(picture, y, out); }
+
+Outcome draw_jpeg(StoredImage source, Plan *plan, Color color, const Output *out) {
+    Picture picture;
+    Box box = plan->box;
+    Resample job = {.source = &picture, .make_row = make_row, .filter = plan->filter, .out = *out,
+                    .x = {box.width, plan->x.scaled, plan->x.start, .flip = plan->x.flip},
+                    .y = {box.height, plan->y.scaled, plan->y.start, .flip = plan->y.flip}};
+    if (source.width != plan->width || source.height != plan->height ||
+        out->channels != channels_of(color))
+        return DECLINED;
+    /* A reduced box is scaled from whatever size it comes to, so it is decoded whole. */
+    if (plan->reduce == 1 && !(narrow(&job.x, out->width, job.filter, &box.x, &box.width) &&
+                               narrow(&job.y, out->height, job.filter, &box.y, &box.height)))
+        return DECLINED;
+    double start = seconds();
+    Outcome outcome = open_picture(source, box, plan->reduce, color, &picture);
+    double decoded = seconds();
+    job.x.available = picture.width;
+    job.y.available = picture.height;
+    if (plan->reduce != 1) job.x.length = picture.width, job.y.length = picture.height;
+    if (outcome == DECODED && !resample(&job)) outcome = DECLINED;
+    close_picture(&picture);
+    plan->is_drawn = outcome == DECODED;
+    plan->decoding = decoded - start;
+    plan->drawing = seconds() - decoded;
+    return outcome;
+}
+
+static bool has_table(Slice serialised, StoredImage *image) {
+    Feature feature;
+    Encoding encoding;
+    return parse_feature(serialised, &feature) && parse_encoding(feature.encoding, &encoding) &&
+           single_image(&feature, &encoding, image) && image->table.size;
+}
+
+bool store_size(const Column *column, Slice feature, size_t row) {
+    StoredImage image;
+    int32_t size[2] = {0};
+    if (column->size != sizeof size) return false;
+    if (has_table(feature, &image)) size[0] = image.width, size[1] = image.height;
+    memcpy(column->batch + row * sizeof size, size, sizeof size);
+    return true;
+}
+
+bool store_drawing(const Column *column, Slice feature, size_t row) {
+    const Drawing *drawing = column->context;
+    StoredImage image;
+    Output out = drawing->out;
+    out.pixels = column->batch + row * column->size;
+    if (has_table(feature, &image)) draw_jpeg(image, &drawing->plans[row], drawing->color, &out);
+    return true;
+}
