@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from loader._common import Draws, Key, Sample
 from loader._order.bookmark import Cursor, EpochWatch
 from loader._order.share import Share, Taken, World
-from recordio._common import Indices, derive_key, keys_at, permute
+from recordio._common import Indices, Keys, derive_key, keys_at, permute
 
 Lookup = Callable[[Indices], Indices]  # From an epoch's positions to the dataset's indices.
 ReadAhead = Generator[None, None, None]  # Advanced once before each batch is read.
@@ -66,11 +66,12 @@ class Task(NamedTuple):
     def epoch(self) -> int:
         return self.after.epoch
 
+    def sample_keys(self) -> Keys:
+        key = derive_key("sample", self.seed, self.epoch)
+        return np.array([key], np.uint64) if self.is_stand_in else keys_at(key, self.positions)
+
     def sample_draws(self) -> list[Draws]:
-        epoch = self.epoch
-        key = derive_key("sample", self.seed, epoch)
-        keys = [key] if self.is_stand_in else keys_at(key, self.positions).tolist()
-        return [Draws(own, epoch) for own in keys]
+        return [Draws(key, self.epoch) for key in self.sample_keys().tolist()]
 
     def batch_draws(self) -> Draws:
         key = derive_key("sample", self.seed, self.epoch)
