@@ -21,7 +21,7 @@ from loader._common import (
     seed_globals,
 )
 from loader._compat import Settings
-from loader._engine.skipping import is_skippable, stand_in, survivors
+from loader._engine.skipping import UNSKIPPABLE, stand_in, survivors
 from loader._engine.stages import Job, Stages
 from loader._order import OldEpoch, ParallelStreamSchedule, Schedule, StreamSchedule, Task
 from recordio._common import derive_key
@@ -69,10 +69,10 @@ class Batcher:
         try:
             return Made(self._stages.make(job), task.valid, [], job.seconds)
         except Exception as error:
-            if not (self._skips and is_skippable(error)):
+            if not self._skips or isinstance(error, UNSKIPPABLE):
                 raise
         job.task, job.draws = task, task.batch_draws()
-        samples, valid, skipped = survivors(self._stages, job)
+        samples, valid, skipped = survivors(self._stages, job, task)
         if not samples and self._world.size > 1:
             samples, valid = [stand_in(self._stages, job)], [False]
         batch = self._stages.finish(job, samples) if samples else None

@@ -29,7 +29,7 @@ _OTHER_ARCHIVES = (b"PK\3\4", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
 class CocoCategory(NamedTuple):
     id: Id
     name: str
-    entry: Entry  # As the file has it: supercategory, keypoint names and so on.
+    keypoints: int  # How many it names.
 
 
 class CocoAnnotation(NamedTuple):
@@ -39,7 +39,6 @@ class CocoAnnotation(NamedTuple):
     area: float  # The box's, where the file gives none.
     keypoints: list[float] | None  # x, y and visibility of each in turn.
     segmentation: list[list[float]] | Entry | None  # Polygons, or run lengths.
-    entry: Entry  # As the file has it.
 
     @property
     def visible_keypoints(self) -> int:
@@ -52,7 +51,6 @@ class CocoImage(NamedTuple):
     height: int
     width: int
     annotations: list[CocoAnnotation]  # In the file's order.
-    entry: Entry  # As the file has it.
 
 
 class CocoFile(NamedTuple):
@@ -96,7 +94,7 @@ def _decompressed(path: Path) -> bytes:
         raise RecordError(f"{path} is a cut or damaged gzip file: {error}. Replace it.") from None
 
 
-def _parse(document: Any, paths: ImagePaths) -> tuple[list[CocoImage], list[CocoCategory]]:
+def _parse(document: object, paths: ImagePaths) -> tuple[list[CocoImage], list[CocoCategory]]:
     if not isinstance(document, dict) or "images" not in document:
         raise ValueError('it is not in COCO\'s format, a JSON object with a list of "images"')
     categories = _by_id(_each(document, "categories", _category))
@@ -157,8 +155,9 @@ def _places(key: str, ids: list[Id]) -> dict[Id, int]:
 
 
 def _category(entry: Entry) -> CocoCategory:
-    number, name = _id(entry, "id"), entry.get("name")
-    return CocoCategory(number, str(number if name is None else name), entry)
+    number, name, points = _id(entry, "id"), entry.get("name"), entry.get("keypoints")
+    count = len(points) if isinstance(points, list) else 0
+    return CocoCategory(number, str(number if name is None else name), count)
 
 
 def _image(entry: Entry, paths: ImagePaths) -> CocoImage:
@@ -168,7 +167,7 @@ def _image(entry: Entry, paths: ImagePaths) -> CocoImage:
     name = entry.get("file_name")
     if not isinstance(name, str) or not name or "\0" in name:
         raise _unexpected(entry, "file_name", "a file's name")
-    return CocoImage(_id(entry, "id"), paths.inside(name), height, width, [], entry)
+    return CocoImage(_id(entry, "id"), paths.inside(name), height, width, [])
 
 
 def _annotation(entry: Entry, labels: dict[Id, int]) -> CocoAnnotation:
@@ -192,7 +191,6 @@ def _annotation(entry: Entry, labels: dict[Id, int]) -> CocoAnnotation:
         area=width * height if area is None else float(area),
         keypoints=keypoints or None,
         segmentation=_segmentation(entry),
-        entry=entry,
     )
 
 
@@ -205,7 +203,7 @@ def _segmentation(entry: Entry) -> list[list[float]] | Entry | None:
     raise _unexpected(entry, "segmentation", 'lists of x and y in turn, or "counts" and "size"')
 
 
-def _are_numbers(values: Any) -> bool:
+def _are_numbers(values: object) -> bool:
     return (
         isinstance(values, list)
         and _NUMBER_TYPES.issuperset(map(type, values))

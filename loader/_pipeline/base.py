@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from loader._common import BatchDraws, Draws, current_draws, is_called_as, rebuilt
-from loader._pipeline.roles import ROLES, Place, Roles, find_fields, passes_through
+from loader._pipeline.roles import ROLES, Place, Roles, find_fields, passes_through, roles_in
 from loader._pipeline.torchvision import needs_torch_image, require_torch_image
 from loader._pixels import BatchPlan, Canvas, ImagePlan, Scene, as_plan, rendered
 
@@ -54,7 +54,7 @@ class VisionTransform(Transform):
     def __init__(self, order: Roles | None = None) -> None:
         if isinstance(order, str):
             raise ValueError(f"order is a sequence of roles: write order=({order!r},)")
-        for role in order.values() if isinstance(order, Mapping) else order or ():
+        for role in roles_in(order or ()):
             if not (role in ROLES or passes_through(role) or self._handles(role)):
                 raise ValueError(
                     f"unknown role {role!r} in order; use one of {ROLES}, or a name that ends in "
@@ -167,14 +167,13 @@ def with_values(sample: Any, places: Sequence[Any], values: Sequence[Any]) -> An
     return rebuilt(sample, (changed.get(place, value) for place, value in enumerate(sample)))
 
 
-def as_callable(transform: Any) -> Step:
-    step: Any = getattr(transform, "apply", None) if not callable(transform) else transform
+def as_callable(transform: object) -> Step:
     if isinstance(transform, type) and hasattr(transform, "apply"):
         raise TypeError(f"{transform.__name__} is a class; pass an instance of it")
+    step = transform if callable(transform) else getattr(transform, "apply", None)
     if not callable(step):
         raise TypeError(f"expected a callable or an object with `apply`, not {transform!r}")
-    result: Step = step
-    return result
+    return step
 
 
 def with_order(transform: Any, order: Roles | None) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from loader._common import current_draws, is_called_as
@@ -14,7 +14,7 @@ from loader._pipeline.base import (
     fuse,
     with_order,
 )
-from loader._pipeline.roles import Roles, mark_masks
+from loader._pipeline.roles import Roles, mark_masks, roles_in
 from loader._pixels import rendered
 
 
@@ -139,14 +139,8 @@ def _within(transform: Any) -> Iterator[Any]:
 
 
 def _mask_orders(transforms: Iterable[Any]) -> list[Roles]:
-    orders = []
-    for transform in transforms:
-        order = getattr(transform, "_own_order", None)
-        if order and "mask" in (order.values() if isinstance(order, Mapping) else order):
-            orders.append(order)
-        if isinstance(transform, Compose):
-            orders += _mask_orders(transform.transforms)
-    return orders
+    orders = (getattr(stage, "_own_order", None) for it in transforms for stage in _within(it))
+    return [order for order in orders if order and "mask" in roles_in(order)]
 
 
 def batch_stage(transform: Any) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,10 @@ _FILE_SUFFIXES = formats.SUFFIXES | {".image", ".npy"}
 
 class NamedRoles(tuple[str, ...]):
     """Roles that follow from the names of a tuple's fields, and so yield to what a field holds."""
+
+
+def roles_in(order: Roles) -> Iterable[str]:
+    return order.values() if isinstance(order, Mapping) else order
 
 
 def passes_through(role: str) -> bool:

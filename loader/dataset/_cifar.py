@@ -10,16 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loader._common import Stage, flag
-from loader.dataset._download import (
-    DEFAULT_TIMEOUT,
-    MissingFilesError,
-    Root,
-    obtain,
-    prepare,
-    root_folder,
-    unpack,
-    urls_of,
-)
+from loader.dataset._download import DEFAULT_TIMEOUT, MissingFilesError, Published, Root
 from loader.dataset._in_memory import InMemoryImages
 from loader.dataset._plain_pickle import load_plain
 from recordio import RecordError
@@ -27,9 +18,8 @@ from recordio import RecordError
 _SIDE = 32
 
 
-class _Cifar(InMemoryImages):
+class _Cifar(Published, InMemoryImages):
     mirrors: ClassVar[list[str]] = ["https://www.cs.toronto.edu/~kriz"]
-    checksums: ClassVar[dict[str, str]]
 
     _folder: ClassVar[str]
     _meta_name: ClassVar[str]
@@ -48,10 +38,9 @@ class _Cifar(InMemoryImages):
         target_transform: Stage | None = None,
     ) -> None:
         super().__init__(color, transform, target_transform)
-        self.root = root_folder(root, type(self).__name__)
+        self.root = self._locate(root, download, timeout)
         self.train = flag("train", train)
-        names = [self._meta_name, *self._batch_names[train]]
-        meta, *batches = self._files(names, flag("download", download), timeout)
+        meta, *batches = self._files([self._meta_name, *self._batch_names[train]])
         self.meta = _read_dict(meta, [f"{key[:-1]}_names" for key in self._label_keys])
         classes = [self._class_names(meta, key) for key in self._label_keys]
         images, *labels = zip(*(self._read_batch(path, classes) for path in batches), strict=True)
@@ -61,26 +50,16 @@ class _Cifar(InMemoryImages):
     def _keep(self, classes: list[list[str]], labels: list[NDArray[np.int64]]) -> None:
         self.classes, self.targets = classes[0], labels[0]
 
-    def _files(self, names: list[str], download: bool, timeout: float) -> list[Path]:
-        def paths_in(folder: Path) -> list[Path]:
-            return [folder / name for name in names]
-
-        if all(map(Path.is_file, paths_in(self.root))):  # `root` is the unpacked folder itself.
-            return paths_in(self.root)
-        paths = paths_in(self.root / self._folder)
-        ((name, md5),) = self.checksums.items()
-        archive, urls = self.root / name, urls_of(name, self.mirrors) if download else []
-        if download or archive.is_file():
-            prepare(
-                self.root,
-                name,
-                lambda: all(map(Path.is_file, paths)),
-                lambda aside: unpack(obtain(archive, md5, urls, timeout), aside),
-            )
+    def _files(self, names: list[str]) -> list[Path]:
+        paths = [self.root / name for name in names]
+        if all(map(Path.is_file, paths)):  # `root` is the unpacked folder itself.
+            return paths
+        paths, (archive,) = [self.root / self._folder / name for name in names], self.checksums
+        self._unpack(self.root, archive, lambda: all(map(Path.is_file, paths)))
         for path in paths:
             if not path.is_file():
                 raise MissingFilesError(
-                    f"{path} is missing. Put {name} in {self.root}, or pass download=True."
+                    f"{path} is missing. Put {archive} in {self.root}, or pass download=True."
                 )
         return paths
 
@@ -95,11 +74,8 @@ class _Cifar(InMemoryImages):
     def _read_batch(self, path: Path, classes: list[list[str]]) -> list[NDArray[Any]]:
         batch = _read_dict(path, ["data", *self._label_keys])
         rows = batch["data"]
-        if (
-            not isinstance(rows, np.ndarray)
-            or rows.shape[1:] != (3 * _SIDE**2,)
-            or rows.dtype != "u1"
-        ):
+        is_bytes = isinstance(rows, np.ndarray) and rows.dtype == "u1"
+        if not is_bytes or rows.shape[1:] != (3 * _SIDE**2,):
             raise _unlike_cifar(path, "its data are not rows of 3,072 bytes")
         columns = [rows.reshape(-1, 3, _SIDE, _SIDE).transpose(0, 2, 3, 1)]
         for key, names in zip(self._label_keys, classes, strict=True):

@@ -68,9 +68,7 @@ class COCO(AnnotatedImages):
         )
         self._files = [(image.file_name, image.height, image.width) for image in images]
         # As Python objects, train2017 takes gigabytes, which each forked worker would copy.
-        self._objects = [
-            marshal.dumps([item[:-1] for item in image.annotations]) for image in images
-        ]
+        self._objects = [marshal.dumps(list(map(tuple, image.annotations))) for image in images]
 
     def _is_annotated(self, image: CocoImage) -> bool:
         if "keypoints" not in self.order:
@@ -99,7 +97,7 @@ class COCO(AnnotatedImages):
         return image, path, name
 
     def _annotations(self, index: int, image: Image, packing: bool) -> dict[str, Any]:
-        items = [CocoAnnotation._make((*item, {})) for item in marshal.loads(self._objects[index])]
+        items = list(map(CocoAnnotation._make, marshal.loads(self._objects[index])))
         boxes = np.array([item.bbox for item in items], np.float32).reshape(-1, 4)
         boxes[:, 2:] += boxes[:, :2]
         labels = np.array([item.label for item in items], np.int32)
@@ -123,9 +121,8 @@ def _without_crowds(image: CocoImage) -> CocoImage:
 
 def _keypoints_per_object(file: CocoFile) -> int:
     """Categories may differ in it, and then the largest counts."""
-    named = (category.entry.get("keypoints") for category in file.categories)
     found = (len(item.keypoints or ()) // 3 for image in file.images for item in image.annotations)
-    return max({*found, *(len(names) for names in named if isinstance(names, list))}, default=0)
+    return max({*found, *(category.keypoints for category in file.categories)}, default=0)
 
 
 def _keypoints(items: list[CocoAnnotation], count: int) -> NDArray[np.float32]:

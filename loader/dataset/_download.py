@@ -8,8 +8,9 @@ import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PureWindowsPath
-from typing import IO, Any
+from typing import IO, Any, ClassVar
 
+from loader._common import flag
 from recordio import RecordError, StorageError
 from recordio._storage import FileLock
 
@@ -30,8 +31,29 @@ def root_folder(root: Root | None, name: str) -> Path:
     return Path(root).expanduser().absolute()
 
 
+class Published:
+    """A dataset whose files are fetched from `mirrors`, and must have the MD5 in `checksums`."""
+
+    mirrors: ClassVar[list[str]]
+    checksums: ClassVar[dict[str, str]]
+
+    def _locate(self, root: Root | None, download: bool, timeout: float) -> Path:
+        self._may_download, self._timeout = flag("download", download), timeout
+        return root_folder(root, type(self).__name__)
+
+    def _obtain(self, root: Path, name: str) -> Path:
+        urls = [f"{mirror.rstrip('/')}/{name}" for mirror in self.mirrors if self._may_download]
+        return obtain(root / Path(name).name, self.checksums[name], urls, self._timeout)
+
+    def _unpack(self, root: Path, name: str, is_present: Callable[[], object]) -> None:
+        """Unpack an archive that is in `root` or may be downloaded, unless its files are there."""
+        file = Path(name).name
+        if self._may_download or (root / file).is_file():
+            prepare(root, file, is_present, lambda aside: unpack(self._obtain(root, name), aside))
+
+
 def prepare(
-    root: Path, job: str, is_present: Callable[[], Any], fill: Callable[[Path], Any]
+    root: Path, job: str, is_present: Callable[[], object], fill: Callable[[Path], object]
 ) -> None:
     """Unless the files are present, has `fill` make them aside, then moves them into `root`.
 
@@ -95,10 +117,6 @@ def obtain(path: Path, md5: str, urls: Sequence[str] = (), timeout: float = 0) -
         f"cannot download {path.name} ({'; '.join(causes) or 'there is no mirror'}). "
         f"Try again, or put the file in {path.parent} yourself."
     )
-
-
-def urls_of(name: str, mirrors: Sequence[str]) -> list[str]:
-    return [f"{mirror.rstrip('/')}/{name}" for mirror in mirrors]
 
 
 def _download(url: str, path: Path, md5: str, timeout: float) -> str | None:

@@ -1,4 +1,4 @@
-"""What the datasets of image files share."""
+"""What the datasets of images share."""
 
 from __future__ import annotations
 
@@ -26,17 +26,14 @@ def read_image(path: str | Path) -> Image:
         raise type(error)(f"{path}: {error}") from None
 
 
-class ImageFiles(TransformedDataset):
+class ImageDataset(TransformedDataset):
     def __init__(self, color: str, transform: Stage | None, target_transform: Stage | None) -> None:
         super().__init__(transform, target_transform)
         formats.check_color(color)
         self.color = color
 
-    def _view(self, image: Image, path: str | Path) -> ImagePlan:
-        return ImagePlan(image, self.color, (str, path))
 
-
-class AnnotatedImages(ImageFiles):
+class AnnotatedImages(ImageDataset):
     """A sample is a tuple of the fields that `order` names."""
 
     supported_order: tuple[str, ...]
@@ -72,10 +69,9 @@ class AnnotatedImages(ImageFiles):
         image, path, name = self._image(index)
         fields = self._annotations(index, image, False)
         fields["info"] = [image.height, image.width, name]
-        values = (
-            self._view(image, path) if role == "image" else fields[role] for role in self.order
-        )
-        return tuple(values)
+        if "image" in self.order:
+            fields["image"] = ImagePlan(image, self.color, (str, path))
+        return tuple(fields[role] for role in self.order)
 
     def _record(self, index: int) -> dict[str, Any]:
         image, _, name = self._image(index)

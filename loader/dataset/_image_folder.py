@@ -11,13 +11,14 @@ from typing import Any
 
 from loader._common import Stage, digest, flag, pytorch_keywords
 from loader._files import Tally, Walk
+from loader._pixels import ImagePlan
 from loader.dataset._download import MissingFilesError, Root
-from loader.dataset._image_files import ImageFiles, read_image
+from loader.dataset._image_files import ImageDataset, read_image
 from loader.transform import Transform
 from recordio import RecordError
 
 
-class ImageFolder(ImageFiles):
+class ImageFolder(ImageDataset):
     """The images under each folder of `root`, as (image, label), or with `class_name` its name.
 
     The files and labels are those of `recordio pack images`. `check_valid_func` gets each image's
@@ -28,7 +29,7 @@ class ImageFolder(ImageFiles):
     def __init__(
         self,
         root: Root,
-        check_valid_func: Callable[[str], Any] | None = None,
+        check_valid_func: Callable[[str], object] | None = None,
         class_name: bool = False,
         *,
         color: str = "RGB",
@@ -99,7 +100,7 @@ class ImageFolder(ImageFiles):
     def _sample(self, index: int) -> Any:
         path, label = self.samples[index]
         target = self.classes[label] if self.class_name else label
-        return self._view(read_image(path), path), target
+        return ImagePlan(read_image(path), self.color, (str, path)), target
 
     def _record(self, index: int) -> dict[str, Any]:
         path, label = self.samples[index]

@@ -7,26 +7,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from loader._common import Stage, digest
+from loader._common import digest
 from loader._pixels import ImagePlan
-from loader._sources import Columns, TransformedDataset
+from loader._sources import Columns
 from loader.dataset._arrays import ArrayDataset
+from loader.dataset._image_files import ImageDataset
 from recordio._common import Indices
-from recordio._image import formats, to_color
+from recordio._image import to_color
 from recordio._workers import Empty
 
 
-class InMemoryImages(TransformedDataset):
+class InMemoryImages(ImageDataset):
     """Samples come from `data` and `targets`, which a user may replace, as in torchvision."""
 
     data: NDArray[np.uint8]  # Grey or RGB, whatever `color` is.
     targets: NDArray[np.int64]
     classes: list[str]
-
-    def __init__(self, color: str, transform: Stage | None, target_transform: Stage | None) -> None:
-        super().__init__(transform, target_transform)
-        formats.check_color(color)
-        self.color = color
 
     @property
     def class_to_idx(self) -> dict[str, int]:

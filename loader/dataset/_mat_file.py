@@ -19,18 +19,7 @@ Element = tuple[int, bytes]  # A data type, and the data.
 _HEADER_BYTES, _MOST_BYTES = 128, 64 << 20
 _MATRIX, _COMPRESSED = 14, 15
 _STRUCT_CLASS, _TEXT_CLASS, _NUMBER_CLASSES = 2, 4, range(6, 16)
-_NUMBERS = {
-    1: "i1",
-    2: "u1",
-    3: "i2",
-    4: "u2",
-    5: "i4",
-    6: "u4",
-    7: "f4",
-    9: "f8",
-    12: "i8",
-    13: "u8",
-}
+_NUMBERS = dict(zip((1, 2, 3, 4, 5, 6, 7, 9, 12, 13), "bBhHiIfdqQ", strict=True))  # As in struct.
 _ENCODINGS = {1: "latin-1", 2: "latin-1", 4: "utf-16-le", 16: "utf-8", 17: "utf-16-le"}
 
 

@@ -13,22 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loader._common import Stage, flag
-from loader.dataset._download import (
-    DEFAULT_TIMEOUT,
-    MissingFilesError,
-    Root,
-    obtain,
-    prepare,
-    root_folder,
-    urls_of,
-)
+from loader.dataset._download import DEFAULT_TIMEOUT, MissingFilesError, Published, Root, prepare
 from loader.dataset._in_memory import InMemoryImages
 from recordio import RecordError, limits
 
 _FOLDERS = ("", "MNIST/raw", "mnist")  # MegEngine's, torchvision's, and the usual one by hand.
 
 
-class MNIST(InMemoryImages):
+class MNIST(Published, InMemoryImages):
     """Handwritten digits, as (image, label). An image is 28 x 28 x 1 unless `color` is given.
 
     `root` holds the two idx files of the split, compressed or not. With `download`, those that
@@ -55,12 +47,11 @@ class MNIST(InMemoryImages):
         target_transform: Stage | None = None,
     ) -> None:
         super().__init__(color, transform, target_transform)
-        self.root = root_folder(root, type(self).__name__)
+        self.root = self._locate(root, download, timeout)
         self.train = flag("train", train)
-        flag("download", download)
         split = "train" if train else "t10k"
-        images = self._file(f"{split}-images-idx3-ubyte.gz", download, timeout)
-        labels = self._file(f"{split}-labels-idx1-ubyte.gz", download, timeout)
+        images = self._file(f"{split}-images-idx3-ubyte.gz")
+        labels = self._file(f"{split}-labels-idx1-ubyte.gz")
         self.data = _read_idx(images, 3)
         self.targets = _read_idx(labels, 1).astype(np.int64)
         self.classes = list(map(str, range(max(10, self.targets.max(initial=0) + 1))))
@@ -70,23 +61,18 @@ class MNIST(InMemoryImages):
                 "labels. Use the two files of one split."
             )
 
-    def _file(self, name: str, download: bool, timeout: float) -> Path:
+    def _file(self, name: str) -> Path:
         plain = name.removesuffix(".gz")
         spellings = name, plain, plain.replace("-idx", ".idx")  # Some unpackers give the last.
         paths = [self.root / folder / spelling for folder in _FOLDERS for spelling in spellings]
         if found := next(filter(Path.is_file, paths), None):
             return found
-        if not download:
+        if not self._may_download:
             raise MissingFilesError(
                 f"{self.root} has no {name}. Put it there, or pass download=True."
             )
-        path, urls = self.root / name, urls_of(name, self.mirrors)
-        prepare(
-            self.root,
-            name,
-            path.is_file,
-            lambda _: obtain(path, self.checksums[name], urls, timeout),
-        )
+        path = self.root / name
+        prepare(self.root, name, path.is_file, lambda _: self._obtain(self.root, name))
         return path
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,17 +13,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from loader._common import Stage, digest, flag, one_of
-from loader.dataset._download import (
-    DEFAULT_TIMEOUT,
-    MissingFilesError,
-    Root,
-    obtain,
-    prepare,
-    root_folder,
-    unpack,
-    urls_of,
-)
+from loader._common import Stage, digest, one_of
+from loader.dataset._download import DEFAULT_TIMEOUT, MissingFilesError, Published, Root
 from loader.dataset._image_files import AnnotatedImages, read_image
 from recordio import Image, ImageError, RecordError
 
@@ -43,7 +35,7 @@ _TEST_ARCHIVE = "voc2007/VOCtest_06-Nov-2007.tar"  # No other year's test labels
 _VOID = 255
 
 
-class PascalVOC(AnnotatedImages):
+class PascalVOC(Published, AnnotatedImages):
     """The images that ImageSets lists as `image_set`, with boxes or with a mask, as `order` says.
 
     `root` is a folder such as VOC2012, or one above it, in which `year` (2012 by default) chooses.
@@ -83,10 +75,11 @@ class PascalVOC(AnnotatedImages):
             raise ValueError("PascalVOC lists other images for boxes than for masks; ask for one")
         self.image_set = image_set
         self.classes = list(_CLASSES)
-        base, year = root_folder(root, type(self).__name__), one_of("year", str(year), *_ARCHIVES)
-        flag("download", download)
-        if not (base / "ImageSets").is_dir():
-            self._unpack(base, year, download, timeout)
+        base, year = self._locate(root, download, timeout), one_of("year", str(year), *_ARCHIVES)
+        archive = _TEST_ARCHIVE if (year, image_set) == ("2007", "test") else _ARCHIVES[year]
+        is_published = archive == _TEST_ARCHIVE or image_set in ("train", "val", "trainval")
+        if is_published and not (base / "ImageSets").is_dir():
+            self._unpack(base, archive, lambda: self._find_list(base, year))
         listing = self._find_list(base, year)
         if listing is None:
             task = "Segmentation" if "mask" in self.order else "Main"
@@ -106,18 +99,6 @@ class PascalVOC(AnnotatedImages):
             for task in tasks
         )
         return next(filter(Path.is_file, lists), None)
-
-    def _unpack(self, base: Path, year: str, download: bool, timeout: float) -> None:
-        name = _TEST_ARCHIVE if (year, self.image_set) == ("2007", "test") else _ARCHIVES[year]
-        is_published = name == _TEST_ARCHIVE or self.image_set in ("train", "val", "trainval")
-        archive, urls = base / Path(name).name, urls_of(name, self.mirrors) if download else []
-        if is_published and (download or archive.is_file()):
-            prepare(
-                base,
-                archive.name,
-                lambda: self._find_list(base, year),
-                lambda aside: unpack(obtain(archive, self.checksums[name], urls, timeout), aside),
-            )
 
     @property
     def fingerprint(self) -> str:
@@ -183,11 +164,9 @@ def _read_objects(path: Path) -> dict[str, Any]:
 
 def _corner(item: ElementTree.Element, key: str) -> float:
     text = item.findtext(f"bndbox/{key}", "")
-    try:
+    with contextlib.suppress(ValueError):
         if math.isfinite(value := float(text)):
             return value
-    except ValueError:
-        pass
     raise ValueError(f"a box's {key} is {text!r:.40}, not a number")
 
 
