@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from loader._common import one_of
+from loader._common import Batch, Sample, one_of
 from recordio._format import UNSTACKED_TYPES
 from recordio._workers import Empty
 
 __all__ = ["Collator"]
 
-Path = tuple[Any, ...]  # The keys and positions that lead to a field.
+Path = tuple[Hashable, ...]  # The keys and positions that lead to a field.
 
 _MODES = "stack", "pad", "list"
 _NUMBERS = bool, int, float, complex, np.number, np.bool_
@@ -46,14 +46,16 @@ class Collator:
         is_reached = not path or "" not in self._modes
         return is_reached and self._modes.get(_dotted(path), self._default) in (None, "stack")
 
-    def apply(self, inputs: Sequence[Any]) -> Any:
+    def apply(self, inputs: Sequence[Sample]) -> Batch:
         """The batch of these samples."""
         return self._batch_of(inputs, {}, np.empty)
 
-    def __call__(self, inputs: Sequence[Any]) -> Any:
+    def __call__(self, inputs: Sequence[Sample]) -> Batch:
         return self.apply(inputs)
 
-    def _batch_of(self, samples: Sequence[Any], stacked: Mapping[Path, Any], empty: Empty) -> Any:
+    def _batch_of(
+        self, samples: Sequence[Sample], stacked: Mapping[Path, Batch], empty: Empty
+    ) -> Batch:
         if not len(samples):
             raise ValueError("cannot collate an empty batch")
         return _Collation(self, stacked, empty).collate(samples, ())
@@ -63,10 +65,10 @@ class _Collation(NamedTuple):
     """A collator at work on one batch, of which some fields may be `stacked` already."""
 
     rules: Collator
-    stacked: Mapping[Path, Any]
+    stacked: Mapping[Path, Batch]
     empty: Empty
 
-    def collate(self, values: Sequence[Any], path: Path) -> Any:
+    def collate(self, values: Sequence[Sample], path: Path) -> Batch:
         if path in self.stacked:
             return self.stacked[path]
         first, modes, default = values[0], self.rules._modes, self.rules._default
@@ -86,7 +88,7 @@ class _Collation(NamedTuple):
             return _pad(arrays, path, self.rules.pad_value, self.empty)
         return _stack(arrays, path, self.empty)
 
-    def _collate_fields(self, values: Sequence[Any], path: Path) -> Any:
+    def _collate_fields(self, values: Sequence[Sample], path: Path) -> Batch:
         first = values[0]
         kind = Mapping if isinstance(first, Mapping) else (tuple, list)
         if not all(issubclass(other, kind) for other in set(map(type, values))):
@@ -122,15 +124,15 @@ def _name(path: Path) -> str:
     return f"field {_key(path)!r}" if path else "the sample"
 
 
-def _key(path: Path) -> Any:
+def _key(path: Path) -> Hashable:
     return path[0] if len(path) == 1 else _dotted(path)
 
 
-def _type_names(values: Sequence[Any]) -> str:
+def _type_names(values: Sequence[object]) -> str:
     return " and ".join(sorted({type(value).__name__ for value in values}))
 
 
-def _ragged(path: Path, what: str, found: Sequence[Any]) -> ValueError:
+def _ragged(path: Path, what: str, found: Sequence[object]) -> ValueError:
     modes = f'{{{_key(path)!r}: "pad"}}' if path else '"pad"'
     return ValueError(
         f"cannot stack {_name(path)}: it has {what} {', '.join(map(str, found[:8]))}. Make them "
@@ -138,7 +140,7 @@ def _ragged(path: Path, what: str, found: Sequence[Any]) -> ValueError:
     )
 
 
-def _are_single_values(values: Sequence[Any], path: Path) -> bool:
+def _are_single_values(values: Sequence[Sample], path: Path) -> bool:
     """Whether these are lists of numbers or of text, rather than lists of fields."""
     if not isinstance(values[0], list):
         return False
@@ -151,7 +153,7 @@ def _are_single_values(values: Sequence[Any], path: Path) -> bool:
     return len(forms) == 1 and list not in forms and len(set(map(len, values))) == 1
 
 
-def _item_types(value: Any) -> set[type]:
+def _item_types(value: object) -> set[type]:
     """The types of what a list holds, at any depth."""
     if not isinstance(value, list | tuple):
         return {type(value)}
@@ -159,7 +161,7 @@ def _item_types(value: Any) -> set[type]:
     return set().union(*map(_item_types, value)) if list in kinds else kinds
 
 
-def _numbers(values: Sequence[Any], path: Path) -> NDArray[Any]:
+def _numbers(values: Sequence[Sample], path: Path) -> NDArray[Any]:
     kinds = set(map(type, values))
     if not all(issubclass(kind, (*_NUMBERS, np.ndarray)) for kind in kinds):
         raise TypeError(f"{_name(path)} mixes {_type_names(values)}; give it one type")
@@ -186,7 +188,7 @@ def _as_array(value: Any, path: Path) -> NDArray[Any]:
     return array
 
 
-def _from_list(items: Sequence[Any], path: Path) -> NDArray[Any]:
+def _from_list(items: Sequence[Sample], path: Path) -> NDArray[Any]:
     remedy = 'collate it as a "list"'
     try:
         array = np.asarray(items)

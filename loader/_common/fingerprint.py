@@ -13,7 +13,7 @@ _PROBES = 1024
 _WHOLE_ARRAY_BYTES = 256 << 20
 
 
-def digest(*parts: Any) -> str:
+def digest(*parts: object) -> str:
     """Of text, numbers, arrays and sequences of them. Long ones are sampled evenly."""
     hasher = hashlib.sha256()
     for part in parts:
@@ -21,7 +21,7 @@ def digest(*parts: Any) -> str:
     return hasher.hexdigest()[:32]
 
 
-def _update(hasher: Any, value: Any, depth: int) -> None:
+def _update(hasher: hashlib._Hash, value: Any, depth: int) -> None:
     if hasattr(value, "detach"):  # A tensor.
         value = value.detach().cpu().double() if value.is_floating_point() else value.cpu()
         value = value.numpy()
@@ -53,7 +53,7 @@ def fingerprint_of(dataset: Any) -> str:
     return digest(dataset, length, *getattr(dataset, "tensors", ()), *_members(dataset))
 
 
-def _members(dataset: Any) -> list[Any]:
+def _members(dataset: object) -> list[object]:
     """What tells one of torch's subsets or concatenations from another."""
     data = sys.modules.get("torch.utils.data")
     if data and isinstance(dataset, data.Subset):

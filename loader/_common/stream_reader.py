@@ -6,11 +6,11 @@ import copy
 import itertools
 import sys
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
 from loader._common.draws import Draws, scope
+from loader._common.protocols import Sample
 
 _IMMUTABLE = frozenset({int, float, bool, str, bytes, type(None)})
 
@@ -18,11 +18,11 @@ _IMMUTABLE = frozenset({int, float, bool, str, bytes, type(None)})
 class StreamReader:
     """The stream has one generator for the epoch in `loader.rng()`."""
 
-    def __init__(self, stream: Iterable[Any], draws: Draws) -> None:
+    def __init__(self, stream: Iterable[Sample], draws: Draws) -> None:
         self._samples = itertools.chain(stream)  # It calls __iter__ only at the first `take`.
         self._draws = draws
 
-    def take(self, count: int) -> list[Any]:
+    def take(self, count: int) -> list[Sample]:
         """Copies, since a stream may fill one buffer again for each sample."""
         previous, scope.draws = scope.draws, self._draws
         try:
@@ -31,12 +31,12 @@ class StreamReader:
             scope.draws = previous
 
 
-def rebuilt(sample: Any, values: Iterable[Any]) -> Any:
+def rebuilt(sample: Sample, values: Iterable[Sample]) -> Sample:
     """A tuple of the same type as `sample`, which may be a namedtuple."""
     return sample._make(values) if hasattr(sample, "_make") else tuple(values)
 
 
-def copied(value: Any) -> Any:
+def copied(value: Sample) -> Sample:
     """A copy of arrays, tensors and the plain containers around them. Other objects are shared."""
     kind = type(value)
     if kind in _IMMUTABLE:

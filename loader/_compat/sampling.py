@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
 from functools import partial
 from typing import Any, TypeGuard
 
@@ -17,6 +16,7 @@ from loader._order import (
     StreamSchedule,
     World,
     job_world,
+    layers,
 )
 from loader._sources import is_stream
 from loader.dataset import MixedDataset, RecordStream
@@ -84,7 +84,7 @@ class Arrangement:
             self.schedule = StreamSchedule(*basics, type(stream).__name__, splits)
 
     def _take_users_sampler(self, sampler: object, how: Settings) -> None:
-        *_, innermost = _layers(sampler)
+        *_, innermost = layers(sampler)
         name, seed = type(innermost).__name__, getattr(innermost, "seed", None)
         splits = _loader_splits(sampler, how)
         is_random = isinstance(innermost, MapSampler) and type(innermost) is not SequentialSampler
@@ -99,7 +99,7 @@ class Arrangement:
         self.batch_size = getattr(sampler, "batch_size", None)
         self.seed = seed if isinstance(seed, int) else None
         # Such a sampler splits itself, by the world that it found when it was made.
-        is_unsplit = not how.world and all(_own_world(layer)[0] <= 1 for layer in _layers(sampler))
+        is_unsplit = not how.world and all(_own_world(layer)[0] <= 1 for layer in layers(sampler))
         if is_unsplit and isinstance(innermost, MapSampler) and not innermost._given_world:
             self._follows_job = True
             if world.size > 1:
@@ -182,13 +182,6 @@ def _unwrapped(sampler: object) -> tuple[MapSampler, int, bool] | None:
     return None
 
 
-def _layers(source: object) -> Iterator[object]:
-    """A sampler or stream, then each sampler within it."""
-    yield source
-    if (inner := getattr(source, "sampler", None)) is not None:
-        yield from _layers(inner)
-
-
 def _own_world(layer: object) -> tuple[int, object]:
     """The size and rank that a sampler or stream says it splits itself by."""
     if isinstance(layer, RecordStream):
@@ -199,7 +192,7 @@ def _own_world(layer: object) -> tuple[int, object]:
 
 def _loader_splits(source: object, how: Settings) -> bool:
     """Code written for PyTorch splits itself, so only an explicit world splits a user's."""
-    for layer in _layers(source):
+    for layer in layers(source):
         size, rank = _own_world(layer)
         if size <= 1:
             continue

@@ -1,7 +1,7 @@
 """Which samples come next: an order, a rank's share of it, a cursor, and the saved state."""
 
 from loader._order.bookmark import Bookmark, Cursor, Progress
-from loader._order.epochs import EpochCounter, OldEpoch, set_epoch_within
+from loader._order.epochs import EpochCounter, OldEpoch, layers, set_epoch_within
 from loader._order.order import (
     BLOCK,
     Lookup,

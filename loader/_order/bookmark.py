@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import NamedTuple
 
-from loader._order.epochs import EpochCounter, set_epoch_within
+from loader._order.epochs import EpochCounter, layers, set_epoch_within
 from loader._order.share import Taken
 
 
@@ -90,19 +90,13 @@ class Bookmark:
         self.latest = self.upcoming
 
 
-def _epoch_holder(source: object) -> object:
-    """The innermost of a sampler and those that it wraps to have `set_epoch`, if any has."""
-    inner = getattr(source, "sampler", None)
-    holder = None if inner is None else _epoch_holder(inner)
-    return source if holder is None and hasattr(source, "set_epoch") else holder
-
-
 class EpochWatch:
     """Notices when the user calls `set_epoch` on a loader's sampler or stream."""
 
     def __init__(self, source: object) -> None:
         self._source = source
-        self._holder = _epoch_holder(source)
+        holders = [layer for layer in layers(source) if hasattr(layer, "set_epoch")]
+        self._holder = holders[-1] if holders else None  # Wrappers pass the epoch on to this one.
         self._seen: object = None if isinstance(self._holder, EpochCounter) else 0
 
     def requested(self) -> int | None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from loader._common import whole_number
 
 
@@ -28,8 +30,15 @@ class EpochCounter:
         return self.epoch - 1
 
 
+def layers(source: object) -> Iterator[object]:
+    """A sampler or stream, then each sampler within it."""
+    while source is not None:
+        yield source
+        source = getattr(source, "sampler", None)
+
+
 def set_epoch_within(source: object, epoch: int) -> None:
-    if hasattr(source, "set_epoch"):
-        source.set_epoch(epoch)
-    elif (inner := getattr(source, "sampler", None)) is not None:
-        set_epoch_within(inner, epoch)
+    for layer in layers(source):
+        if hasattr(layer, "set_epoch"):
+            layer.set_epoch(epoch)
+            return

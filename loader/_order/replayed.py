@@ -90,8 +90,8 @@ class _Replayed(Schedule):
                 "from a seed and the epoch given to a set_epoch method.",
                 stacklevel=2,
             )
-        layers = self.source, getattr(self.source, "sampler", None)
-        if self._was_started and not first and any(isinstance(it, Iterator) for it in layers):
+        outer = self.source, getattr(self.source, "sampler", None)
+        if self._was_started and not first and any(isinstance(it, Iterator) for it in outer):
             raise ValueError(
                 f"this {self.name} was used up by an earlier pass. For several epochs, give the "
                 "loader an object whose __iter__ starts again."

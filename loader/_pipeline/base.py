@@ -6,37 +6,40 @@ import copy
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from loader._common import BatchDraws, Draws, current_draws, is_called_as, rebuilt
+from loader._common import BatchDraws, Draws, Sample, Stage, current_draws, is_called_as, rebuilt
 from loader._pipeline.roles import ROLES, Place, Roles, find_fields, passes_through, roles_in
 from loader._pipeline.torchvision import needs_torch_image, require_torch_image
 from loader._pixels import BatchPlan, Canvas, ImagePlan, Scene, as_plan, rendered
 
-Step = Callable[[Any], Any]  # From a sample to a sample, either of which may hold plans.
+Step = Callable[[Sample], Sample]  # From a sample to a sample, either of which may hold plans.
+Points = NDArray[Any]  # A row for each point, box or keypoint.
+Kind = TypeVar("Kind")
 
 
 class Transform(ABC):
     """Changes one sample. Subclasses write `apply`, and keep no per-sample state."""
 
     @abstractmethod
-    def apply(self, input: Any) -> Any:
+    def apply(self, input: Sample) -> Sample:
         """Return the changed sample, leaving `input` as it is."""
 
-    def apply_batch(self, inputs: Sequence[Any]) -> tuple[Any, ...]:
+    def apply_batch(self, inputs: Sequence[Sample]) -> tuple[Sample, ...]:
         """Change a batch's samples. Override it for a transform that mixes them."""
         return tuple(map(self.apply, inputs))
 
-    def __call__(self, input: Any) -> Any:
+    def __call__(self, input: Sample) -> Sample:
         return self.apply(input)
 
 
 class PseudoTransform(Transform):
     """Returns its input."""
 
-    def apply(self, input: Any) -> Any:
+    def apply(self, input: Sample) -> Sample:
         return input
 
 
@@ -73,7 +76,7 @@ class VisionTransform(Transform):
     def order(self, order: Roles) -> None:
         self._own_order = order
 
-    def apply(self, input: Any) -> Any:
+    def apply(self, input: Sample) -> Sample:
         fields = find_fields(input, self._own_order)
         for _, role in fields:
             if not self._handles(role):
@@ -81,25 +84,25 @@ class VisionTransform(Transform):
         values = [getattr(self, f"_apply_{role}")(value_at(input, place)) for place, role in fields]
         return with_values(input, [place for place, _ in fields], values)
 
-    def _get_image(self, input: Any) -> Any:
+    def _get_image(self, input: Sample) -> Sample:
         """The sample's image, for an `apply` that first chooses its parameters."""
         places = [place for place, role in find_fields(input, self._own_order) if role == "image"]
         return value_at(input, places[0])
 
-    def _apply_coords(self, coords: Any) -> Any:
+    def _apply_coords(self, coords: Points) -> Points:
         raise NotImplementedError(f"{type(self).__name__} needs an _apply_coords method")
 
-    def _apply_boxes(self, boxes: Any) -> Any:
+    def _apply_boxes(self, boxes: Points) -> Points:
         corners = np.asarray(boxes).reshape(-1, 4)[:, [0, 1, 2, 1, 0, 3, 2, 3]].reshape(-1, 2)
         moved = self._apply_coords(corners).reshape(-1, 4, 2)
         return np.hstack([moved.min(axis=1), moved.max(axis=1)])
 
-    def _apply_keypoints(self, keypoints: Any) -> Any:
+    def _apply_keypoints(self, keypoints: Points) -> Points:
         points = np.asarray(keypoints).reshape(-1, 3)
         moved = self._apply_coords(points[:, :2].copy())
         return np.hstack([moved, points[:, 2:]]).reshape(np.shape(keypoints))
 
-    def _apply_polygons(self, polygons: Any) -> Any:
+    def _apply_polygons(self, polygons: Sequence[Sequence[Points]]) -> list[list[Points]]:
         return [[self._apply_coords(np.array(ring)) for ring in shape] for shape in polygons]
 
 
@@ -121,7 +124,7 @@ class PlanTransform(VisionTransform):
         """What `edit` does to each row, with the same draws, in array operations."""
         raise NotImplementedError
 
-    def apply(self, input: Any) -> Any:
+    def apply(self, input: Sample) -> Sample:
         return rendered(Chain([self], self._own_order, False)(input))
 
     def _is_plainly_planar(self, shape: tuple[int, ...]) -> bool:
@@ -137,7 +140,7 @@ class Chain:
         self.order = order
         self._planar = planar  # An earlier stage made the image (channels, height, width).
 
-    def __call__(self, sample: Any) -> Any:
+    def __call__(self, sample: Sample) -> Sample:
         draws = current_draws()
         if self.order is None and type(sample) is tuple and type(sample[0]) is ImagePlan:
             for stage in self.stages:  # The usual case, and the one that must cost least.
@@ -154,11 +157,11 @@ class Chain:
         return with_values(sample, places, scene.values() if isinstance(scene, Scene) else [scene])
 
 
-def value_at(sample: Any, place: Place) -> Any:
+def value_at(sample: Sample, place: Place) -> Sample:
     return sample if place is None else sample[place]
 
 
-def with_values(sample: Any, places: Sequence[Any], values: Sequence[Any]) -> Any:
+def with_values(sample: Sample, places: Sequence[Place], values: Sequence[Sample]) -> Sample:
     if isinstance(sample, Mapping):
         return {**sample, **dict(zip(places, values, strict=True))}
     if not isinstance(sample, tuple):
@@ -176,7 +179,7 @@ def as_callable(transform: object) -> Step:
     return step
 
 
-def with_order(transform: Any, order: Roles | None) -> Any:
+def with_order(transform: Kind, order: Roles | None) -> Kind:
     """The transform, or a copy of it with `order` if it has none of its own."""
     if order is None or not isinstance(transform, VisionTransform) or transform._own_order:
         return transform
@@ -188,18 +191,18 @@ def with_order(transform: Any, order: Roles | None) -> Any:
 class UserStep:
     """Anyone else's transform, which sees plain arrays."""
 
-    def __init__(self, transform: Any) -> None:
+    def __init__(self, transform: Stage) -> None:
         self._call = as_callable(transform)
         self._torch_stage = needs_torch_image(transform) if "torchvision" in sys.modules else None
 
-    def __call__(self, sample: Any) -> Any:
+    def __call__(self, sample: Sample) -> Sample:
         sample = rendered(sample)
         if self._torch_stage:
             require_torch_image(self._torch_stage, sample)
         return self._call(sample)
 
 
-def fuse(transforms: Iterable[Any], planar: bool) -> list[Step]:
+def fuse(transforms: Iterable[Stage], planar: bool) -> list[Step]:
     """The steps that do what the transforms do in turn, with built-in neighbours joined."""
     steps: list[Step] = []
     for transform in transforms:

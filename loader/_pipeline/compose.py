@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import TypeGuard
 
-from loader._common import current_draws, is_called_as
+from loader._common import Sample, Stage, current_draws, is_called_as
 from loader._pipeline.base import (
     Step,
     Transform,
@@ -29,7 +29,7 @@ class Compose(VisionTransform):
 
     def __init__(
         self,
-        transforms: Iterable[Any] = (),
+        transforms: Iterable[Stage] = (),
         batch_compose: bool = False,
         shuffle_indices: Sequence[Sequence[int]] | None = None,
         *,
@@ -51,13 +51,13 @@ class Compose(VisionTransform):
     def _handles(self, role: str) -> bool:
         return any(isinstance(t, VisionTransform) and t._handles(role) for t in self.transforms)
 
-    def _inner_stages(self) -> list[Any]:
+    def _inner_stages(self) -> list[Stage]:
         return self.transforms
 
-    def _children(self) -> list[Any]:
+    def _children(self) -> list[Stage]:
         return [with_order(transform, self._own_order) for transform in self.transforms]
 
-    def apply(self, input: Any) -> Any:
+    def apply(self, input: Sample) -> Sample:
         children = self._children()
         for group in self.shuffle_indices:
             moved = [children[group[at] - 1] for at in current_draws().shuffled(len(group))]
@@ -65,7 +65,7 @@ class Compose(VisionTransform):
                 children[position - 1] = child
         return rendered(Pipeline(children)(input))
 
-    def apply_batch(self, inputs: Sequence[Any]) -> tuple[Any, ...]:
+    def apply_batch(self, inputs: Sequence[Sample]) -> tuple[Sample, ...]:
         if not acts_on_batches(self):
             return super().apply_batch(inputs)
         planar = False
@@ -78,7 +78,7 @@ class Compose(VisionTransform):
             planar = planar or any(getattr(s, "_makes_planar", False) for s in _within(stage))
         return tuple(inputs)
 
-    def _batch_stages(self) -> Iterator[Any]:
+    def _batch_stages(self) -> Iterator[Stage]:
         if self.shuffle_indices or (
             type(self).apply is not Compose.apply and not self.batch_compose
         ):
@@ -88,13 +88,13 @@ class Compose(VisionTransform):
                 "out, as in Compose([that_compose, the_stage])"
             )
         for child in self._children():
-            if type(child) is Compose and acts_on_batches(child):
+            if acts_on_batches(child) and type(child) is Compose:
                 yield from child._batch_stages()
             else:
                 yield child
 
 
-def _check_stages(transforms: list[Any]) -> None:
+def _check_stages(transforms: list[Stage]) -> None:
     rescaler = None
     for transform in flattened(transforms):
         as_callable(transform)
@@ -109,12 +109,12 @@ def _check_stages(transforms: list[Any]) -> None:
 class Pipeline:
     """Transforms made ready to run on samples that hold plans, which it may leave unrendered."""
 
-    def __init__(self, transforms: Iterable[Any], planar: bool = False) -> None:
+    def __init__(self, transforms: Iterable[Stage], planar: bool = False) -> None:
         stages = list(flattened(transforms))
         self._steps: list[Step] = fuse(stages, planar)
         self._mask_orders = _mask_orders(stages)
 
-    def __call__(self, sample: Any) -> Any:
+    def __call__(self, sample: Sample) -> Sample:
         for order in self._mask_orders:
             mark_masks(sample, order)
         for step in self._steps:
@@ -122,7 +122,7 @@ class Pipeline:
         return sample
 
 
-def flattened(transforms: Iterable[Any]) -> Iterator[Any]:
+def flattened(transforms: Iterable[Stage]) -> Iterator[Stage]:
     for transform in transforms:
         if is_called_as(transform, Compose) and not transform.shuffle_indices:
             yield from flattened(transform._children())
@@ -130,7 +130,7 @@ def flattened(transforms: Iterable[Any]) -> Iterator[Any]:
             yield transform
 
 
-def _within(transform: Any) -> Iterator[Any]:
+def _within(transform: object) -> Iterator[object]:
     """The transform, then every one that it is composed of."""
     yield transform
     if isinstance(transform, Compose):
@@ -138,12 +138,12 @@ def _within(transform: Any) -> Iterator[Any]:
             yield from _within(child)
 
 
-def _mask_orders(transforms: Iterable[Any]) -> list[Roles]:
+def _mask_orders(transforms: Iterable[object]) -> list[Roles]:
     orders = (getattr(stage, "_own_order", None) for it in transforms for stage in _within(it))
     return [order for order in orders if order and "mask" in roles_in(order)]
 
 
-def batch_stage(transform: Any) -> Any:
+def batch_stage(transform: object) -> object:
     """The first stage within the transform that has an `apply_batch` of its own, if any."""
     inherited = Transform.apply_batch, Compose.apply_batch
     for stage in _within(transform):
@@ -152,13 +152,13 @@ def batch_stage(transform: Any) -> Any:
     return None
 
 
-def acts_on_batches(transform: Any) -> bool:
+def acts_on_batches(transform: object) -> TypeGuard[Transform]:
     """Whether the transform must see a batch's samples together."""
     asks = isinstance(transform, Compose) and transform.batch_compose
     return asks or batch_stage(transform) is not None
 
 
-def with_masks_marked(transform: Any, samples: list[Any]) -> list[Any]:
+def with_masks_marked(transform: object, samples: list[Sample]) -> list[Sample]:
     """Ready samples to be rendered for a transform of batches, which no Pipeline runs."""
     for order in _mask_orders([transform]):
         for sample in samples:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
+from loader._common import Sample
 from loader._pixels import ImagePlan
 from recordio import Image
 from recordio._image import formats
@@ -52,7 +52,7 @@ def order_by_names(names: Sequence[str], images: Sequence[int]) -> NamedRoles | 
     return None
 
 
-def find_fields(sample: Any, order: Roles | None) -> list[tuple[Place, str]]:
+def find_fields(sample: Sample, order: Roles | None) -> list[tuple[Place, str]]:
     """Where the fields that transforms act on are, and the role of each."""
     if isinstance(order, NamedRoles) and order.index("image") not in _image_places(sample):
         order = None  # A subclass or an earlier stage gave the sample another form.
@@ -72,19 +72,19 @@ def find_fields(sample: Any, order: Roles | None) -> list[tuple[Place, str]]:
     return [(place, role) for place, role in fields if not passes_through(role)]
 
 
-def _image_places(sample: Any) -> list[int]:
+def _image_places(sample: object) -> list[int]:
     values = sample if isinstance(sample, tuple) else ()
     return [at for at, value in enumerate(values) if _is_picture(value, 2)]
 
 
-def _may_have_role(value: Any, role: str) -> bool:
+def _may_have_role(value: object, role: str) -> bool:
     """A count of boxes, a file's name, or the mask of a row of tokens is not on the image."""
     if role == "mask" and isinstance(value, np.ndarray | list):
         return np.ndim(value) > 1
     return role == "image" or not isinstance(value, int | float | str | np.generic | Mapping)
 
 
-def _fields_of_dict(sample: Mapping[str, Any], order: Roles | None) -> list[tuple[Place, str]]:
+def _fields_of_dict(sample: Mapping[str, object], order: Roles | None) -> list[tuple[Place, str]]:
     if isinstance(order, Mapping):
         wanted = dict(order)
     else:
@@ -103,12 +103,12 @@ def _fields_of_dict(sample: Mapping[str, Any], order: Roles | None) -> list[tupl
     return list(wanted.items())
 
 
-def _is_picture(value: Any, least_axes: int = 3) -> bool:
+def _is_picture(value: object, least_axes: int = 3) -> bool:
     is_array = least_axes <= getattr(value, "ndim", 0) <= 3
     return is_array or isinstance(value, ImagePlan | Image) or hasattr(value, "getbands")
 
 
-def _image_key(sample: Mapping[str, Any]) -> str:
+def _image_key(sample: Mapping[str, object]) -> str:
     for name in IMAGE_NAMES:
         if name in sample:
             return name
@@ -116,9 +116,9 @@ def _image_key(sample: Mapping[str, Any]) -> str:
     return images[0] if len(images) == 1 else "image"
 
 
-def mark_masks(sample: Any, order: Roles) -> None:
+def mark_masks(sample: object, order: Roles) -> None:
     """Have the fields that `order` calls masks decoded as such, before any stage reads them."""
-    values: list[Any] = []
+    values: list[object] = []
     if isinstance(order, Mapping) and isinstance(sample, Mapping):
         values = [sample.get(name) for name, role in order.items() if role == "mask"]
     elif isinstance(sample, tuple) and not isinstance(order, Mapping):

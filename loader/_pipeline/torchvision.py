@@ -13,7 +13,7 @@ from recordio import Image
 _TAKE_ARRAYS = {"Lambda", "ToImage", "ToPILImage", "ToTensor", "Transform"}
 
 
-def needs_torch_image(transform: Any) -> str | None:
+def needs_torch_image(transform: object) -> str | None:
     """The name of the transform's first stage, if that acts only on tensors and Pillow images."""
     first = next((name for name in _stages(transform) if name != "Identity"), None)
     return None if first in _TAKE_ARRAYS else first
@@ -33,7 +33,7 @@ def _stages(transform: Any) -> Iterator[str | None]:
         yield from _stages(stage)
 
 
-def _torchvision_class(transform: Any) -> str | None:
+def _torchvision_class(transform: object) -> str | None:
     for base in type(transform).__mro__:
         if base.__module__.startswith("torchvision.transforms"):
             return base.__name__
@@ -42,7 +42,7 @@ def _torchvision_class(transform: Any) -> str | None:
     return None
 
 
-def require_torch_image(name: str, sample: Any) -> None:
+def require_torch_image(name: str, sample: object) -> None:
     # Labels and boxes may be tensors already, so the value with the most axes decides.
     if not max(_ranks(sample), default=(0, False))[1]:
         raise TypeError(
@@ -51,7 +51,7 @@ def require_torch_image(name: str, sample: Any) -> None:
         )
 
 
-def _ranks(value: Any) -> Iterator[tuple[int, bool]]:
+def _ranks(value: object) -> Iterator[tuple[int, bool]]:
     """Each array's number of axes, up to three, and whether torchvision would act on it."""
     if isinstance(value, Mapping | tuple | list):
         for item in value.values() if isinstance(value, Mapping) else value:

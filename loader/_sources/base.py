@@ -5,9 +5,9 @@ from __future__ import annotations
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, SupportsIndex
+from typing import SupportsIndex
 
-from loader._common import scope
+from loader._common import Indexed, Key, Sample, scope
 from loader._pixels import rendered, timed
 from loader._sources.reading import Columns, Drawing, Request, batch_reader, in_range
 from recordio._common import Indices
@@ -20,17 +20,17 @@ class Dataset(ABC):
     """Samples by index. The loader takes any object with `len` and `[]`, subclass or not."""
 
     @abstractmethod
-    def __getitem__(self, index: Any) -> Any: ...
+    def __getitem__(self, index: Key) -> Sample: ...
 
     @abstractmethod
     def __len__(self) -> int: ...
 
-    def __add__(self, other: Any) -> Dataset:
+    def __add__(self, other: Indexed) -> Dataset:
         from loader._sources.combined import ConcatDataset  # It subclasses this class.
 
         return ConcatDataset([self, other])
 
-    def __class_getitem__(cls, item: Any) -> Any:
+    def __class_getitem__(cls, item: object) -> type:
         return cls
 
 
@@ -42,9 +42,9 @@ class StreamDataset(Dataset):
     """Samples in sequence. The loader takes any iterable, subclass or not."""
 
     @abstractmethod
-    def __iter__(self) -> Iterator[Any]: ...
+    def __iter__(self) -> Iterator[Sample]: ...
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: Key) -> Sample:
         raise StreamAccessError("can not get item from StreamDataset by index")
 
     def __len__(self) -> int:
@@ -62,7 +62,7 @@ class StreamDataset(Dataset):
         return type(self)
 
 
-def is_stream(dataset: Any) -> bool:
+def is_stream(dataset: object) -> bool:
     if isinstance(dataset, StreamDataset):
         return True
     if length_of(dataset) is not None:
@@ -80,16 +80,16 @@ class BuiltinDataset(Dataset):
     _reads_batches = True
 
     @abstractmethod
-    def _sample(self, index: int) -> Any:
+    def _sample(self, index: int) -> Sample:
         """The stored sample at an index that is in range, with an ImagePlan for each image."""
 
-    def _stored(self, indices: Indices) -> Iterable[Any]:
+    def _stored(self, indices: Indices) -> Iterable[Sample]:
         return map(self._sample, indices.tolist())
 
-    def _own_transform(self) -> Callable[[Any], Any] | None:
+    def _own_transform(self) -> Callable[[Sample], Sample] | None:
         return None
 
-    def _samples(self, request: Request) -> list[Any]:
+    def _samples(self, request: Request) -> list[Sample]:
         samples, transform = [], self._own_transform()
         stored = iter(self._stored(request.indices))
         for scope.draws in request.draws:
@@ -103,25 +103,25 @@ class BuiltinDataset(Dataset):
     def _drawn(self, indices: Indices, drawing: Drawing) -> Columns | None:
         return None
 
-    def _record(self, index: int) -> Any:
+    def _record(self, index: int) -> Sample:
         return self[index]
 
-    def _several(self, indices: Indices) -> Any:
+    def _several(self, indices: Indices) -> Sample:
         """What `[]` gives for a slice or a list."""
         return [self[index] for index in indices.tolist()]
 
-    def __getitem__(self, index: SupportsIndex | slice | list[int]) -> Any:
+    def __getitem__(self, index: SupportsIndex | slice | list[int]) -> Sample:
         if isinstance(index, (slice, list)):
             indices = range(len(self))[index] if isinstance(index, slice) else index
             return self._several(in_range(indices, len(self)))
         sample, transform = self._sample(record_number(index, len(self))), self._own_transform()
         return rendered(transform(sample) if transform else sample)
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Sample]:
         # Python's own loop over [] would take an IndexError in a transform for the end.
         return (self[index] for index in range(len(self)))
 
-    def as_record(self, index: int) -> Any:
+    def as_record(self, index: int) -> Sample:
         """What `recordio.pack` stores: images as their original bytes, untransformed."""
         is_own = batch_reader(self) is not None
         return self._record(record_number(index, len(self))) if is_own else self[index]

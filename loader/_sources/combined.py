@@ -10,8 +10,17 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from loader._common import Indexed, SeededGenerator, digest, fingerprint_of, optional_seed, scope
+from loader._common import (
+    Indexed,
+    Sample,
+    SeededGenerator,
+    digest,
+    fingerprint_of,
+    optional_seed,
+    scope,
+)
 from loader._pixels import UNREAD_CLOCK, shallow
 from loader._sources.base import BuiltinDataset, is_stream
 from loader._sources.reading import (
@@ -45,7 +54,7 @@ class Combined(BuiltinDataset):
         """The member that holds each index, and its index there."""
 
     @property
-    def order(self) -> Any:
+    def order(self) -> Sequence[str] | None:
         """The roles of a sample's fields: as set, or else as the first member names them."""
         return vars(self).get("order") or getattr(self.datasets[0], "order", None)
 
@@ -53,15 +62,15 @@ class Combined(BuiltinDataset):
     def order(self, roles: Sequence[str]) -> None:
         vars(self)["order"] = roles
 
-    def _inner_stages(self) -> list[Any]:
+    def _inner_stages(self) -> list[Indexed]:
         return self.datasets
 
-    def _sample(self, index: int) -> Any:
+    def _sample(self, index: int) -> Sample:
         return self._samples(Request(np.array([index]), [scope.draws], UNREAD_CLOCK))[0]
 
-    def _samples(self, request: Request) -> list[Any]:
+    def _samples(self, request: Request) -> list[Sample]:
         members, within = self._route(request.indices, request.epoch)
-        samples: list[Any] = [None] * len(members)
+        samples: list[Sample] = [None] * len(members)
         for member in np.unique(members).tolist():
             rows = np.flatnonzero(members == member).tolist()
             own = Request(within[rows], [request.draws[row] for row in rows], request.clock)
@@ -87,12 +96,12 @@ class Combined(BuiltinDataset):
                 batch[rows] = column
         return dict(zip(first, batches, strict=True)) if isinstance(first, dict) else batches
 
-    def _record(self, index: int) -> Any:
+    def _record(self, index: int) -> Sample:
         members, within = self._route(np.array([index]), None)
         return record_of(self.datasets[members[0]], int(within[0]))
 
 
-def _arrays(columns: Columns) -> list[Any]:
+def _arrays(columns: Columns) -> list[NDArray[Any]]:
     return list(columns.values()) if isinstance(columns, dict) else columns
 
 
@@ -119,7 +128,7 @@ class WrappedDataset(Combined):
         """For an array of this dataset's indices, those of the samples in `dataset`."""
         return indices
 
-    def wrap_sample(self, sample: Any, index: int) -> Any:
+    def wrap_sample(self, sample: Sample, index: int) -> Sample:
         """This dataset's sample `index`, given that of `dataset`.
 
         An image in it is not yet decoded. Keep it as a field of the tuple or dict that you return.
@@ -138,7 +147,7 @@ class WrappedDataset(Combined):
     def _route(self, indices: Indices, epoch: int | None) -> tuple[Indices, Indices]:
         return np.zeros_like(indices), np.asarray(self.map_indices(indices))
 
-    def _samples(self, request: Request) -> list[Any]:
+    def _samples(self, request: Request) -> list[Sample]:
         samples = super()._samples(request)
         if self._changes_samples:
             for row, (index, scope.draws) in enumerate(
@@ -155,7 +164,7 @@ class WrappedDataset(Combined):
             return None
         return read_drawn(self.dataset, self._route(indices, drawing.epoch)[1], drawing)
 
-    def _record(self, index: int) -> Any:
+    def _record(self, index: int) -> Sample:
         return self[index] if self._changes_samples else super()._record(index)
 
 
@@ -176,7 +185,7 @@ class Subset(WrappedDataset):
     def map_indices(self, indices: Indices) -> Indices:
         return self.indices[indices]
 
-    def _several(self, indices: Indices) -> Any:
+    def _several(self, indices: Indices) -> Sample:
         return self.dataset[self.indices[indices].tolist()]
 
 

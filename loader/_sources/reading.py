@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from loader._common import Draws, scope
+from loader._common import Draws, Indexed, Key, Sample, scope
 from loader._pipeline import BatchChain
 from loader._pixels import Clock
 from recordio._common import Indices
@@ -21,7 +21,7 @@ Columns = list[NDArray[Any]] | dict[str, NDArray[Any]]  # A batch as the default
 class Request(NamedTuple):
     """Samples to read. While user code runs for one, `scope.draws` must be that one's."""
 
-    indices: Any
+    indices: Key  # An array, or a list of whatever a sampler gave.
     draws: Sequence[Draws | None]
     clock: Clock
 
@@ -42,7 +42,7 @@ class Drawing(NamedTuple):
 class BatchReader(Protocol):
     """A dataset that reads many samples at once, and leaves their images as plans."""
 
-    def _samples(self, request: Request) -> list[Any]: ...
+    def _samples(self, request: Request) -> list[Sample]: ...
 
     def _columns(self, indices: Indices, epoch: int, empty: Empty) -> Columns | None:
         """The collated batch, where there is a quicker way to it than sample by sample."""
@@ -63,7 +63,7 @@ def batch_reader(dataset: Any) -> BatchReader | None:
     return None if _overrides_items(dataset, "_reads_batches") else dataset
 
 
-def read_samples(dataset: Any, request: Request) -> list[Any]:
+def read_samples(dataset: Any, request: Request) -> list[Sample]:
     indices, draws = request.indices, request.draws
     if (reader := batch_reader(dataset)) is not None:
         return reader._samples(request._replace(indices=in_range(indices, len(dataset))))
@@ -82,19 +82,19 @@ def read_samples(dataset: Any, request: Request) -> list[Any]:
     return samples
 
 
-def read_columns(dataset: Any, indices: Any, epoch: int, empty: Empty) -> Columns | None:
+def read_columns(dataset: Indexed, indices: ArrayLike, epoch: int, empty: Empty) -> Columns | None:
     reader = batch_reader(dataset)
     return (
         None if reader is None else reader._columns(in_range(indices, len(dataset)), epoch, empty)
     )
 
 
-def read_drawn(dataset: Any, indices: Any, drawing: Drawing) -> Columns | None:
+def read_drawn(dataset: Indexed, indices: ArrayLike, drawing: Drawing) -> Columns | None:
     reader = batch_reader(dataset)
     return None if reader is None else reader._drawn(in_range(indices, len(dataset)), drawing)
 
 
-def in_range(indices: Any, length: int) -> Indices:
+def in_range(indices: ArrayLike, length: int) -> Indices:
     array = np.asarray(indices)
     if not array.size:
         return array.astype(np.int64)

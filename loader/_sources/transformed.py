@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import copy
 import functools
-from typing import Any
 
-from loader._common import Stage
+from loader._common import Sample, Stage
 from loader._pipeline import (
     ROLES,
     Compose,
@@ -28,7 +27,7 @@ from loader._sources.base import BuiltinDataset
 from recordio._writing import holders
 
 
-def spatial_order(dataset: Any) -> tuple[str, ...] | None:
+def spatial_order(dataset: object) -> tuple[str, ...] | None:
     """The dataset's `order`, where a transform that lacks one must follow it."""
     order = _order_of(dataset)
     if not isinstance(order, tuple | list) or not all(isinstance(role, str) for role in order):
@@ -40,7 +39,7 @@ def spatial_order(dataset: Any) -> tuple[str, ...] | None:
     return order if isinstance(order, NamedRoles) else roles
 
 
-def _order_of(dataset: Any) -> Any:
+def _order_of(dataset: object) -> object:
     """Its own, or else that of the first dataset within it that has one."""
     if (order := getattr(dataset, "order", None)) is not None:
         return order
@@ -69,35 +68,35 @@ class TransformedDataset(BuiltinDataset):
                     "transforms one sample at a time; give it as the DataLoader's transform"
                 )
 
-    def _inner_stages(self) -> list[Any]:
+    def _inner_stages(self) -> list[Stage | None]:
         return [self.transform, self.target_transform]
 
     def _own_transform(self) -> Step | None:
         """Made for each batch, so that a transform that is replaced or changed takes effect."""
-        on_image = None if self.transform is None else self._image_step()
+        on_image = None if self.transform is None else self._image_step(self.transform)
         if self.target_transform is None:
             return on_image
         on_target = UserStep(self.target_transform)
 
-        def on_both(sample: Any) -> Any:
+        def on_both(sample: Sample) -> Sample:
             sample = on_image(sample) if on_image else sample
             place = 1 if isinstance(sample, tuple) else _label_key(sample)
             return with_values(sample, [place], [on_target(sample[place])])
 
         return on_both
 
-    def _image_step(self) -> Step:
+    def _image_step(self, given: Stage) -> Step:
         order = spatial_order(self)
-        transform = with_order(self.transform, order)
+        transform = with_order(given, order)
         is_vision = isinstance(transform, VisionTransform)
-        if is_vision and isinstance(order, NamedRoles) and transform is not self.transform:
+        if is_vision and isinstance(order, NamedRoles) and transform is not given:
             # Names alone do not change what the user's callables are given.
             return Pipeline(_for_whole_samples(stage, order) for stage in flattened([transform]))
         pipeline = Pipeline([transform])
-        if is_vision and transform._own_order:
+        if isinstance(transform, VisionTransform) and transform._own_order:
             return pipeline
 
-        def step(sample: Any) -> Any:
+        def step(sample: Sample) -> Sample:
             if is_vision and isinstance(sample, dict) and any(map(annotation_role, sample)):
                 return pipeline(sample)
             return _on_images(pipeline, order, sample)
@@ -105,12 +104,12 @@ class TransformedDataset(BuiltinDataset):
         return step
 
 
-def _on_images(step: Step, order: Roles | None, sample: Any) -> Any:
+def _on_images(step: Step, order: Roles | None, sample: Sample) -> Sample:
     places = [place for place, role in find_fields(sample, order) if role == "image"]
     return with_values(sample, places, [step(sample[place]) for place in places])
 
 
-def _for_whole_samples(stage: Any, order: NamedRoles) -> Any:
+def _for_whole_samples(stage: Stage, order: NamedRoles) -> Stage:
     """A stage that was written for an image, as one that takes the sample around it."""
     if type(stage) is Compose:  # One that shuffles its stages.
         stage = copy.copy(stage)
@@ -120,7 +119,7 @@ def _for_whole_samples(stage: Any, order: NamedRoles) -> Any:
     return functools.partial(_on_images, UserStep(stage), order)
 
 
-def _label_key(sample: dict[str, Any]) -> str:
+def _label_key(sample: dict[str, Sample]) -> str:
     if "class/label" in sample:
         return "class/label"
     raise ValueError("target_transform needs fields=(image, target), or a `class/label` field")

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from loader._common import digest
+from loader._common import Sample, digest
 from loader._sources import BuiltinDataset, Columns
 from recordio._common import Indices
 from recordio._workers import Empty
@@ -29,14 +29,14 @@ class ArrayDataset(BuiltinDataset):
     def fingerprint(self) -> str:
         return digest(*self.arrays)
 
-    def _inner_stages(self) -> list[Any]:
+    def _inner_stages(self) -> list[object]:
         # Anything else, such as a file's handle, may not be safe to share among threads.
         return [array for array in self.arrays if not isinstance(array, np.ndarray | list)]
 
-    def _sample(self, index: int) -> tuple[Any, ...]:
+    def _sample(self, index: int) -> tuple[Sample, ...]:
         return tuple([array[index] for array in self.arrays])
 
-    def _several(self, indices: Indices) -> tuple[Any, ...]:
+    def _several(self, indices: Indices) -> tuple[Sample, ...]:
         rows = indices.tolist()
         return tuple([a[n] for n in rows] if isinstance(a, list) else a[rows] for a in self.arrays)
 

@@ -96,12 +96,12 @@ class COCO(AnnotatedImages):
             )
         return image, path, name
 
-    def _annotations(self, index: int, image: Image, packing: bool) -> dict[str, Any]:
+    def _annotations(self, index: int, image: Image, packing: bool) -> dict[str, object]:
         items = list(map(CocoAnnotation._make, marshal.loads(self._objects[index])))
         boxes = np.array([item.bbox for item in items], np.float32).reshape(-1, 4)
         boxes[:, 2:] += boxes[:, :2]
         labels = np.array([item.label for item in items], np.int32)
-        fields: dict[str, Any] = {"boxes": boxes, "boxes_category": labels}
+        fields: dict[str, object] = {"boxes": boxes, "boxes_category": labels}
         if self._keypoints:
             fields["keypoints"] = _keypoints(items, self._keypoints)
         if packing:

@@ -6,7 +6,6 @@ import os
 from abc import abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from loader._common import Stage
 from loader._pixels import ImagePlan
@@ -62,10 +61,10 @@ class AnnotatedImages(ImageDataset):
         """The image, its file and its name in `info`."""
 
     @abstractmethod
-    def _annotations(self, index: int, image: Image, packing: bool) -> dict[str, Any]:
+    def _annotations(self, index: int, image: Image, packing: bool) -> dict[str, object]:
         """At least those in `order`, as a sample or as a record holds them."""
 
-    def _sample(self, index: int) -> Any:
+    def _sample(self, index: int) -> tuple[object, ...]:
         image, path, name = self._image(index)
         fields = self._annotations(index, image, False)
         fields["info"] = [image.height, image.width, name]
@@ -73,7 +72,7 @@ class AnnotatedImages(ImageDataset):
             fields["image"] = ImagePlan(image, self.color, (str, path))
         return tuple(fields[role] for role in self.order)
 
-    def _record(self, index: int) -> dict[str, Any]:
+    def _record(self, index: int) -> dict[str, object]:
         image, _, name = self._image(index)
         fields = {"encoded": image, "filename": name, **self._annotations(index, image, True)}
         # The sample's own fields lead, since `recordio.pack(fields=...)` renames by position.

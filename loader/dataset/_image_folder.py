@@ -7,7 +7,6 @@ import unicodedata
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from loader._common import Stage, digest, flag, pytorch_keywords
 from loader._files import Tally, Walk
@@ -97,11 +96,11 @@ class ImageFolder(ImageDataset):
     def _name(self, path: str) -> str:
         return path.removeprefix(os.path.join(self.root, ""))
 
-    def _sample(self, index: int) -> Any:
+    def _sample(self, index: int) -> tuple[object, ...]:
         path, label = self.samples[index]
         target = self.classes[label] if self.class_name else label
         return ImagePlan(read_image(path), self.color, (str, path)), target
 
-    def _record(self, index: int) -> dict[str, Any]:
+    def _record(self, index: int) -> dict[str, object]:
         path, label = self.samples[index]
         return {"encoded": read_image(path), "class/label": label, "filename": self._name(path)}

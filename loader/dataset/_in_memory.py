@@ -44,7 +44,7 @@ class InMemoryImages(ImageDataset):
         image = to_color(pixels, self.color)
         return {"image": image} | {name: int(row[index]) for name, row in self._labels().items()}
 
-    def _sample(self, index: int) -> Any:
+    def _sample(self, index: int) -> tuple[object, ...]:
         image, *labels = self._record(index).values()
         return ImagePlan(image), *labels
 

@@ -111,7 +111,7 @@ class PascalVOC(Published, AnnotatedImages):
         path = self.root / "JPEGImages" / f"{self.file_names[index]}.jpg"
         return read_image(path), path, self.file_names[index]
 
-    def _annotations(self, index: int, image: Image, packing: bool) -> dict[str, Any]:
+    def _annotations(self, index: int, image: Image, packing: bool) -> dict[str, object]:
         name = self.file_names[index]
         if self._has_boxes:
             return _read_objects(self.root / "Annotations" / f"{name}.xml")
@@ -122,10 +122,9 @@ class PascalVOC(Published, AnnotatedImages):
             folder += "Aug" if (self.root / f"{folder}Aug").is_dir() else "_aug"
         return {"mask": _read_mask(self.root / folder / f"{name}.png", image, packing)}
 
-    def _record(self, index: int) -> dict[str, Any]:
-        record = super()._record(index)
-        record["filename"] += ".jpg"  # `info` has the bare name, but unpacking needs the file's.
-        return record
+    def _record(self, index: int) -> dict[str, object]:
+        # `info` has the bare name, but unpacking needs the file's.
+        return super()._record(index) | {"filename": f"{self.file_names[index]}.jpg"}
 
 
 def _read_list(path: Path) -> list[str]:
@@ -142,7 +141,7 @@ def _read_list(path: Path) -> list[str]:
     return names
 
 
-def _read_objects(path: Path) -> dict[str, Any]:
+def _read_objects(path: Path) -> dict[str, object]:
     boxes, labels, difficult = [], [], []
     try:
         # Only the top level: a person's head, hands and feet have boxes too.

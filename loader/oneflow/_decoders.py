@@ -7,7 +7,7 @@ import math
 import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -123,7 +123,7 @@ class OFRecordImageDecoder:
     def __init__(self, blob_name: str, color_space: str = "BGR") -> None:
         self._decoding = _Decoding(blob_name, color_space_of(color_space))
 
-    def __call__(self, input: Any) -> ImageBatch:
+    def __call__(self, input: object) -> ImageBatch:
         return self._decoding.of(as_records(input, self._decoding.field))
 
 
@@ -153,7 +153,7 @@ class OFRecordImageDecoderRandomCrop:
         self._decoding = _Decoding(blob_name, color_space_of(color_space), cropper)
         self._calls = itertools.count()
 
-    def __call__(self, input: Any) -> ImageBatch:
+    def __call__(self, input: object) -> ImageBatch:
         records = as_records(input, self._decoding.field)
         return replace(self._decoding, call=next(self._calls)).of(records)
 
@@ -161,10 +161,10 @@ class OFRecordImageDecoderRandomCrop:
 class decode:
     """Like OFRecordImageDecoder, for the files that OFRecordBytesDecoder and COCOReader give."""
 
-    def __init__(self, dtype: Any = np.uint8, color_space: str = "BGR") -> None:
+    def __init__(self, dtype: object = np.uint8, color_space: str = "BGR") -> None:
         if dtype_of(dtype) != np.uint8:
             raise ValueError(f"images decode to uint8, not {dtype!r}; Resize can cast them")
         self._decoding = _Decoding("", color_space_of(color_space))
 
-    def __call__(self, input: Sequence[Any]) -> ImageBatch:
+    def __call__(self, input: Sequence[object]) -> ImageBatch:
         return self._decoding.of(Column(input))

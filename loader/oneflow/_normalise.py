@@ -5,10 +5,10 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from loader._common import one_of, whole_number
 from loader._pixels import ImagePlan
@@ -116,7 +116,7 @@ class CropMirrorNormalize:
         crop_pos_x: float = 0.5,
         mean: Sequence[float] = (0.0,),
         std: Sequence[float] = (1.0,),
-        output_dtype: Any = np.float32,
+        output_dtype: object = np.float32,
     ) -> None:
         color_space_of(color_space)
         one_of("output_dtype", dtype_of(output_dtype).name, "float32")
@@ -128,7 +128,7 @@ class CropMirrorNormalize:
         )
         self._normalisation = Normalize(mean, std)._plain
 
-    def __call__(self, input: Any, mirror: Any = None) -> NDArray[np.float32]:
+    def __call__(self, input: object, mirror: ArrayLike | None = None) -> NDArray[np.float32]:
         images = operand(input)
         count, channels = images._recipe.count, images._recipe.channels
         if self._normalisation.channels not in (1, channels):

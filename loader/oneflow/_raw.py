@@ -27,7 +27,7 @@ class OFRecordRawDecoder:
         self,
         blob_name: str,
         shape: Sequence[int],
-        dtype: Any,
+        dtype: object,
         dim1_varying_length: bool = False,
         truncate: bool = False,
         auto_zero_padding: bool = False,
@@ -42,7 +42,7 @@ class OFRecordRawDecoder:
         self._cuts = truncate or auto_zero_padding
         self._pads = self._cuts or dim1_varying_length
 
-    def __call__(self, input: Any) -> NDArray[Any]:
+    def __call__(self, input: object) -> NDArray[Any]:
         records = as_records(input, self._field)
         values = records.column(self._field)
         out = np.zeros((len(values), self._count), self._dtype)
@@ -85,7 +85,7 @@ class OFRecordBytesDecoder:
     def __init__(self, blob_name: str, name: str | None = None) -> None:
         self._field = blob_name
 
-    def __call__(self, input: Any) -> list[NDArray[np.uint8]]:
+    def __call__(self, input: object) -> list[NDArray[np.uint8]]:
         records, arrays = as_records(input, self._field), []
         for row, value in enumerate(records.column(self._field)):
             try:

@@ -34,7 +34,7 @@ class RecordBatch(Batch):
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return map(self.__getitem__, range(len(self)))
 
-    def column(self, name: str) -> list[Any]:
+    def column(self, name: str) -> list[object]:
         store, decoder = self._store, self._store.decoder([name])
         pairs = zip(self._indices.tolist(), self._messages, strict=True)
         return [store.values(record, message, decoder)[0] for record, message in pairs]
@@ -49,7 +49,7 @@ class RecordBatch(Batch):
 class Column(Batch):
     """One field of records that the user has read."""
 
-    def __init__(self, values: Sequence[Any]) -> None:
+    def __init__(self, values: Sequence[object]) -> None:
         super().__init__()
         if not len(values):
             raise ValueError("the batch has no records")
@@ -58,7 +58,7 @@ class Column(Batch):
     def __len__(self) -> int:
         return len(self._values)
 
-    def column(self, name: str) -> Sequence[Any]:
+    def column(self, name: str) -> Sequence[object]:
         return self._values
 
     def describe(self, row: int) -> str:
@@ -68,7 +68,7 @@ class Column(Batch):
 Records = RecordBatch | Column
 
 
-def as_records(records: Any, name: str) -> Records:
+def as_records(records: object, name: str) -> Records:
     """Takes a reader's batch, a list of dicts, or a dict of columns."""
     if isinstance(records, RecordBatch):
         return records

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import cv2
 import numpy as np
@@ -92,7 +91,7 @@ class Resize:
         keep_aspect_ratio: bool = False,
         resize_side: str = "shorter",
         channels: int = 3,
-        dtype: Any = None,
+        dtype: object = None,
         interpolation_type: str = "auto",
         name: str | None = None,
         color_space: str | None = None,
@@ -126,7 +125,7 @@ class Resize:
         self._step = _Resizing(target, _INTERPOLATIONS[method], to_float)
 
     def __call__(
-        self, input: Any
+        self, input: object
     ) -> tuple[ImageBatch, NDArray[np.float32], NDArray[np.int32] | None]:
         images, target = operand(input), self._step.target
         old = images._image_sizes()
@@ -141,7 +140,7 @@ class Resize:
         return images._then(self._step, shape, dtype, new), scale, new_size
 
 
-def _one_side(size: Any, side: str, min_size: int | None, max_size: int | None) -> _OneSide:
+def _one_side(size: object, side: str, min_size: int | None, max_size: int | None) -> _OneSide:
     target = whole_number("with keep_aspect_ratio, target_size", size, 1)
     if one_of("resize_side", side, "shorter", "longer") == "shorter":
         return _OneSide(target, True, whole_number("max_size", max_size or 0))
