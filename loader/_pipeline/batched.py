@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple, TypeGuard
 
-from loader._common import BatchDraws, Draws, is_called_as
+from loader._common import BatchDraws, Draws, Stage, is_called_as
 from loader._pipeline.base import PlanTransform
 from loader._pipeline.compose import acts_on_batches, flattened
 from loader._pipeline.roles import passes_through
@@ -30,10 +30,11 @@ class BatchChain(NamedTuple):
             stage.edit(plan, draws)
 
 
-def batch_edits(transform: object) -> list[PlanTransform] | None:
+def batch_edits(transform: Stage | None) -> list[PlanTransform] | None:
     """The stages of the transform, if every one of them can edit a batch's plans at once."""
     stages = [] if transform is None else list(flattened([transform]))
-    return stages if all(map(_edits_batches, stages)) and not acts_on_batches(transform) else None
+    edits = list(filter(_edits_batches, stages))
+    return edits if len(edits) == len(stages) and not acts_on_batches(transform) else None
 
 
 def _edits_batches(stage: object) -> TypeGuard[PlanTransform]:
