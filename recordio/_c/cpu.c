@@ -10,7 +10,7 @@ static int best_instructions(void) {
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("bmi") ||
         !__builtin_cpu_supports("bmi2"))
         return WITH_SSE42;
-    if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("vpclmulqdq")) return WITH_AVX2;
+    if (!__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("vpclmulqdq")) return WITH_AVX2;
     return WITH_AVX512;
 }
 

@@ -9,6 +9,7 @@
 #include <immintrin.h>
 enum { WITH_PLAIN_C, WITH_SSE42, WITH_AVX2, WITH_AVX512 };
 #define AVX2 __attribute__((target("avx2,bmi,bmi2")))
+#define AVX512 __attribute__((target("avx2,bmi,bmi2,avx512f,avx512bw,vpclmulqdq")))
 #define FASTEST(name) (instructions >= WITH_AVX2 ? name##_avx2 : name##_plain)
 #define WIDEST(name) FASTEST(name)
 #define AVX2_TWIN(definition) AVX2 static definition

@@ -95,8 +95,7 @@ SSE42 static uint32_t copy_sse42(uint32_t crc, uint8_t *target, const uint8_t *s
 
 /* Folds each block onto the next by carry-less multiplication, which keeps the remainder. What is
    left is one block with the CRC of all of them. Needs a block or more. */
-__attribute__((target("sse4.2,avx512f,vpclmulqdq")))
-static uint32_t copy_avx512(uint8_t *target, const uint8_t *source, size_t size) {
+AVX512 static uint32_t copy_avx512(uint8_t *target, const uint8_t *source, size_t size) {
     __m512i factors = _mm512_broadcast_i32x4(_mm_set_epi64x(fold_factors[1], fold_factors[0]));
     __m512i carried[BLOCK / 64] = {_mm512_maskz_set1_epi32(1, -1)}, folded[BLOCK / 64] = {0};
     size_t at = 0;

@@ -67,26 +67,28 @@ static bool inverse_dct_plain(const BlockRow *row) { return AT_EACH_SIZE(blocks_
 /* ---- AVX2 */
 #ifdef X86
 
-AVX2 INLINE __m256i dot(__m256i pairs, const int16_t *weights) {
-    if (!weights[0] && !weights[1]) return _mm256_setzero_si256();
-    return _mm256_madd_epi16(pairs, _mm256_set1_epi32((uint16_t)weights[0] | weights[1] * 65536));
-}
-
-/* Outputs past the size repeat earlier ones. */
-AVX2 INLINE void pass_avx2(const __m256i pairs[4], int halvings, int shift, __m256i out[8]) {
-    int size = 8 >> halvings;
-    UNROLLED for (int i = 0; i < size / 2; i++) {
-        const int16_t *weights = WEIGHTS[halvings][i];
-        __m256i level = dot(pairs[0], weights);
-        if (halvings) level = _mm256_slli_epi32(level, halvings);
-        level = _mm256_add_epi32(level, _mm256_set1_epi32(bias_for(shift, halvings)));
-        __m256i even = _mm256_add_epi32(level, dot(pairs[1], weights + 2));
-        __m256i odd = _mm256_add_epi32(dot(pairs[2], weights + 4), dot(pairs[3], weights + 6));
-        out[i] = _mm256_srai_epi32(_mm256_add_epi32(even, odd), shift + halvings);
-        out[size - 1 - i] = _mm256_srai_epi32(_mm256_sub_epi32(even, odd), shift + halvings);
+/* The same for either width. Outputs past the size repeat earlier ones. */
+#define DEFINE_PASS(name, Vector, mm)                                                             \
+    INLINE void name(const Vector pairs[4], int halvings, int shift, Vector out[8]) {             \
+        int size = 8 >> halvings;                                                                 \
+        UNROLLED for (int i = 0; i < size / 2; i++) {                                             \
+            Vector dots[4];                                                                       \
+            UNROLLED for (int k = 0; k < 4; k++) {                                                \
+                const int16_t *weights = WEIGHTS[halvings][i] + 2 * k;                            \
+                int32_t both = (uint16_t)weights[0] | weights[1] * 65536;                         \
+                dots[k] = both ? mm##_madd_epi16(pairs[k], mm##_set1_epi32(both)) : (Vector){0};  \
+            }                                                                                     \
+            Vector level = halvings ? mm##_slli_epi32(dots[0], halvings) : dots[0];               \
+            level = mm##_add_epi32(level, mm##_set1_epi32(bias_for(shift, halvings)));            \
+            Vector even = mm##_add_epi32(level, dots[1]), odd = mm##_add_epi32(dots[2], dots[3]); \
+            out[i] = mm##_srai_epi32(mm##_add_epi32(even, odd), shift + halvings);                \
+            out[size - 1 - i] = mm##_srai_epi32(mm##_sub_epi32(even, odd), shift + halvings);     \
+        }                                                                                         \
+        UNROLLED for (int i = size; i < 8; i++) out[i] = out[i - size];                           \
     }
-    UNROLLED for (int i = size; i < 8; i++) out[i] = out[i - size];
-}
+
+AVX2 DEFINE_PASS(pass_avx2, __m256i, _mm256)
+AVX512 DEFINE_PASS(pass_avx512, __m512i, _mm512)
 
 /* From rows of 32-bit values to each pair of frequencies of all eight rows. */
 AVX2 INLINE void transpose_avx2(const __m256i rows[8], __m256i pairs[4], __m256i *range) {
@@ -141,6 +143,55 @@ AVX2 INLINE bool blocks_avx2(BlockRow row, int halvings) {
 }
 
 AVX2 static bool inverse_dct_avx2(const BlockRow *row) { return AT_EACH_SIZE(blocks_avx2, row); }
+
+/* ---- AVX-512: at full size, the same steps with a block in each half. */
+
+AVX512 INLINE void transpose_avx512(const __m512i rows[8], __m512i pairs[4], __m512i *range) {
+    __m512 two_rows[4];
+    UNROLLED for (int i = 0; i < 4; i++) {
+        __m512i packed = _mm512_packs_epi32(rows[2 * i], rows[2 * i + 1]);
+        *range = _mm512_or_si512(*range, _mm512_abs_epi16(packed));
+        two_rows[i] = _mm512_castsi512_ps(packed);
+    }
+#define WIDE_PICK(a, b, order) _mm512_castps_si512(_mm512_shuffle_ps(two_rows[a], two_rows[b], order))
+    __m512i lows = _mm512_setr_epi64(0, 1, 8, 9, 4, 5, 12, 13);
+    __m512i highs = _mm512_setr_epi64(2, 3, 10, 11, 6, 7, 14, 15);
+    pairs[0] = _mm512_permutex2var_epi64(WIDE_PICK(0, 1, 0x88), lows, WIDE_PICK(2, 3, 0x88));
+    pairs[1] = _mm512_permutex2var_epi64(WIDE_PICK(0, 1, 0xDD), lows, WIDE_PICK(2, 3, 0xDD));
+    pairs[2] = _mm512_permutex2var_epi64(WIDE_PICK(0, 1, 0x88), highs, WIDE_PICK(2, 3, 0x88));
+    pairs[3] = _mm512_permutex2var_epi64(WIDE_PICK(0, 1, 0xDD), highs, WIDE_PICK(2, 3, 0xDD));
+}
+
+AVX512 INLINE __m512i by_rows_avx512(const __m512i *columns) {
+    __m512i bytes = _mm512_packus_epi16(_mm512_packs_epi32(columns[0], columns[1]),
+                                        _mm512_packs_epi32(columns[2], columns[3]));
+    __m128i order = _mm_setr_epi8(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+    return _mm512_shuffle_epi8(bytes, _mm512_broadcast_i32x4(order));
+}
+
+AVX512 static bool inverse_dct_avx512(BlockRow row) {
+    __m512i range = _mm512_setzero_si512();
+    for (; row.count > 1; row.count -= 2, row.block += 2 * row.block_step, row.out += 2 * row.out_step) {
+        __m512i pairs[4], out[8];
+        UNROLLED for (int i = 0; i < 4; i++) {
+            __m512i both = _mm512_inserti64x4(_mm512_castsi256_si512(LOAD(row.block + 16 * i)),
+                                              LOAD(row.block + row.block_step + 16 * i), 1);
+            pairs[i] = _mm512_mullo_epi16(both, _mm512_broadcast_i64x4(LOAD(row.quantiser + 16 * i)));
+        }
+        pass_avx512(pairs, 0, FIRST_SHIFT, out);
+        transpose_avx512(out, pairs, &range);
+        pass_avx512(pairs, 0, SECOND_SHIFT, out);
+        __m512i left = by_rows_avx512(out), right = by_rows_avx512(out + 4);
+        __m512i rows[2] = {_mm512_unpacklo_epi32(left, right), _mm512_unpackhi_epi32(left, right)};
+        UNROLLED for (int y = 0; y < 8; y += 2)
+            UNROLLED for (int block = 0; block < 2; block++) {
+                __m128i two;
+                memcpy(&two, (__m128i *)&rows[y / 2 % 2] + 2 * block + y / 4, sizeof two);
+                store_two_rows(two, 8, row.out + block * row.out_step + y * row.pitch, row.pitch);
+            }
+    }
+    return blocks_avx2(row, 0) && !_mm512_test_epi16_mask(range, _mm512_set1_epi16(-SOUND_LIMIT));
+}
 #endif
 
 /* ---- NEON */
@@ -215,5 +266,8 @@ static bool means(BlockRow row) {
 }
 
 bool inverse_dct(const BlockRow *row) {
+#ifdef X86
+    if (instructions >= WITH_AVX512 && row->size == 8) return inverse_dct_avx512(*row);
+#endif
     return row->size == 1 ? means(*row) : FASTEST(inverse_dct)(row);
 }

@@ -88,7 +88,7 @@ void lanes_init(Lanes *lanes, const Jpeg *jpeg) {
         next_table[0] = dc[component];
         for (int k = 0; k < 64; k++) lanes->offset[64 * block + k] = 64 * block + BLOCK_ORDER[k];
     }
-    memset(lanes->blocks, 0, sizeof lanes->blocks);
+    memset(lanes->coefficients, 0, sizeof lanes->coefficients);
     for (int lane = 0; lane < LANES; lane++) lanes->place[lane] = RESTING_PLACE, lanes->bit[lane] = 0;
 }
 
@@ -105,8 +105,7 @@ INLINE uint64_t peek(const Lanes *lanes, int lane) {
 /* Stores a symbol's coefficient, and returns the lane's new place. */
 INLINE size_t take_step(Lanes *lanes, int lane, size_t place, uint64_t bits, Step step) {
     place = (place + (unsigned)step.advance) | (unsigned)step.fill;
-    int16_t *coefficients = (int16_t *)lanes->blocks[lane];
-    coefficients[lanes->offset[place]] = (bits >> (-step.length & 63)) + step.delta;
+    lanes->coefficients[lane][lanes->offset[place]] = (bits >> (-step.length & 63)) + step.delta;
     return place;
 }
 

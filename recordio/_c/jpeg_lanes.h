@@ -37,7 +37,7 @@ typedef struct {
 /* One allocation, so that a single register addresses all that the inner loop reads. */
 typedef struct {
     /* Coefficients, in the order of BLOCK_ORDER. DC values are still differences. */
-    int16_t blocks[LANES][1 + STRETCH_BLOCKS][64];
+    int16_t coefficients[LANES][LAST_PLACE + 1];
 
     /* By table and the next SYMBOL_BITS bits, a symbol together with its value. */
     uint8_t length[SYMBOLS];  /* In bits. 0 stops the lanes. */
@@ -50,8 +50,8 @@ typedef struct {
 
     LongCodes long_codes[HUFFMAN_TABLES];
     size_t place[LANES];
-    uint64_t bit[LANES]; /* In `bytes`. */
-    uint8_t bytes[];     /* Unstuffed. STRETCH_REACH more follow those that any lane starts in. */
+    volatile uint64_t bit[LANES]; /* In `bytes`. Compilers would else keep these in a vector, slowly. */
+    uint8_t bytes[]; /* Unstuffed. STRETCH_REACH more follow those that any lane starts in. */
 } Lanes;
 
 /* Every lane is at rest afterwards, and its blocks are zero. */

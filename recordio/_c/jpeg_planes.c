@@ -158,7 +158,7 @@ static bool finish_stretch(Decoder *decoder, int lane) {
     Cursor *cursor = &decoder->cursors[lane];
     if (bits_used(decoder, lane) > 8 * (uint64_t)cursor->run.size) return false;
     int count = cursor->mcus * jpeg->blocks;
-    int16_t(*blocks)[64] = decoder->lanes->blocks[lane] + 1 + STRETCH_BLOCKS - count;
+    int16_t(*blocks)[64] = (void *)(decoder->lanes->coefficients[lane] + LAST_PLACE + 1 - 64 * count);
     add_predictors(jpeg, cursor, blocks);
     transform_stretch(decoder, cursor, blocks);
     memset(blocks, 0, count * sizeof *blocks);
