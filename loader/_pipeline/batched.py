@@ -11,6 +11,7 @@ from loader._pipeline.compose import acts_on_batches, flattened
 from loader._pipeline.roles import passes_through
 from loader._pixels import BatchPlan, ImagePlan
 from recordio._common import Keys
+from recordio._image import Pixels
 
 
 class BatchChain(NamedTuple):
@@ -24,10 +25,17 @@ class BatchChain(NamedTuple):
         for stage in self.stages:
             stage._edit_batch(plan, draws)
 
-    def edit_row(self, plan: ImagePlan, row: int) -> None:
+    def draw_row(self, plan: ImagePlan, row: int, batch: Pixels) -> bool:
+        """Draw one that the batch's plan left out. False if it does not fit the batch."""
         draws = Draws(int(self.keys[row]))
-        for stage in self.stages:
-            stage.edit(plan, draws)
+        try:
+            for stage in self.stages:
+                stage.edit(plan, draws)
+        except ValueError:  # Going sample by sample raises it again, and says for which.
+            return False
+        if fits := (plan.shape, plan.dtype) == (batch.shape[1:], batch.dtype):
+            plan.render_into(batch[row])
+        return fits
 
 
 def batch_edits(transform: Stage | None) -> list[PlanTransform] | None:

@@ -8,13 +8,12 @@ from typing import Any
 
 from loader._common import Stage
 from loader._pipeline import IMAGE_NAMES, BatchChain, annotation_role, batch_edits, order_by_names
-from loader._pixels import BatchPlan, ImagePlan
+from loader._pixels import BatchPlan, ImagePlan, timed
 from loader._sources import Columns, Drawing, TransformedDataset, spatial_order
 from recordio import Image, ImageError
 from recordio._common import Indices
-from recordio._format import to_bytes
 from recordio._image import Pixels, formats
-from recordio._reading import Store, require_index
+from recordio._reading import Gatherer, Store, require_index
 from recordio._storage import Location, Options
 from recordio._workers import Empty
 
@@ -54,6 +53,7 @@ class Records(TransformedDataset):
             for at, name in enumerate(self.fields)
             if name in images
         ]
+        self._gatherer = Gatherer(store, [name for name in self.fields if name not in images])
 
     @functools.cached_property
     def order(self) -> tuple[str, ...] | None:
@@ -112,7 +112,7 @@ class Records(TransformedDataset):
     def _columns(self, indices: Indices, epoch: int, empty: Empty) -> Columns | None:
         if self._images or self.transform is not None or self.target_transform is not None:
             return None
-        columns = self._store.columns(indices, self._decoder, empty)
+        columns = self._gatherer.columns(indices, empty)
         return columns and self._named(columns)
 
     def _named(self, columns: list[Pixels]) -> Columns:
@@ -121,41 +121,32 @@ class Records(TransformedDataset):
     @property
     def _has_lone_image(self) -> bool:
         """Whether transforms find one image in each sample, and nothing that is drawn on it."""
-        if len(self._images) != 1 or any(map(annotation_role, self.fields)):
+        if len(self._images) != 1 or spatial_order(self) or any(map(annotation_role, self.fields)):
             return False
-        place = self._images[0][0]
-        if self._as_dicts:
-            return [name for name in self.fields if name in IMAGE_NAMES] == [self.fields[place]]
-        return place == 0 and spatial_order(self) is None
+        named = [at for at, name in enumerate(self.fields) if name in IMAGE_NAMES]
+        return [self._images[0][0]] == (named if self._as_dicts else [0])
 
     def _drawn(self, indices: Indices, drawing: Drawing) -> Columns | None:
         own_stages = batch_edits(self.transform)
         if own_stages is None or self.target_transform is not None or not self._has_lone_image:
             return None
-        chain = BatchChain([*own_stages, *drawing.chain.stages], drawing.chain.keys)
         ((place, color, _),) = self._images
         name = self.fields[place]
-        others = self._store.decoder([other for other in self.fields if other != name])
-        if (sizes := self._store.jpeg_sizes(indices, name, others)) is None:
+        if (sizes := self._gatherer.jpeg_sizes(indices, name)) is None:
             return None
         plan = BatchPlan(sizes, color, self._may_reduce)
+        chain = BatchChain([*own_stages, *drawing.chain.stages], drawing.chain.keys)
         chain.edit_batch(plan)
         if (images := plan.allocate(drawing.empty)) is None:
             return None
-        column = to_bytes(name), *plan.drawing_into(images)
-        if (columns := self._store.columns(indices, others, drawing.empty, column)) is None:
+        others = self._gatherer.columns(indices, drawing.empty, (name, plan.drawing_into(images)))
+        if others is None:
             return None
         for row in plan.finish(drawing.clock):
-            try:
-                image = self._sample(int(indices[row]))[name if self._as_dicts else place]
-                image.clock = drawing.clock
-                chain.edit_row(image, row)
-                if (image.shape, image.dtype) != (images.shape[1:], images.dtype):
-                    return None
-                image.render_into(images[row])
-            except ValueError:  # Going sample by sample raises it again, and says for which.
+            sample = timed(self._sample(int(indices[row])), drawing.clock)
+            if not chain.draw_row(sample[name if self._as_dicts else place], row, images):
                 return None
-        return self._named([*columns[:place], images, *columns[place:]])
+        return self._named([*others[:place], images, *others[place:]])
 
     def _record(self, index: int) -> dict[str, Any]:
         row = self._row(index)

@@ -1,6 +1,7 @@
 """Reader, and the readers of shards under it."""
 
 from recordio._reading.cached import CachedShards
+from recordio._reading.gathering import Gatherer
 from recordio._reading.parts import (
     FieldSurvey,
     find_parts,

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import bisect
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
 from recordio._common import CorruptRecordError, Indices, RecordError, StorageError, kernels
 from recordio._format import (
@@ -18,17 +17,15 @@ from recordio._format import (
     Decoder,
     Index,
     features_in,
-    fixed_layout,
     idx,
     load_index,
     not_a_dataset,
     refuse_later_release,
-    to_bytes,
 )
 from recordio._reading.cached import CachedShards
 from recordio._reading.mapped import MappedShards
 from recordio._reading.parts import find_parts, locate_frames, read_part, sample_parts
-from recordio._reading.shards import Column, Shards, missing_file
+from recordio._reading.shards import Shards, missing_file
 from recordio._reading.streamed import StreamedShards
 from recordio._storage import (
     LOCK_NAME,
@@ -47,9 +44,6 @@ if TYPE_CHECKING:
 _BATCH_BYTES, _BATCH_RECORDS = 1 << 20, 256
 _REMOTE_BATCHES = 32  # Read at once from a URL, where each read waits for a reply.
 _MAX_LISTED_SHARDS = 20_000
-
-Allocate = Callable[[tuple[int, ...], "np.dtype[Any]"], NDArray[Any]]
-Layout = tuple[bytes, bytes, "np.dtype[Any]", tuple[int, ...]]
 
 
 def dataset_folder(location: Location, storage_options: Options = None) -> tuple[Folder, str]:
@@ -121,7 +115,6 @@ class Store:
         else:
             self._check_files_exist()
         self.shards = self._new_shards()
-        self._layouts: dict[tuple[str, ...], list[Layout] | None] = {}
 
     def _open_unindexed(self, index_name: str) -> None:
         self.plain_parts = unindexed_parts(self.folder)
@@ -218,59 +211,6 @@ class Store:
         except (KeyError, *MALFORMED):
             pairs = zip(records.tolist(), messages, strict=True)
             return [self.values(record, message, decoder) for record, message in pairs]
-
-    def columns(
-        self, records: Indices, decoder: Decoder, allocate: Allocate, *others: Column
-    ) -> list[NDArray[Any]] | None:
-        """Each field stacked over the records, or None unless the native gather can do it.
-
-        It fills the `others` in the same pass over the checked records.
-        """
-        layouts = self._known_layouts(records, decoder)
-        if layouts is None:
-            return None
-        columns = [
-            (key, encoding, allocate((len(records), *shape), dtype))
-            for key, encoding, dtype, shape in layouts
-        ]
-        if fits := self.shards.gather(records, [*columns, *others]):
-            return [batch for _, _, batch in columns]
-        if fits is None:  # These records are not in the cache, which says nothing of the next.
-            return None
-        self.shards.messages(records)  # Damage raises here, and is no reason to stop gathering.
-        self._layouts[decoder.names] = None
-        return None
-
-    def jpeg_sizes(self, records: Indices, name: str, beside: Decoder) -> NDArray[np.int32] | None:
-        """At an unchecked glance, each width and height, or zeros where there is no seek table.
-
-        None unless `columns` may be able to draw them, and gather the fields `beside` them.
-        """
-        sizes = np.empty((len(records), 2), np.int32)
-        can_gather = self._known_layouts(records, beside) is not None
-        return (
-            sizes if can_gather and self.shards.gather(records, [(to_bytes(name), sizes)]) else None
-        )
-
-    def _known_layouts(self, records: Indices, decoder: Decoder) -> list[Layout] | None:
-        if not isinstance(self.shards, MappedShards | CachedShards):
-            return None
-        if decoder.names not in self._layouts:
-            self._layouts[decoder.names] = self._layouts_of(int(records[0]), decoder)
-        return self._layouts[decoder.names]
-
-    def _layouts_of(self, record: int, decoder: Decoder) -> list[Layout] | None:
-        message = self.shards.message(record)
-        self.values(record, message, decoder)  # Proves the shapes before they size a batch.
-        features = features_in(message)
-        layouts = []
-        for name in decoder.names:
-            layout = fixed_layout(features[name])
-            if layout is None:
-                return None
-            encoding = features[name].encoding.SerializeToString()
-            layouts.append((to_bytes(name), encoding, *layout))
-        return layouts
 
     @property
     def records_per_read(self) -> int:

@@ -1,0 +1,73 @@
+"""Stacks fields of many records in one native call, with no Python for each record."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recordio._common import Indices
+from recordio._format import features_in, fixed_layout, to_bytes
+from recordio._reading.cached import CachedShards
+from recordio._reading.mapped import MappedShards
+from recordio._reading.store import Store
+
+Allocate = Callable[[tuple[int, ...], "np.dtype[Any]"], NDArray[Any]]
+Layout = tuple[bytes, bytes, "np.dtype[Any]", tuple[int, ...]]  # With the name and the encoding.
+Drawing = tuple[str, tuple[object, ...]]  # A field, and how the kernel is to draw its JPEGs.
+
+
+class Gatherer:
+    """For `fields` that have one dtype and shape in every record. It gives up once they do not."""
+
+    def __init__(self, store: Store, fields: Sequence[str]) -> None:
+        self._store, self._decoder = store, store.decoder(fields)
+        self._layouts: list[Layout] | None = None
+        self._has_given_up = False
+
+    def columns(
+        self, records: Indices, allocate: Allocate, *drawings: Drawing
+    ) -> list[NDArray[Any]] | None:
+        """Each field stacked over the records, or None where they must be read another way.
+
+        The same pass over the checked records makes the `drawings`.
+        """
+        if (layouts := self._layouts_for(records)) is None:
+            return None
+        columns = [
+            (name, encoding, allocate((len(records), *shape), dtype))
+            for name, encoding, dtype, shape in layouts
+        ]
+        drawn = [(to_bytes(name), *drawing) for name, drawing in drawings]
+        fits = self._store.shards.gather(records, [*columns, *drawn])
+        if fits is False:
+            self._store.shards.messages(records)  # Damage raises here, and is no reason to give up.
+            self._has_given_up = True
+        return [batch for _, _, batch in columns] if fits else None
+
+    def jpeg_sizes(self, records: Indices, field: str) -> NDArray[np.int32] | None:
+        """Each width and height at an unchecked glance, or zeros where there is no seek table."""
+        if self._layouts_for(records) is None:
+            return None
+        sizes = np.empty((len(records), 2), np.int32)
+        return sizes if self._store.shards.gather(records, [(to_bytes(field), sizes)]) else None
+
+    def _layouts_for(self, records: Indices) -> list[Layout] | None:
+        if self._has_given_up or not isinstance(self._store.shards, MappedShards | CachedShards):
+            return None
+        if self._layouts is None:
+            self._layouts = self._layouts_of(int(records[0]))
+            self._has_given_up = self._layouts is None
+        return self._layouts
+
+    def _layouts_of(self, record: int) -> list[Layout] | None:
+        message = self._store.shards.message(record)
+        self._store.values(record, message, self._decoder)  # Proves the shapes that size a batch.
+        features, layouts = features_in(message), []
+        for name in self._decoder.names:
+            if (layout := fixed_layout(features[name])) is None:
+                return None
+            layouts.append((to_bytes(name), features[name].encoding.SerializeToString(), *layout))
+        return layouts
