@@ -12,7 +12,7 @@ from recordio._common.errors import (
 )
 from recordio._common.extras import require
 from recordio._common.native import kernels
-from recordio._common.reporting import counted, printable, with_bar
+from recordio._common.reporting import counted, printable, record_bar, with_bar
 from recordio._common.shuffle import (
     GOLDEN_GAMMA,
     Keys,

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import unicodedata
 from collections.abc import Iterable
-from typing import TypeVar
+from typing import TYPE_CHECKING, NoReturn, TypeVar
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 T = TypeVar("T")
 
@@ -34,3 +37,10 @@ def with_bar(items: Iterable[T], unit: str, shown: bool, total: int | None = Non
     from tqdm import tqdm
 
     return tqdm(items, total=total, unit=f" {unit}", disable=not shown, leave=False)
+
+
+def record_bar(done: int, total: int | None, shown: bool, label: str = "") -> tqdm[NoReturn]:
+    """A bar that its caller updates, and that stays."""
+    from tqdm import tqdm
+
+    return tqdm(desc=label, total=total, initial=done, unit=" records", disable=not shown)

@@ -1,7 +1,6 @@
 """The format, from a value up to index.json."""
 
 from recordio._format import framing, idx, records
-from recordio._format.codec import stored_values
 from recordio._format.codec_array import checked_text
 from recordio._format.codec_plain import to_bytes
 from recordio._format.framing import crc32c
@@ -25,16 +24,14 @@ from recordio._format.records import (
     Decoder,
     Encoder,
     Fields,
+    FieldSurvey,
     check_fields,
-    classes_in,
+    check_size,
     features_in,
+    is_checksummed,
+    later_classes,
     refuse_later_release,
+    types_in,
     with_classes,
 )
-from recordio._format.values import (
-    UNSTACKED_TYPES,
-    decode_value,
-    fixed_layout,
-    plain_type_of,
-    type_of,
-)
+from recordio._format.values import UNSTACKED_TYPES, decode_value, fixed_layout

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
+from recordio._common import Value
 from recordio.ofrecord_pb2 import Encoding, Feature
 
-Layout = tuple[np.dtype[Any], tuple[int, ...]]
+Layout = tuple[np.dtype[np.generic], tuple[int, ...]]
 
 LIST_DTYPES = {"float_list": "<f4", "double_list": "<f8", "int32_list": "<i4", "int64_list": "<i8"}
 
@@ -22,13 +23,13 @@ class Codec(Protocol):
     types: tuple[type, ...]  # What it stores. Values are read back as the first.
     fits_lists: bool = True  # If not, `encode` is given one value and `decode` returns one.
 
-    def encode(self, values: Sequence[Any], feature: Feature, oneflow: bool) -> None:
+    def encode(self, values: Sequence[Value], feature: Feature, oneflow: bool) -> None:
         """Fill one of the feature's lists, with `oneflow` the one that OneFlow's decoders read."""
 
-    def decode(self, feature: Feature, encoding: Encoding) -> list[Any]:
+    def decode(self, feature: Feature, encoding: Encoding) -> list[Value]:
         """The values again, or a ValueError where the feature is malformed."""
 
-    def is_compressible(self, value: Any) -> bool:
+    def is_compressible(self, value: Value) -> bool:
         return True
 
     def fixed_layout(self, feature: Feature) -> Layout | None:
@@ -36,7 +37,7 @@ class Codec(Protocol):
         return None
 
 
-def stored_values(feature: Feature, *allowed: str) -> Any:
+def stored_values(feature: Feature, *allowed: str) -> Sequence[Value]:
     """The feature's list, whichever of the five it is, or whichever of those that are `allowed`."""
     name = feature.WhichOneof("kind")
     if allowed and name not in allowed:

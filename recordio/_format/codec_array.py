@@ -7,12 +7,10 @@ import math
 import re
 import sys
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from recordio._common import RecordError
+from recordio._common import Array, RecordError, Value
 from recordio._format.codec import LIST_DTYPES, Codec, Layout, stored_values
 from recordio.ofrecord_pb2 import Encoding, Feature
 
@@ -33,7 +31,7 @@ class ArrayCodec(Codec):
     types: tuple[type, ...] = (np.ndarray,)
     fits_lists = False
 
-    def encode(self, values: Sequence[Any], feature: Feature, oneflow: bool) -> None:
+    def encode(self, values: Sequence[object], feature: Feature, oneflow: bool) -> None:
         array = _storable_array(values[0])
         feature.encoding.dtype = dtype = array.dtype.str
         if array.ndim:
@@ -48,7 +46,7 @@ class ArrayCodec(Codec):
         else:
             feature.bytes_list.value.append(array.tobytes())
 
-    def decode(self, feature: Feature, encoding: Encoding) -> list[Any]:
+    def decode(self, feature: Feature, encoding: Encoding) -> list[Value]:
         return [_stored_array(feature, encoding.dtype, tuple(encoding.shape))]
 
     def fixed_layout(self, feature: Feature) -> Layout | None:
@@ -60,22 +58,22 @@ class ArrayCodec(Codec):
 class ScalarCodec(ArrayCodec):
     kind, name, types = Encoding.SCALAR, "scalar", (np.generic,)
 
-    def decode(self, feature: Feature, encoding: Encoding) -> list[Any]:
+    def decode(self, feature: Feature, encoding: Encoding) -> list[Value]:
         if encoding.shape:
             raise ValueError("a scalar has a shape")
         return [checked_text(_stored_array(feature, encoding.dtype, ()))[()]]
 
 
-def _stored_array(feature: Feature, dtype: str, shape: tuple[int, ...]) -> NDArray[Any]:
+def _stored_array(feature: Feature, dtype: str, shape: tuple[int, ...]) -> Array:
     if feature.HasField("bytes_list"):
         (data,) = feature.bytes_list.value
-        return _array_from(data, _dtype(dtype), shape)
+        return _array_from(data, (_dtype(dtype), shape))
     if dtype not in _TYPED_LISTS:
         raise ValueError(f"{dtype!r} is stored in a list of numbers")
     return np.array(stored_values(feature)[:], dtype).reshape(shape)
 
 
-def _storable_array(value: Any) -> NDArray[Any]:
+def _storable_array(value: object) -> Array:
     if isinstance(value, np.ma.MaskedArray):
         raise RecordError("a masked array would lose its mask; store its data and mask apart")
     try:
@@ -88,11 +86,10 @@ def _storable_array(value: Any) -> NDArray[Any]:
         raise RecordError(
             f"cannot store an array of dtype {array.dtype}; use a numeric, string or date dtype"
         )
-    little_endian: NDArray[Any] = array.astype(array.dtype.newbyteorder("<"), copy=False)
-    return little_endian
+    return array.astype(array.dtype.newbyteorder("<"), copy=False)
 
 
-def checked_text(array: NDArray[Any]) -> NDArray[Any]:
+def checked_text(array: Array) -> Array:
     """NumPy makes a broken str of a number beyond Unicode, or raises SystemError."""
     if array.dtype.kind == "U":
         highest = np.frombuffer(array.tobytes(), f"{array.dtype.str[0]}u4").max(initial=0)
@@ -108,7 +105,7 @@ def dtype_name(text: str) -> str:
 
 
 @functools.lru_cache(256)
-def _dtype(text: str) -> np.dtype[Any]:
+def _dtype(text: str) -> np.dtype[np.generic]:
     if not _DTYPE.fullmatch(text):
         raise ValueError(f"unknown dtype {text!r}")
     return np.dtype(text)
@@ -121,9 +118,8 @@ def is_later_dtype(text: str | bytes) -> bool:
     )
 
 
-def _array_from(
-    data: bytes | memoryview, dtype: np.dtype[Any], shape: tuple[int, ...]
-) -> NDArray[Any]:
+def _array_from(data: bytes | memoryview, layout: Layout) -> Array:
+    dtype, shape = layout
     if math.prod(shape) * dtype.itemsize != len(data):
         raise ValueError(f"{len(data)} bytes do not make a {dtype} array of shape {shape}")
     # The copy is aligned and writable, which the message's bytes are not.
@@ -136,6 +132,6 @@ def _array_layout(serialized_encoding: bytes) -> Layout:
     return _dtype(encoding.dtype), tuple(encoding.shape)
 
 
-def decode_raw_array(serialized_encoding: bytes, data: memoryview) -> NDArray[Any]:
+def decode_raw_array(serialized_encoding: bytes, data: memoryview) -> Array:
     """The array whose bytes the native parser found."""
-    return _array_from(data, *_array_layout(serialized_encoding))
+    return _array_from(data, _array_layout(serialized_encoding))

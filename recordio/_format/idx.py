@@ -56,9 +56,9 @@ def build(shard: Shard, offsets: Sequence[int], checksums: Sequence[int] | None)
     return _header(shard) + entries.tobytes()
 
 
-def described_shard(data: bytes, name: str, checksummed: bool) -> Shard | None:
+def described_shard(data: bytes | None, name: str, checksummed: bool) -> Shard | None:
     """The shard that a whole .idx file was written for, or None if it contradicts itself."""
-    if len(data) < file_size(1):
+    if data is None or len(data) < file_size(1):
         return None
     magic, version, records, size, digest = _HEADER.unpack_from(data)
     if (magic, version, file_size(records)) != (_MAGIC, FORMAT_VERSION, len(data)):

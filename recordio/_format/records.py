@@ -4,15 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from recordio._common import LaterReleaseError, RecordError, kernels, limits
+from recordio._common import (
+    CorruptRecordError,
+    LaterReleaseError,
+    RecordError,
+    Value,
+    kernels,
+    limits,
+)
 from recordio._format import framing
+from recordio._format.codec import stored_values
 from recordio._format.codec_array import decode_raw_array
 from recordio._format.codec_plain import to_bytes, to_text
-from recordio._format.values import decode_value, encode_value, type_of, unknown_form
+from recordio._format.values import decode_value, encode_value, plain_type_of, type_of, unknown_form
 from recordio._image import stored_image
 from recordio.ofrecord_pb2 import Feature, OFRecord
 
@@ -35,7 +42,7 @@ class Encoder:
         if self.compression and self.oneflow:
             raise ValueError("OneFlow cannot decode compressed fields; drop the compression")
 
-    def encode(self, record: Mapping[str, Any]) -> tuple[bytes, Fields]:
+    def encode(self, record: Mapping[str, object]) -> tuple[bytes, Fields]:
         if not isinstance(record, Mapping) or not record:
             raise RecordError(f"a record is a dict with at least one field, not {record!r:.60}")
         message = OFRecord()
@@ -46,7 +53,7 @@ class Encoder:
                 raise RecordError(f"a field's name must be a non-empty str, not {name!r}")
             feature = message.feature.add(key=to_bytes(name)).value
             try:
-                _check_size(getattr(value, "nbytes", len(value) if type(value) is bytes else 0))
+                check_size(getattr(value, "nbytes", len(value) if type(value) is bytes else 0))
                 encode_value(value, feature, compress=bool(self.compression), oneflow=self.oneflow)
             except RecordError as error:
                 raise type(error)(f"field {name!r}: {error}") from None
@@ -54,11 +61,11 @@ class Encoder:
             if self.compression and feature.encoding.HasField("lz4_size"):
                 inflation += feature.encoding.lz4_size - len(feature.bytes_list.value[0])
         body = message.SerializeToString()
-        _check_size(len(body) + framing.TRAILER_SIZE + inflation)
+        check_size(len(body) + framing.TRAILER_SIZE + inflation)
         return framing.frame(body), fields
 
 
-def _check_size(size: int) -> None:
+def check_size(size: int) -> None:
     if size > limits.record_bytes:
         raise RecordError(
             f"{size:,} bytes is over the limit of {limits.record_bytes:,} for a record; "
@@ -89,20 +96,43 @@ def with_classes(frame: bytes, classes: Sequence[str]) -> bytes:
     extra.classes.name.extend(map(to_bytes, classes))
     body = framing.body_of(frame) + extra.SerializeToString()
     try:
-        _check_size(len(body) + framing.TRAILER_SIZE)
+        check_size(len(body) + framing.TRAILER_SIZE)
     except RecordError as error:
         raise RecordError(f"the first record, with the class names: {error}") from None
     return framing.frame(body)
 
 
-def classes_in(message: bytes) -> list[str] | None:
+def is_checksummed(message: bytes) -> bool:
+    # Two signs, so that damage to one does not let our record pass as a plain one.
+    try:
+        record = OFRecord.FromString(message)
+    except MALFORMED:
+        return True
+    return record.HasField("checksum") or any(
+        entry.value.HasField("encoding") for entry in record.feature
+    )
+
+
+def later_classes(known: list[str], message: bytes, location: str) -> list[str]:
+    """The class names after the part that this message opens. An append can only add to them."""
     record = OFRecord.FromString(message)
-    return list(map(to_text, record.classes.name)) if record.HasField("classes") else None
+    carried = list(map(to_text, record.classes.name)) if record.HasField("classes") else known
+    if carried[: len(known)] != known:
+        raise RecordError(
+            f"{location} has other class names than the parts before it, so its labels mean "
+            "something else. Give each dataset a folder of its own, then use `recordio merge`."
+        )
+    return carried
 
 
 def features_in(message: bytes) -> dict[str, Feature]:
     """A message's features by name; of a repeated name the last wins, as in OneFlow."""
     return {_name_of(entry.key): entry.value for entry in OFRecord.FromString(message).feature}
+
+
+def types_in(message: bytes) -> Fields:
+    """A record's field names and, if it is one of ours, their types."""
+    return {name: type_of(feature) for name, feature in features_in(message).items()}
 
 
 def refuse_later_release(message: bytes, location: str) -> None:
@@ -130,7 +160,7 @@ def _name_of(key: bytes) -> str:
         return key.decode("utf-8", "surrogateescape")
 
 
-def _decode_feature(serialized: bytes) -> Any:
+def _decode_feature(serialized: bytes) -> Value:
     return decode_value(Feature.FromString(serialized), None)
 
 
@@ -145,10 +175,10 @@ class Decoder:
         self._types = types
         self._keys = tuple(map(to_bytes, names))
 
-    def values(self, message: bytes) -> list[Any]:
+    def values(self, message: bytes) -> list[Value]:
         """The values in the order of `names`. Raises one of MALFORMED, or KeyError."""
         if kernels is not None:
-            values: list[Any] | None = kernels.parse_record(message, self._keys, _NATIVE_BUILDERS)
+            values: list[Value] | None = kernels.parse_record(message, self._keys, _NATIVE_BUILDERS)
             if values is not None:
                 return values
         features = features_in(message)
@@ -159,3 +189,35 @@ class Decoder:
                 f"recordio.limits.record_bytes ({limits.record_bytes:,})"
             )
         return [decode_value(features[name], self._types.get(name)) for name in self.names]
+
+
+class FieldSurvey:
+    """Works out field types from records. A plain field is a single value if it always is."""
+
+    def __init__(self) -> None:
+        self._examples: dict[str, Feature] = {}
+        self._multiple: set[str] = set()
+
+    def add(self, message: bytes, location: str, record: int, offset: int) -> None:
+        try:
+            features = features_in(message)
+            if not features:
+                raise ValueError("it has no fields")
+            for name, feature in features.items():
+                if name not in self._examples or not offset:
+                    type_of(feature)
+                    self._examples.setdefault(name, feature)
+                if len(stored_values(feature)) != 1:
+                    self._multiple.add(name)
+        except MALFORMED as error:
+            refuse_later_release(message, f"the record at offset {offset} of {location}")
+            raise CorruptRecordError(location, record, offset, str(error)) from None
+
+    @property
+    def fields(self) -> Fields:
+        return {
+            name: type_of(feature)
+            if feature.HasField("encoding")
+            else plain_type_of(feature, single=name not in self._multiple)
+            for name, feature in self._examples.items()
+        }

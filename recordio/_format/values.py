@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
 
 import lz4.block
 import numpy as np
 from google.protobuf.unknown_fields import UnknownFieldSet
 
-from recordio._common import RecordError, limits
+from recordio._common import RecordError, Value, limits
 from recordio._format.codec import LIST_DTYPES, Codec, Layout, stored_values
 from recordio._format.codec_array import ArrayCodec, ScalarCodec, dtype_name, is_later_dtype
 from recordio._format.codec_image import ImageCodec
@@ -45,7 +44,7 @@ def _codec_for(value_type: type) -> Codec | None:
     return next((codec for codec in CODECS if issubclass(value_type, codec.types)), None)
 
 
-def encode_value(value: Any, feature: Feature, *, compress: bool, oneflow: bool) -> None:
+def encode_value(value: object, feature: Feature, *, compress: bool, oneflow: bool) -> None:
     """Fill `feature`. With `oneflow`, values take the form that OneFlow's decoders read."""
     if isinstance(value, list):
         codec, values = _list_codec(value)
@@ -59,7 +58,7 @@ def encode_value(value: Any, feature: Feature, *, compress: bool, oneflow: bool)
         _compress(feature)
 
 
-def _array_like_codec(value: Any) -> Codec:
+def _array_like_codec(value: object) -> Codec:
     if not hasattr(value, "__array__"):
         raise RecordError(
             f"cannot store a {type(value).__name__}; convert it to str, bytes, bool, int, float, "
@@ -68,7 +67,7 @@ def _array_like_codec(value: Any) -> Codec:
     return _BY_KIND[Encoding.ARRAY]
 
 
-def _list_codec(values: list[Any]) -> tuple[Codec, list[Any]]:
+def _list_codec(values: list[object]) -> tuple[Codec, list[object]]:
     """The one codec of a list's items, and the items with NumPy's numbers as Python's."""
     # `item` would also turn a date into a bare count of nanoseconds.
     values = [
@@ -138,7 +137,7 @@ def unknown_form(feature: Feature) -> str | None:
     return None
 
 
-def decode_value(feature: Feature, declared_type: str | None) -> Any:
+def decode_value(feature: Feature, declared_type: str | None) -> Value:
     """The value in `feature`. Raises ValueError and its like where the feature is malformed."""
     if not feature.HasField("encoding"):
         return _decode_plain_oneflow(feature, declared_type)
@@ -155,7 +154,7 @@ def decode_value(feature: Feature, declared_type: str | None) -> Any:
     return value
 
 
-def _decode_plain_oneflow(feature: Feature, declared_type: str | None) -> Any:
+def _decode_plain_oneflow(feature: Feature, declared_type: str | None) -> Value:
     values = stored_values(feature)
     dtype = LIST_DTYPES.get(feature.WhichOneof("kind"))
     if len(values) == 1 and declared_type == plain_type_of(feature, single=True):

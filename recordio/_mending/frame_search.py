@@ -8,8 +8,7 @@ from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
 from recordio._common import limits
-from recordio._format import MALFORMED, features_in, framing
-from recordio._reading import is_checksummed
+from recordio._format import MALFORMED, features_in, framing, is_checksummed
 
 HEAD = framing.LENGTH.size
 

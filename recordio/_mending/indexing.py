@@ -2,27 +2,29 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 
 from recordio._common import RecordError, counted, with_bar
-from recordio._format import WORK_FOLDER, DamagedIndexError, Index, Shard, idx, load_index
-from recordio._mending.scanner import read_if_there
-from recordio._reading import (
+from recordio._format import (
+    WORK_FOLDER,
+    DamagedIndexError,
     FieldSurvey,
-    find_parts,
+    Index,
+    Shard,
+    idx,
     later_classes,
-    read_part,
-    require_finished,
-    survey_part,
-    unindexed_parts,
+    load_index,
+    types_in,
 )
+from recordio._reading import find_parts, require_finished, survey_part, unindexed_parts
 from recordio._storage import Folder
 
 
 def rebuild_index(folder: Folder, index_name: str, progress: bool) -> tuple[Index, int]:
     """The index of the parts as they are, and how many files had to be written for it."""
     require_finished(folder)
-    if not read_if_there(folder, index_name):
+    if not folder.read_if_there(index_name):
         unindexed_parts(folder)  # Before the lock, which would create a mistyped folder.
     with folder.lock(WORK_FOLDER):
         require_finished(folder)
@@ -30,31 +32,23 @@ def rebuild_index(folder: Folder, index_name: str, progress: bool) -> tuple[Inde
         written = 0
         # Only now that every part has passed, and index.json last.
         for name, data in {**files, index_name: rebuilt.to_json().encode()}.items():
-            if read_if_there(folder, name) != data:
+            if folder.read_if_there(name) != data:
                 folder.write(name, data)
                 written += 1
     return rebuilt, written
 
 
 def _sound_index(folder: Folder, name: str) -> Index | None:
-    try:
+    with contextlib.suppress(FileNotFoundError, DamagedIndexError):
         return load_index(folder, name)
-    except FileNotFoundError:
-        return None
-    except DamagedIndexError:
-        if _is_foreign(folder.read(name)):
+    text = folder.read_if_there(name) or b""
+    if b'"recordio"' not in text and b'"checksummed"' not in text:
+        with contextlib.suppress(ValueError, RecursionError):
+            json.loads(text)
             raise RecordError(
                 f"{folder.locate(name)} is another program's file. Move it away, and try again."
-            ) from None
-        return None
-
-
-def _is_foreign(text: bytes) -> bool:
-    try:
-        json.loads(text)
-    except (ValueError, RecursionError):
-        return False
-    return b'"recordio"' not in text and b'"checksummed"' not in text
+            )
+    return None
 
 
 def _rebuild(folder: Folder, index_name: str, progress: bool) -> tuple[Index, dict[str, bytes]]:
@@ -64,22 +58,26 @@ def _rebuild(folder: Folder, index_name: str, progress: bool) -> tuple[Index, di
     survey = FieldSurvey()
     shards: list[Shard] = []
     classes: list[str] = []
-    files, records = {}, 0
+    files, kinds, records = {}, [], 0
     for number, name in enumerate(with_bar(names, "shards", progress)):
-        shard, table, carried = survey_part(folder, name, records, survey)
-        stored = read_if_there(folder, name + idx.SUFFIX)
+        shard, table, first = survey_part(folder, name, records, survey)
+        stored = folder.read_if_there(name + idx.SUFFIX)
         if known:
             _require_same(folder, shard, known.shards[number], index_name)
         else:
-            described = idx.described_shard(stored or b"", name, shard.checksummed)
+            described = idx.described_shard(stored, name, shard.checksummed)
             _require_same(folder, shard, described or shard, name + idx.SUFFIX)
         if stored != table:
             files[name + idx.SUFFIX] = table
-        classes = later_classes(classes, carried, folder.locate(name))
+        classes = later_classes(classes, first, folder.locate(name))
+        kinds.append(shard.checksummed and types_in(first))
+        if known is None and kinds[-1] != kinds[0]:
+            raise RecordError(
+                f"{folder.locate(name)} is of another dataset than {names[0]}: their fields or "
+                "checksums differ. Give each dataset a folder of its own."
+            )
         shards.append(shard)
         records += shard.records
-    if known is None and any(shard.checksummed for shard in shards):
-        _require_same_fields(folder, shards)
     return known or Index(survey.fields, classes, shards), files
 
 
@@ -109,17 +107,3 @@ def _require_same(folder: Folder, found: Shard, expected: Shard, witness: str) -
         "Restore it from a copy, or save the intact records with `recordio repair`. If the parts "
         "are as they should be, delete index.json and the .idx files and try again."
     )
-
-
-def _require_same_fields(folder: Folder, shards: list[Shard]) -> None:
-    kinds = []
-    for shard in shards:
-        survey = FieldSurvey()
-        _, message = next(read_part(folder, shard.name, 0))
-        survey.add(message, folder.locate(shard.name), 0, 0)
-        kinds.append((survey.fields, shard.checksummed))
-        if kinds[-1] != kinds[0]:
-            raise RecordError(
-                f"{folder.locate(shard.name)} is of another dataset than {shards[0].name}: their "
-                "fields or checksums differ. Give each dataset a folder of its own."
-            )

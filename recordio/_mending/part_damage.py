@@ -80,8 +80,7 @@ def _places(table: Table, first: int | None) -> NDArray[np.void]:
 def sound_part(shard: Shard, offsets_file: bytes, first: int | None) -> PartReport:
     """The report on a part that was read whole, given the .idx file built from it."""
     table = idx.parse(offsets_file, shard)
-    if table is None:
-        return PartReport(shard.name)
+    assert table is not None
     return PartReport(shard.name, shard.checksummed, _places(table, first))
 
 

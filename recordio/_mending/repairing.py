@@ -12,15 +12,14 @@ from recordio._format import (
     MALFORMED,
     Decoder,
     Fields,
-    classes_in,
-    features_in,
+    FieldSurvey,
+    later_classes,
     refuse_later_release,
-    type_of,
+    types_in,
 )
 from recordio._mending.part_damage import Damage, PartReport
 from recordio._mending.rewriting import STYLE_SAMPLES, require_apart, style_of
 from recordio._mending.scanner import Scanner
-from recordio._reading import FieldSurvey, later_classes
 from recordio._storage import Folder, Location, Options
 from recordio._writing import Deferred, pack, refused
 
@@ -102,12 +101,6 @@ def repair(
     )
 
 
-def _signature(message: bytes) -> _Signature:
-    """A record's field names and, if it is one of ours, their types."""
-    features = features_in(message).items()
-    return frozenset((name, type_of(feature)) for name, feature in features)
-
-
 def _commonest_fields(folder: Folder, reports: Sequence[PartReport]) -> tuple[Fields, list[str]]:
     """The fields and classes of most records. Any one record, even the first, may be a stray."""
     counts: Counter[_Signature] = Counter()
@@ -117,14 +110,13 @@ def _commonest_fields(folder: Folder, reports: Sequence[PartReport]) -> tuple[Fi
         location = folder.locate(report.name)
         for _, offset, message in report.messages(folder):
             try:
-                signature = _signature(message)
+                signature = frozenset(types_in(message).items())
             except MALFORMED:
                 continue  # Packing names it.
             counts[signature] += 1
             surveys[signature].add(message, location, 0, offset)
             if not offset:
-                carried = classes_in(message)
-                classes[signature] = later_classes(classes[signature], carried, location)
+                classes[signature] = later_classes(classes[signature], message, location)
     commonest = max(counts, key=counts.__getitem__, default=frozenset())
     return surveys[commonest].fields, classes[commonest]
 
@@ -147,7 +139,8 @@ def _record(
     location: str, message: bytes, decoder: Decoder, fields: Fields, is_typed: bool
 ) -> dict[str, object]:
     refuse_later_release(message, location)  # Any other failure leaves the record out.
-    found = {name: kind if is_typed else fields.get(name, "") for name, kind in _signature(message)}
+    found = types_in(message)
+    found = found if is_typed else {name: fields.get(name, "") for name in found}
     if found != fields:
         raise RecordError(f"its fields are {sorted(found.items())}, unlike the dataset's")
     return dict(zip(decoder.names, decoder.values(message), strict=True))

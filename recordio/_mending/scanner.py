@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from recordio._common import CorruptRecordError, RecordError, StorageError, counted, with_bar
+from recordio._common import CorruptRecordError, StorageError, counted, with_bar
 from recordio._format import (
-    PART_NAME,
     DamagedIndexError,
+    FieldSurvey,
     Index,
     Shard,
     idx,
@@ -24,13 +25,14 @@ from recordio._mending.part_damage import (
     sound_part,
 )
 from recordio._reading import (
-    FieldSurvey,
     dataset_folder,
+    gaps_in,
     has_unfinished_pack,
+    sorted_parts,
     survey_part,
     unindexed_parts,
 )
-from recordio._storage import Folder, Location, Options
+from recordio._storage import Location, Options
 
 
 class _Survey(NamedTuple):
@@ -49,12 +51,7 @@ class Scanner:
         self.damage: list[Damage] = []
         self._surveys: dict[str, _Survey | None] = {}
         self._files = self._list_files(index_name)
-        numbered = {
-            (int(match[1]), match[0])
-            for name in self._files
-            if (match := PART_NAME.fullmatch(name.removesuffix(idx.SUFFIX)))
-        }
-        self._names = [name for _, name in sorted(numbered)]
+        self._names = sorted_parts({name.removesuffix(idx.SUFFIX) for name in self._files})
         self._expects_sidecars = True
         try:
             self.index = load_index(self.folder, index_name)
@@ -65,7 +62,9 @@ class Scanner:
                 raise
             self.damage.append(Damage(index_name, error.cause))
         if self.index is None:
-            self._note_gaps(sorted(numbered))
+            for name, skipped in gaps_in(self.folder, self._names):
+                problem = f"the numbers skip {counted(len(skipped), 'part')} before it"
+                self.damage.append(Damage(name, problem, len(skipped)))
         elif self._files and not has_unfinished_pack(self.folder):
             listed = {shard.name for shard in self.index.shards}
             for name in self._names:
@@ -93,31 +92,18 @@ class Scanner:
         else:
             self._expects_sidecars = False
 
-    def _note_gaps(self, numbered: list[tuple[int, str]]) -> None:
-        expected = 0
-        for number, name in numbered:
-            if number < expected:
-                raise RecordError(
-                    f"{self.folder.locate()} has two parts numbered {number}. "
-                    "Move one of the two datasets to another folder."
-                )
-            if missing := number - expected:
-                problem = f"the numbers skip {counted(missing, 'part')} before it"
-                self.damage.append(Damage(name, problem, missing))
-            expected = number + 1
-
     def parts(self, progress: bool) -> Iterator[PartReport]:
         """The report on each shard in turn."""
         listed = self.index.shards if self.index else []
         names = [shard.name for shard in listed] if self.index else self._names
         first: int | None = None if any(damage.lost for damage in self.damage) else 0
         for number, name in enumerate(with_bar(names, "shards", progress)):
-            offsets_file = read_if_there(self.folder, name + idx.SUFFIX)
+            offsets_file = self.folder.read_if_there(name + idx.SUFFIX)
             if self.index:
                 shard: Shard | None = listed[number]
                 first = self.index.starts[number]
             else:
-                shard = idx.described_shard(offsets_file or b"", name, True)
+                shard = idx.described_shard(offsets_file, name, True)
             report = self._check(name, shard, offsets_file, first)
             if offsets_file is None and self._expects_sidecars:
                 report.damage.append(Damage(name + idx.SUFFIX, "it is missing"))
@@ -126,22 +112,18 @@ class Scanner:
             first = (first or 0) + len(report.places) if is_counted else None
 
     def _exists(self, name: str) -> bool:
-        return read_if_there(self.folder, name, 1) is not None
+        return self.folder.read_if_there(name, 1) is not None
 
     def _holds_checksums(self, name: str) -> bool:
         with self.folder.open(name) as part:
             return holds_checksums(part)
 
     def _survey(self, name: str) -> _Survey | None:
-        if name not in self._surveys:
+        if name not in self._surveys and self._exists(name):
             self._surveys[name] = None
-            if self._exists(name):
-                try:
-                    shard, table, _ = survey_part(self.folder, name, 0, FieldSurvey())
-                except CorruptRecordError:
-                    return None
-                self._surveys[name] = _Survey(shard, table)
-        return self._surveys[name]
+            with contextlib.suppress(CorruptRecordError):
+                self._surveys[name] = _Survey(*survey_part(self.folder, name, 0, FieldSurvey())[:2])
+        return self._surveys.setdefault(name, None)
 
     def _holder_of(self, shard: Shard) -> _Survey | None:
         """The file with exactly this shard's bytes, under its own name or another."""
@@ -174,7 +156,7 @@ class Scanner:
     ) -> PartReport:
         checksummed = shard.checksummed if shard and self.index else self._holds_checksums(name)
         table = idx.parse(offsets_file or b"", shard) if shard else None
-        described = idx.described_shard(offsets_file or b"", name, checksummed)
+        described = idx.described_shard(offsets_file, name, checksummed)
         has_right_header = bool(shard and described and described.sha256 == shard.sha256)
         with self.folder.open(name) as part:
             search = FrameSearch(part, checksummed)
@@ -215,13 +197,6 @@ class Scanner:
         elif len(report.places) > shard.records:
             report.add(f"it has more frames than its {shard.records:,} records, so some are strays")
         return report
-
-
-def read_if_there(folder: Folder, name: str, length: int | None = None) -> bytes | None:
-    try:
-        return folder.read(name, 0, length)
-    except FileNotFoundError:
-        return None
 
 
 def _foreign_offsets(name: str) -> Damage:

@@ -66,7 +66,7 @@ class Cluster:
         aborts the driver ("Tried to complete task that was not pending", Ray 2.61).
         """
         task = self._ray.remote(max_retries=_RETRIES)(_run).options(name=function.__name__)
-        pending: deque[Any] = deque()
+        pending: deque[object] = deque()
         try:
             for arguments in calls:
                 pending.append(task.remote(function, limits, os.getcwd(), *arguments))
@@ -76,15 +76,12 @@ class Cluster:
                 yield self._first_result(pending)
         finally:
             stop()
-            if pending:
+            if rest := list(pending):
                 self._ray.wait(
-                    list(pending),
-                    num_returns=len(pending),
-                    timeout=_STOP_SECONDS,
-                    fetch_local=False,
+                    rest, num_returns=len(rest), timeout=_STOP_SECONDS, fetch_local=False
                 )
 
-    def _first_result(self, pending: deque[Any]) -> Any:
+    def _first_result(self, pending: deque[object]) -> Any:
         errors = self._ray.exceptions
         try:
             result = self._ray.get(pending[0])

@@ -5,14 +5,13 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pyarrow
 from ray.data.block import BlockAccessor, BlockMetadata
 from ray.data.datasource import Datasource, ReadTask
 
-from recordio._common import Limits, RecordError, limits
+from recordio._common import Limits, RecordError, Value, limits
 from recordio._reading import Store
 
 _BLOCK_BYTES, _BLOCK_RECORDS = 16 << 20, 16384
@@ -55,7 +54,7 @@ class RecordSource(Datasource):
 
 def _blocks(
     store: Store, fields: tuple[str, ...], driver_limits: Limits, start: int, stop: int, step: int
-) -> Iterator[Any]:
+) -> Iterator[pyarrow.Table]:
     limits.adopt(driver_limits)
     decoder, index = store.decoder(fields), store.index
     for first in range(start, stop, step):
@@ -72,7 +71,7 @@ def _blocks(
         yield pyarrow.table(columns)
 
 
-def _column(values: list[Any], kind: str) -> Any:
+def _column(values: list[Value], kind: str) -> pyarrow.Array:
     if kind in _ARROW_TYPES:
         # Not by way of NumPy, which drops the zeros at the end of bytes and text.
         values = list(map(bytes, values)) if kind == "image" else values

@@ -3,12 +3,11 @@
 from recordio._reading.cached import CachedShards
 from recordio._reading.gathering import Gatherer
 from recordio._reading.parts import (
-    FieldSurvey,
     find_parts,
-    is_checksummed,
-    later_classes,
+    gaps_in,
     read_part,
     sample_parts,
+    sorted_parts,
     survey_part,
 )
 from recordio._reading.prefetch import Need, Prefetcher, worth_fetching

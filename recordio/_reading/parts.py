@@ -3,62 +3,59 @@
 from __future__ import annotations
 
 import hashlib
+import itertools
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from typing import BinaryIO
 
 from recordio._common import CorruptRecordError, RecordError
 from recordio._format import (
-    MALFORMED,
     PART_NAME,
-    Fields,
+    FieldSurvey,
     Index,
     Shard,
-    classes_in,
-    features_in,
     framing,
     idx,
-    plain_type_of,
+    is_checksummed,
+    later_classes,
     refuse_later_release,
-    stored_values,
-    type_of,
 )
 from recordio._reading.shards import missing_file
 from recordio._storage import Folder
-from recordio.ofrecord_pb2 import Feature, OFRecord
 
 _SAMPLE_RECORDS, _SAMPLE_BYTES = 1000, 16 << 20
 
 
-def find_parts(folder: Folder, names: Iterable[str]) -> list[str]:
-    """The part files among `names`, in order. A gap in their numbers is an error."""
-    numbered = sorted(
-        (int(match[1]), name) for name in names if (match := PART_NAME.fullmatch(name))
-    )
-    for expected, (number, name) in enumerate(numbered):
-        if number < expected:
+def _number(part: str) -> int:
+    return int(part.removeprefix("part-"))
+
+
+def sorted_parts(names: Iterable[str]) -> list[str]:
+    return sorted(filter(PART_NAME.fullmatch, names), key=lambda name: (_number(name), name))
+
+
+def gaps_in(folder: Folder, parts: Sequence[str]) -> Iterator[tuple[str, range]]:
+    """Each part that does not follow the one before it, and the numbers that they skip."""
+    for before, name in itertools.pairwise(["part--1", *parts]):
+        if _number(before) == _number(name):
             raise RecordError(
-                f"{folder.locate()} has both {numbered[expected - 1][1]} and {name}. "
+                f"{folder.locate()} has both {before} and {name}. "
                 "Move one of the two datasets to another folder."
             )
-        if number > expected:
-            width = len(numbered[0][1]) - len("part-")
-            raise RecordError(
-                f"{folder.locate(f'part-{expected:0{width}d}')} is missing, though {name} exists. "
-                "Restore it from a copy, or save the other parts' records with `recordio repair`."
-            )
-    return [name for _, name in numbered]
+        if skipped := range(_number(before) + 1, _number(name)):
+            yield name, skipped
 
 
-def is_checksummed(message: bytes) -> bool:
-    # Two signs, so that damage to one does not let our record pass as a plain one.
-    try:
-        record = OFRecord.FromString(message)
-    except MALFORMED:
-        return True
-    return record.HasField("checksum") or any(
-        entry.value.HasField("encoding") for entry in record.feature
-    )
+def find_parts(folder: Folder, names: Iterable[str]) -> list[str]:
+    """The part files among `names`, in order. A gap in their numbers is an error."""
+    parts = sorted_parts(names)
+    for name, skipped in gaps_in(folder, parts):
+        missing = f"part-{skipped[0]:0{len(parts[0]) - len('part-')}d}"
+        raise RecordError(
+            f"{folder.locate(missing)} is missing, though {name} exists. "
+            "Restore it from a copy, or save the other parts' records with `recordio repair`."
+        )
+    return parts
 
 
 def _open_part(folder: Folder, name: str) -> BinaryIO:
@@ -84,48 +81,6 @@ def read_part(folder: Folder, name: str, first_record: int) -> Iterator[tuple[in
             yield offset, message
 
 
-def later_classes(known: list[str], carried: list[str] | None, location: str) -> list[str]:
-    """The class names after a part that carries some. An append can only add to them."""
-    if carried is not None and carried[: len(known)] != known:
-        raise RecordError(
-            f"{location} has other class names than the parts before it, so its labels mean "
-            "something else. Give each dataset a folder of its own, then use `recordio merge`."
-        )
-    return carried or known
-
-
-class FieldSurvey:
-    """Works out field types from records. A plain field is a single value if it always is."""
-
-    def __init__(self) -> None:
-        self._examples: dict[str, Feature] = {}
-        self._multiple: set[str] = set()
-
-    def add(self, message: bytes, location: str, record: int, offset: int) -> None:
-        try:
-            features = features_in(message)
-            if not features:
-                raise ValueError("it has no fields")
-            for name, feature in features.items():
-                if name not in self._examples:
-                    type_of(feature)
-                    self._examples[name] = feature
-                if len(stored_values(feature)) != 1:
-                    self._multiple.add(name)
-        except MALFORMED as error:
-            refuse_later_release(message, f"the record at offset {offset} of {location}")
-            raise CorruptRecordError(location, record, offset, str(error)) from None
-
-    @property
-    def fields(self) -> Fields:
-        return {
-            name: type_of(feature)
-            if feature.HasField("encoding")
-            else plain_type_of(feature, single=name not in self._multiple)
-            for name, feature in self._examples.items()
-        }
-
-
 def sample_parts(folder: Folder, parts: Sequence[str]) -> Index:
     """An index with no shards: the fields and classes that the first records show."""
     survey = FieldSurvey()
@@ -136,8 +91,7 @@ def sample_parts(folder: Folder, parts: Sequence[str]) -> Index:
             for offset, message in read_part(folder, name, records):
                 survey.add(message, folder.locate(name), records, offset)
                 if not offset:
-                    carried = classes_in(message)
-                    classes = later_classes(classes, carried, folder.locate(name))
+                    classes = later_classes(classes, message, folder.locate(name))
                 records += 1
                 size += len(message)
                 if records >= _SAMPLE_RECORDS or size >= _SAMPLE_BYTES:
@@ -166,23 +120,21 @@ def locate_frames(folder: Folder, name: str, first_record: int) -> tuple[Shard, 
 
 def survey_part(
     folder: Folder, name: str, first_record: int, survey: FieldSurvey
-) -> tuple[Shard, bytes, list[str] | None]:
-    """Read a whole part, for its index entry, its .idx file and any class names it carries."""
+) -> tuple[Shard, bytes, bytes]:
+    """Read a whole part, for its index entry, its .idx file and its first message."""
     offsets, checksums = array("Q"), array("I")
     digest, location = hashlib.sha256(), folder.locate(name)
     for record, (offset, message) in enumerate(read_part(folder, name, first_record), first_record):
         if not offset:
-            checksummed = is_checksummed(message)
+            first_message, checksummed = message, is_checksummed(message)
         if checksummed:
             refuse_later_release(message, f"the record at offset {offset} of {location}")
         if not offset or not checksummed:
             survey.add(message, location, record, offset)
-        if not offset:
-            classes = classes_in(message)
         offsets.append(offset)
         checksums.append((framing.stored_checksum if checksummed else framing.crc32c)(message))
         digest.update(framing.LENGTH.pack(len(message)))
         digest.update(message)
         size = offset + framing.LENGTH.size + len(message)
     shard = Shard(name, len(offsets), size, digest.hexdigest(), checksummed)
-    return shard, idx.build(shard, offsets, checksums), classes
+    return shard, idx.build(shard, offsets, checksums), first_message

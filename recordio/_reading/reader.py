@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, SupportsIndex
+from typing import SupportsIndex
 
 import numpy as np
 
-from recordio._common import Indices, RecordError
+from recordio._common import Indices, Record, RecordError
 from recordio._reading.store import Store
 from recordio._storage import Location, Options
 
@@ -66,14 +66,14 @@ class Reader:
     def __bool__(self) -> bool:
         return bool(self._store.plain_parts or self._store.index.records)
 
-    def __getitem__(self, index: SupportsIndex) -> dict[str, Any]:
+    def __getitem__(self, index: SupportsIndex) -> Record:
         store = self._open_store()
         record = record_number(index, len(self))
         return store.whole_record(record, store.shards.message(record), self._decoder)
 
     def read(
         self, indices: Iterable[SupportsIndex], fields: Sequence[str] | None = None
-    ) -> list[dict[str, Any]]:
+    ) -> list[Record]:
         """The records at `indices`, in that order. Fields left out are not decompressed."""
         store, records = self._open_store(), self._numbers(indices)
         if fields is None:
@@ -81,14 +81,14 @@ class Reader:
         decoder = store.decoder(fields)
         return [dict(zip(decoder.names, row, strict=True)) for row in store.rows(records, decoder)]
 
-    def as_records(self, indices: Iterable[SupportsIndex]) -> Iterator[dict[str, Any]]:
+    def as_records(self, indices: Iterable[SupportsIndex]) -> Iterator[Record]:
         """The records at `indices`, read about a megabyte at a time. `pack` reads this way."""
         store, records = self._open_store(), self._numbers(indices)
         step = store.records_per_read
         for start in range(0, len(records), step):
             yield from store.records(records[start : start + step], self._decoder)
 
-    def __iter__(self) -> Iterator[dict[str, Any]]:
+    def __iter__(self) -> Iterator[Record]:
         return iter(self._open_store())
 
     def _numbers(self, indices: Iterable[SupportsIndex]) -> Indices:

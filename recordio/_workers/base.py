@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-Work = Callable[[Any], Any]
+Work = Callable[[Any], object]
 Setup = Callable[[int], None]  # Runs first in each worker, given its number.
 
 
@@ -25,7 +25,7 @@ class WorkerTimeoutError(WorkerError, TimeoutError):
 
 class Pool(ABC):
     @abstractmethod
-    def submit(self, task: Any) -> None: ...
+    def submit(self, task: object) -> None: ...
 
     @abstractmethod
     def result(self, timeout: float | None = None) -> Any:
@@ -41,9 +41,9 @@ class InlinePool(Pool):
 
     def __init__(self, work: Work) -> None:
         self._work = work
-        self._tasks: deque[Any] = deque()
+        self._tasks: deque[object] = deque()
 
-    def submit(self, task: Any) -> None:
+    def submit(self, task: object) -> None:
         self._tasks.append(task)
 
     def result(self, timeout: float | None = None) -> Any:

@@ -18,16 +18,17 @@ import types
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn, cast
 
 import cv2
 
 from recordio._common import Limits, limits
 from recordio._workers import memory, transport
 from recordio._workers.base import Pool, Setup, WorkerError, WorkerTimeoutError
+
+_Job = tuple[Callable[..., object], Setup | None, bool]  # As ProcessPool is given them.
 
 _FORK_REMEDY = "on Linux, call multiprocessing.set_start_method('fork')"
 _MAIN_REMEDY = (
@@ -82,11 +83,13 @@ def _portable(error: BaseException) -> BaseException:
 
 
 class _Rebuilt(Exception):
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return _rebuild, self.args
 
 
-def _rebuild(kind: type[BaseException], args: Any, state: dict[str, Any]) -> BaseException:
+def _rebuild(
+    kind: type[BaseException], args: tuple[object, ...], state: dict[str, object]
+) -> BaseException:
     error = kind.__new__(kind)
     error.args = args
     vars(error).update(state)
@@ -108,7 +111,7 @@ def _listen(connection: Connection, inbox: queue.SimpleQueue[bytes]) -> None:
     _leave()
 
 
-def _serve(connection: Connection, job: Any, number: int, parent_limits: Limits) -> None:
+def _serve(connection: Connection, job: _Job | None, number: int, parent_limits: Limits) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides what Ctrl-C ends.
     cv2.setNumThreads(0)
     limits.adopt(parent_limits)
@@ -143,7 +146,7 @@ def _serve(connection: Connection, job: Any, number: int, parent_limits: Limits)
 class _NamingPickler(pickle.Pickler):
     """Says where the lambda or nested function that cannot be pickled was written."""
 
-    def reducer_override(self, value: Any) -> Any:
+    def reducer_override(self, value: object) -> Any:
         if isinstance(value, types.FunctionType) and "<" in value.__qualname__:
             code = value.__code__
             raise pickle.PicklingError(
@@ -153,7 +156,7 @@ class _NamingPickler(pickle.Pickler):
         return NotImplemented
 
 
-def _pickled(job: Any, method: str) -> bytes:
+def _pickled(job: _Job, method: str) -> bytes:
     stream = io.BytesIO()
     try:
         _NamingPickler(stream, 5).dump(job)
@@ -166,9 +169,9 @@ def _pickled(job: Any, method: str) -> bytes:
     return stream.getvalue()
 
 
-def _unpickled(job: bytes) -> Any:
+def _unpickled(job: bytes) -> _Job:
     try:
-        return pickle.loads(job)
+        return cast(_Job, pickle.loads(job))
     except (AttributeError, ImportError) as error:
         raise WorkerError(
             f"a worker cannot import the dataset, transform or collator: {error}. Define it at "
@@ -187,8 +190,7 @@ def _opencv_threads_stopped() -> Iterator[None]:
         cv2.setNumThreads(count)
 
 
-@dataclass
-class _Worker:
+class _Worker(NamedTuple):
     number: int
     process: BaseProcess
     connection: Connection
@@ -203,7 +205,7 @@ class ProcessPool(Pool):
 
     def __init__(
         self,
-        work: Callable[..., Any],
+        work: Callable[..., object],
         count: int,
         setup: Setup | None = None,
         context: Any = None,
@@ -230,7 +232,7 @@ class ProcessPool(Pool):
             self.close()
             raise
 
-    def _start(self, context: Any, job: Any, number: int) -> None:
+    def _start(self, context: Any, job: _Job | None, number: int) -> None:
         ours, theirs = context.Pipe()
         _parent_ends.add(ours)
         with theirs:
@@ -253,7 +255,7 @@ class ProcessPool(Pool):
         except OSError:
             raise _death_of(worker) from None
 
-    def submit(self, task: Any) -> None:
+    def submit(self, task: object) -> None:
         """Workers take turns, unless the task has a `worker` attribute that names one."""
         named = getattr(task, "worker", None)
         worker = self._workers[self._submitted % len(self._workers) if named is None else named]
@@ -267,11 +269,11 @@ class ProcessPool(Pool):
         ready = wait([worker.connection, *sentinels], timeout)
         if not ready:
             raise WorkerTimeoutError(timeout)
-        for other, sentinel in zip(self._workers, sentinels, strict=True):
-            if sentinel in ready:
+        for other in self._workers:
+            if other.process.sentinel in ready:
                 raise _death_of(other)
         try:
-            buffers = worker.receiver.receive()
+            *buffers, pickled = worker.receiver.receive()
         except (EOFError, ConnectionError):
             raise _death_of(worker) from None
         except OSError:
@@ -279,7 +281,7 @@ class ProcessPool(Pool):
             if worker.process.is_alive():
                 raise
             raise _death_of(worker) from None
-        value, worker_traceback = transport.unpack(buffers)
+        value, worker_traceback = pickle.loads(pickled, buffers=buffers)
         if worker_traceback is not None:
             raise value from _WorkerTraceback(worker_traceback)
         return value

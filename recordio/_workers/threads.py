@@ -5,14 +5,14 @@ from __future__ import annotations
 import contextlib
 import queue
 import sys
-import threading
 from collections import deque
+from threading import Thread, current_thread
 from typing import Any
 
 from recordio._workers.base import Pool, Setup, Work, WorkerTimeoutError
 
-_Reply = queue.SimpleQueue[tuple[Any, BaseException | None]]
-_Tasks = queue.SimpleQueue[tuple[Any, _Reply] | None]
+_Reply = queue.SimpleQueue[tuple[object, BaseException | None]]
+_Tasks = queue.SimpleQueue[tuple[object, _Reply] | None]
 
 _SECONDS_TO_FINISH = 5.0
 
@@ -35,20 +35,14 @@ class ThreadPool(Pool):
         self._tasks: _Tasks = queue.SimpleQueue()
         self._replies: deque[_Reply] = deque()
         self._stuck = False
-        # Daemons, unlike an executor's threads, so that a hung sample cannot block the exit.
-        self._threads = [
-            threading.Thread(
-                target=_serve,
-                args=(self._tasks, work, setup, number),
-                name=f"recordio-worker-{number}",
-                daemon=True,
-            )
-            for number in range(count)
-        ]
-        for thread in self._threads:
-            thread.start()
+        self._threads: list[Thread] = []
+        for number in range(count):
+            name, arguments = f"recordio-worker-{number}", (self._tasks, work, setup, number)
+            # Daemons, unlike an executor's threads, so that a hung sample cannot block the exit.
+            self._threads.append(Thread(target=_serve, args=arguments, name=name, daemon=True))
+            self._threads[-1].start()
 
-    def submit(self, task: Any) -> None:
+    def submit(self, task: object) -> None:
         reply: _Reply = queue.SimpleQueue()
         self._replies.append(reply)
         self._tasks.put((task, reply))
@@ -71,7 +65,7 @@ class ThreadPool(Pool):
             self._tasks.put(None)
         for thread in self._threads:
             # The garbage collector may close a pool from one of its own threads.
-            if not (self._stuck or sys.is_finalizing() or thread is threading.current_thread()):
+            if not (self._stuck or sys.is_finalizing() or thread is current_thread()):
                 thread.join(_SECONDS_TO_FINISH)
                 self._stuck = thread.is_alive()
         self._threads.clear()

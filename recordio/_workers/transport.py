@@ -6,6 +6,7 @@ it belongs to the parent, and the worker fills it again only after the parent ha
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import io
 import mmap
@@ -18,7 +19,7 @@ import weakref
 from collections import deque
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -36,33 +37,23 @@ class _Pickler(pickle.Pickler):
         # A tensor's own pickling copies it twice, and has no out-of-band form.
         torch = sys.modules.get("torch")
         if torch is not None and type(value) is torch.Tensor:
-            try:
+            with contextlib.suppress(TypeError, RuntimeError):  # bfloat16, sparse or a gradient.
                 return torch.from_numpy, (value.contiguous().numpy(),)
-            except (TypeError, RuntimeError):  # bfloat16, sparse, or with a gradient.
-                pass
         return NotImplemented
 
 
-def _address(memory: Any) -> int:
+def _address(memory: mmap.mmap | memoryview) -> int:
     return int(np.frombuffer(memory, np.uint8).ctypes.data)
 
 
-def _new_shared_file(size: int) -> int:
+def _blocks_of(places: list[_Place]) -> set[int]:
+    return {place[0] for place in places if isinstance(place, tuple)}
+
+
+def _nameless_file() -> IO[bytes]:
     if hasattr(os, "memfd_create"):
-        descriptor = os.memfd_create("recordio-batch")
-    else:
-        with tempfile.TemporaryFile() as file:
-            descriptor = os.dup(file.fileno())
-    try:
-        # Reserved now, a lack of memory is an error here and not a SIGBUS later.
-        if hasattr(os, "posix_fallocate"):
-            os.posix_fallocate(descriptor, 0, size)
-        else:
-            os.ftruncate(descriptor, size)
-    except OSError:
-        os.close(descriptor)
-        raise
-    return descriptor
+        return open(os.memfd_create("recordio-batch"), "r+b")
+    return tempfile.TemporaryFile()
 
 
 def _socket_of(connection: Connection) -> socket.socket:
@@ -76,7 +67,6 @@ def _socket_of(connection: Connection) -> socket.socket:
 class _Block:
     memory: mmap.mmap
     address: int
-    unsent_descriptor: int | None
     array: weakref.ref[Bytes] | None = None
     lent: Bytes | None = None  # The same array, held while the parent has the block.
 
@@ -89,6 +79,7 @@ class Sender:
         if sys.platform != "win32":
             self._socket = _socket_of(connection)
         self._blocks: dict[int, _Block] = {}
+        self._unsent: dict[int, int] = {}  # The descriptors of blocks that the parent lacks.
         self._free: list[int] = []
 
     def allocate(self, size: int) -> Bytes | None:
@@ -98,11 +89,9 @@ class Sender:
         free = sorted(self._free, key=lambda number: len(self._blocks[number].memory))
         number = next((n for n in free if size <= len(self._blocks[n].memory) <= 4 * size), None)
         if number is None:
-            is_full = len(self._blocks) >= _MOST_BLOCKS
-            if is_full and not free:
-                return None
-            number = free[0] if is_full else len(self._blocks)
-            if not self._make_block(number, size):
+            count = len(self._blocks)
+            number = count if count < _MOST_BLOCKS else next(iter(free), None)
+            if number is None or not self._make_block(number, size):
                 return None
         if number in self._free:
             self._free.remove(number)
@@ -112,26 +101,23 @@ class Sender:
 
     def _make_block(self, number: int, size: int) -> bool:
         size += size // 16  # Batches of varying size can then share it.
-        try:
-            descriptor = _new_shared_file(size)
-        except OSError:
-            return False
-        try:
-            memory = mmap.mmap(descriptor, size)
-        except OSError:
-            os.close(descriptor)
-            return False
-        replaced = self._blocks.get(number)
-        if replaced and replaced.unsent_descriptor is not None:
-            os.close(replaced.unsent_descriptor)
-        self._blocks[number] = _Block(memory, _address(memory), descriptor)
-        return True
+        with contextlib.suppress(OSError), _nameless_file() as file:
+            file.truncate(size)
+            if hasattr(os, "posix_fallocate"):  # A lack of memory would otherwise be a SIGBUS.
+                os.posix_fallocate(file.fileno(), 0, size)
+            memory, descriptor = mmap.mmap(file.fileno(), size), os.dup(file.fileno())
+            if number in self._unsent:
+                os.close(self._unsent[number])
+            self._blocks[number] = _Block(memory, _address(memory))
+            self._unsent[number] = descriptor
+            return True
+        return False
 
     def take_back(self, numbers: list[int]) -> None:
         for number in numbers:
             self._blocks[number].lent = None
 
-    def pack(self, value: Any) -> list[_Place]:
+    def pack(self, value: object) -> list[_Place]:
         """Pickle `value` and put its large parts in shared memory, unless they lie there."""
         buffers: list[memoryview] = []
 
@@ -175,15 +161,11 @@ class Sender:
         return places
 
     def send(self, places: list[_Place]) -> None:
-        used = {place[0] for place in places if isinstance(place, tuple)}
-        new = [number for number in used if self._blocks[number].unsent_descriptor is not None]
+        new = list(_blocks_of(places) & self._unsent.keys())
         self._connection.send_bytes(pickle.dumps((new, places)))
-        for number in new:
-            block = self._blocks[number]
-            descriptor, block.unsent_descriptor = block.unsent_descriptor, None
-            if descriptor is not None:
-                socket.send_fds(self._socket, [b"."], [descriptor])
-                os.close(descriptor)
+        for descriptor in map(self._unsent.pop, new):
+            socket.send_fds(self._socket, [b"."], [descriptor])
+            os.close(descriptor)
 
 
 class Receiver:
@@ -198,8 +180,8 @@ class Receiver:
         """The blocks whose arrays the caller has dropped since the last call."""
         return [self._returned.popleft() for _ in range(len(self._returned))]
 
-    def receive(self) -> list[Any]:
-        """The next result's buffers, for `unpack`. A dead worker gives EOFError or OSError."""
+    def receive(self) -> list[memoryview | bytearray]:
+        """A result's buffers, then its pickle. A dead worker gives EOFError or OSError."""
         new, places = pickle.loads(self._connection.recv_bytes())
         for number in new:
             descriptor = self._receive_descriptor()
@@ -207,12 +189,9 @@ class Receiver:
                 self._blocks[number] = mmap.mmap(descriptor, 0)
             finally:
                 os.close(descriptor)
-        leases = {
-            number: lend(self._blocks[number], self._returned.append, number)
-            for number in {place[0] for place in places if isinstance(place, tuple)}
-        }
+        leases = {n: lend(self._blocks[n], self._returned.append, n) for n in _blocks_of(places)}
         return [
-            leases[place[0]][place[1] : place[1] + place[2]]
+            leases[place[0]][place[1] : place[1] + place[2]].data
             if isinstance(place, tuple)
             else bytearray(place)
             for place in places
@@ -226,7 +205,3 @@ class Receiver:
         if not descriptors:  # The system drops one that the process has no room for.
             raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
         return descriptors[0]
-
-
-def unpack(buffers: list[Any]) -> Any:
-    return pickle.loads(buffers[-1], buffers=buffers[:-1])

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from recordio._common import RecordError
 from recordio._format import Fields, Index, Shard, with_classes
 from recordio._writing.cutting import Cutter
 from recordio._writing.output import Output, Receipt, Skipped
@@ -19,38 +18,23 @@ def checked_classes(classes: Sequence[str] | None) -> list[str]:
 
 
 class Builder:
-    """With `trust_receipts`, frames are expected from `position`, after the finished shards.
+    """Frames are expected from `position`: after the finished shards, if the job names its source.
 
     Otherwise they come from the start, and a finished shard is kept if it comes out the same.
     """
 
-    def __init__(
-        self,
-        output: Output,
-        cutter: Cutter,
-        classes: list[str],
-        *,
-        trust_receipts: bool,
-        overwrite: bool,
-    ) -> None:
-        self.output = output
-        self.cutter = cutter
-        self._overwrite = overwrite
+    def __init__(self, output: Output, cutter: Cutter, may_skip: bool = False) -> None:
+        self.output, self.cutter = output, cutter
         self._writer: ShardWriter | None = None
         self._skipped: list[Skipped] = []  # Since the last receipt.
-        self.finished = self.reused = len(output.receipts) if trust_receipts else 0
-        self.position = output.receipts[-1].next_position if self.finished else 0
-        self.fields: Fields = output.receipts[0].fields if self.finished else {}
-        self.classes = classes
-        if output.base is not None:
-            self.fields = output.base.fields or self.fields
-            self.classes = classes or output.base.classes
-            if self.classes[: len(output.base.classes)] != output.base.classes:
-                raise RecordError(
-                    f"the classes differ from those of {output.folder.locate()}, so labels would "
-                    "change their meaning. Keep its classes first and in order, or use "
-                    "`recordio merge`."
-                )
+        trusted = output.receipts if output.job["source"] is not None else []
+        if not may_skip and any(receipt.skipped for receipt in trusted):
+            trusted = []
+        self.finished = self.reused = len(trusted)
+        self.position = trusted[-1].next_position if trusted else 0
+        self._base = output.base or Index({}, [], [])
+        self.fields: Fields = self._base.fields or (trusted[0].fields if trusted else {})
+        self.classes: list[str] = output.job["classes"] or self._base.classes
 
     def add(self, position: int, frame: bytes | memoryview) -> None:
         if self.classes and not self.finished and self._writer is None:
@@ -60,16 +44,15 @@ class Builder:
             self._writer = ShardWriter(self.output.folder, self.output.shard_name(self.finished))
         self._writer.add(frame)
 
-    def skip(self, skipped: Skipped) -> None:
-        self._skipped.append(skipped)
+    def skip(self, *skipped: Skipped) -> None:
+        self._skipped += skipped
 
     def _finish_shard(self, next_position: int) -> None:
         if self._writer is None:
             return
-        if self.reuse(self._writer.shard):
-            self._writer.discard()
-        else:
+        if not self.reuse(self._writer.shard):
             self.add_shard(self._writer.commit(), next_position, self._skipped)
+        self._writer.close()
         self._writer, self._skipped = None, []
 
     def reuse(self, shard: Shard) -> bool:
@@ -79,19 +62,13 @@ class Builder:
             self.reused += 1
             self.finished += 1
             return True
-        self._drop_later_receipts()
+        self.output.drop_receipts_from(self.finished)
         return False
 
     def add_shard(self, shard: Shard, next_position: int, skipped: list[Skipped]) -> None:
         """Record the next shard, which has been committed."""
         self.output.add_receipt(Receipt(shard, self.fields, next_position, skipped))
         self.finished += 1
-
-    def _drop_later_receipts(self) -> None:
-        if self.finished < len(self.output.receipts):
-            if not self._overwrite:
-                raise self.output.changed_error("the source has")
-            self.output.drop_receipts_from(self.finished)
 
     @property
     def skipped(self) -> list[Skipped]:
@@ -100,14 +77,13 @@ class Builder:
 
     def commit(self, end_position: int) -> Index:
         self._finish_shard(end_position)
-        self._drop_later_receipts()
+        self.output.drop_receipts_from(self.finished)
         # With no new record, nothing in the parts would carry new class names.
-        base = self.output.base
-        classes = base.classes if base and not self.finished else self.classes
+        classes = self._base.classes if self.output.base and not self.finished else self.classes
         return self.output.commit(self.fields, classes, self.skipped)
 
-    def discard(self) -> None:
-        """Drop the shard in hand."""
+    def close(self) -> None:
+        """Drop the shard in hand, and release the output."""
         if self._writer is not None:
-            self._writer.discard()
-            self._writer = None
+            self._writer.close()
+        self.output.close()

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import stat
 
-from recordio._common import RecordError, limits
+from recordio._common import RecordError
+from recordio._format import check_size
 
 
 def regular_file(path: str) -> os.stat_result:
@@ -16,13 +17,6 @@ def regular_file(path: str) -> os.stat_result:
     if not stat.S_ISREG(status.st_mode):
         raise RecordError(f"{path} is not a regular file; give a file, not a folder or a pipe")
     return status
-
-
-def check_size(size: int) -> None:
-    if size > limits.record_bytes:
-        raise RecordError(
-            f"{size:,} bytes is over the limit of {limits.record_bytes:,} for a record"
-        )
 
 
 def read_whole(path: str) -> bytes:

@@ -10,8 +10,7 @@ from __future__ import annotations
 import contextlib
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from recordio._common import RecordError, StorageError
 from recordio._format import (
@@ -34,10 +33,10 @@ _JOB = f"{WORK_FOLDER}/job.json"
 _COMMIT = f"{WORK_FOLDER}/commit.json"
 
 Skipped = tuple[str, str]  # What was left out, and why.
+Json = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class Receipt:
+class Receipt(NamedTuple):
     """A finished shard, and what a resumed pack needs to go on after it."""
 
     shard: Shard
@@ -53,39 +52,36 @@ class Output:
     which keeps the finished shards for the next try.
     """
 
-    def __init__(self, folder: Folder, job: dict[str, Any], overwrite: bool, append: bool) -> None:
+    def __init__(self, folder: Folder, job: Json, overwrite: bool, append: bool) -> None:
         if overwrite and append:
             raise ValueError("choose overwrite or append, not both")
-        self.folder = folder
+        self.folder, self._overwrite = folder, overwrite
         self.base: Index | None = None  # The dataset being appended to.
         self.receipts: list[Receipt] = []
         self.committed: Index | None = None
-        self._job = json.loads(json.dumps({**job, "append": append}))
+        self.job = json.loads(json.dumps({**job, "append": append}))
         self._staged = False  # Parts wait in the work folder, as their names are still in use.
         self._first_number = 0
-        self._lock = contextlib.ExitStack()
-        self._lock.enter_context(folder.lock(WORK_FOLDER))
-        try:
+        with contextlib.ExitStack() as lock:
+            lock.enter_context(folder.lock(WORK_FOLDER))
             self._begin(overwrite, append)
-        except BaseException:
-            self._lock.close()
-            raise
+            self._lock = lock.pop_all()
 
     def _begin(self, overwrite: bool, append: bool) -> None:
         commit = complete_commit(self.folder)
-        if commit and commit["job"] == self._job and self._job["source"] is not None:
+        if commit and commit["job"] == self.job and self.job["source"] is not None:
             self.committed = load_index(self.folder)
             return
         earlier = _read_json(self.folder, _JOB)
         if earlier is not None:
             self._staged, self._first_number = earlier["staged"], earlier["first_number"]
             self.receipts = self._read_receipts()
-            if earlier["job"] == self._job and (overwrite or not self._staged):
+            if earlier["job"] == self.job and (overwrite or not self._staged):
                 self.base = self._load_base() if earlier["base"] else None
                 if earlier["base"] == (self.base and self.base.fingerprint):
                     return
             if self.receipts and not overwrite:
-                raise self.changed_error(_differences(earlier["job"], self._job))
+                raise self._changed_error(_differences(earlier["job"], self.job))
             self._discard_unfinished()
 
         existing = sorted(set(self.folder.names()) - {WORK_FOLDER, "lost+found"})
@@ -96,13 +92,12 @@ class Output:
             )
         self.base = self._load_base() if append and existing else None
         self._staged = bool(self._own_files()) and not append
-        if self.base is not None:
-            self._first_number = len(self.base.shards)
+        self._first_number = len(self.base.shards) if self.base else 0
         state = {"staged": self._staged, "first_number": self._first_number}
         base = self.base and self.base.fingerprint
-        _write_json(self.folder, _JOB, {"job": self._job, "base": base, **state})
+        _write_json(self.folder, _JOB, {"job": self.job, "base": base, **state})
 
-    def changed_error(self, what: str) -> RecordError:
+    def _changed_error(self, what: str) -> RecordError:
         remedy = "start again with --overwrite (overwrite=True)"
         if INDEX_NAME in self.folder.names():
             remedy = f"drop it by deleting {self.folder.locate(WORK_FOLDER)}"
@@ -118,12 +113,16 @@ class Output:
             raise RecordError(
                 f"cannot append to {self.folder.locate()}: it has no {INDEX_NAME}. Check the path."
             ) from None
-        for number, shard in enumerate(base.shards):
-            if not shard.checksummed or shard.name != part_name(number):
-                raise RecordError(
-                    f"cannot append to {self.folder.locate()}: it holds plain OneFlow parts. "
-                    "Join the two in a new folder with `recordio merge`."
-                )
+        if not all(s.checksummed and s.name == part_name(n) for n, s in enumerate(base.shards)):
+            raise RecordError(
+                f"cannot append to {self.folder.locate()}: it holds plain OneFlow parts. "
+                "Join the two in a new folder with `recordio merge`."
+            )
+        if (classes := self.job["classes"]) and classes[: len(base.classes)] != base.classes:
+            raise RecordError(
+                f"the classes differ from those of {self.folder.locate()}, so labels would change "
+                "their meaning. Keep its classes first and in order, or use `recordio merge`."
+            )
         return base
 
     def _own_files(self) -> list[str]:
@@ -179,10 +178,12 @@ class Output:
             return False
 
     def add_receipt(self, receipt: Receipt) -> None:
-        _write_json(self.folder, _receipt_name(len(self.receipts)), vars(receipt))
+        _write_json(self.folder, _receipt_name(len(self.receipts)), receipt._asdict())
         self.receipts.append(receipt)
 
     def drop_receipts_from(self, number: int) -> None:
+        if len(self.receipts) > number and not self._overwrite:
+            raise self._changed_error("the source has")
         while len(self.receipts) > number:
             self.receipts.pop()
             self.folder.remove(_receipt_name(len(self.receipts)))
@@ -212,12 +213,12 @@ class Output:
             json.dumps({"source": source, "cause": cause}) + "\n" for source, cause in skipped
         )
         if self.base is not None:
-            with contextlib.suppress(FileNotFoundError):
-                report = self.folder.read(SKIPPED_NAME).decode(errors="replace") + report
+            earlier = self.folder.read_if_there(SKIPPED_NAME) or b""
+            report = earlier.decode(errors="replace") + report
         kept = {shard.name + suffix for shard in shards for suffix in ("", idx.SUFFIX)}
         old = self._own_files() if self._staged else self._parts_from(len(shards))
         commit = {
-            "job": self._job,
+            "job": self.job,
             "index": index.to_json(),
             "report": report,
             "staged": self._staged,
@@ -234,7 +235,7 @@ class Output:
                 self._discard_unfinished()
 
 
-def complete_commit(folder: Folder) -> dict[str, Any] | None:
+def complete_commit(folder: Folder) -> Json | None:
     """Carry out the commit that the work folder holds, if any. Every step can be repeated."""
     commit = _read_json(folder, _COMMIT)
     if commit is None:
@@ -267,7 +268,7 @@ def _clear_work_folder(folder: Folder, last: str) -> None:
     folder.remove(last)
 
 
-def _differences(earlier: dict[str, Any], now: dict[str, Any]) -> str:
+def _differences(earlier: Json, now: Json) -> str:
     changed = [name for name in now if earlier.get(name) != now[name]]
     if "source" in changed or "length" in changed:
         return "the source has"
@@ -278,18 +279,17 @@ def _receipt_name(number: int) -> str:
     return f"{WORK_FOLDER}/receipt-{number:05d}.json"
 
 
-def _read_json(folder: Folder, name: str) -> dict[str, Any] | None:
+def _read_json(folder: Folder, name: str) -> Json | None:
     try:
-        content: dict[str, Any] = json.loads(folder.read(name))
+        return dict(json.loads(folder.read(name)))
     except FileNotFoundError:
         return None
-    except (ValueError, RecursionError):
+    except (ValueError, TypeError, RecursionError):
         raise RecordError(
             f"{folder.locate(name)} is damaged, so the unfinished pack cannot go on. "
             f"Delete {folder.locate(WORK_FOLDER)} and pack again with --overwrite."
         ) from None
-    return content
 
 
-def _write_json(folder: Folder, name: str, content: dict[str, Any]) -> None:
+def _write_json(folder: Folder, name: str, content: Json) -> None:
     folder.write(name, json.dumps(content).encode(), WORK_FOLDER)

@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from recordio._common import RecordError
+from recordio._common import RecordError, record_bar
 from recordio._format import Encoder, Index
 from recordio._ray import connect
 from recordio._storage import Location, Options, open_folder
@@ -98,30 +98,23 @@ def pack(
     connection = connect(ray if isinstance(ray, str) else None)
     with (
         connection if ray else contextlib.nullcontext() as cluster,
-        contextlib.closing(Output(folder, job, overwrite, append)) as output,
+        contextlib.closing(
+            Builder(Output(folder, job, overwrite, append), cutter, encoding.keep_going)
+        ) as builder,
     ):
-        if output.committed is not None:
-            return _result(output.committed, 0, len(output.committed.shards))
-        # Shards that skipped something must not be taken on trust by a run that may not skip.
-        trust = source_id is not None and (
-            encoding.keep_going or not any(receipt.skipped for receipt in output.receipts)
-        )
-        builder = Builder(output, cutter, class_names, trust_receipts=trust, overwrite=overwrite)
-        try:
-            if cluster is None:
-                end = _write_shards(encoding, builder, num_workers, progress)
-            else:
-                RayDriver(cluster, encoding, builder, progress).write_shards()
-                end = length or 0
-            if end and len(builder.skipped) == end:
-                name, cause = builder.skipped[0]
-                raise RecordError(
-                    f"all {end} samples failed, so nothing was packed. First: {name}: {cause}"
-                )
-            index = builder.commit(end)
-        finally:
-            builder.discard()
-        return _result(index, len(builder.skipped), builder.reused)
+        if (index := builder.output.committed) is not None:
+            return _result(index, 0, len(index.shards))
+        if cluster is None:
+            end = _write_shards(encoding, builder, num_workers, progress)
+        else:
+            RayDriver(cluster, encoding, builder, progress).write_shards()
+            end = length or 0
+        if end and len(builder.skipped) == end:
+            name, cause = builder.skipped[0]
+            raise RecordError(
+                f"all {end} samples failed, so nothing was packed. First: {name}: {cause}"
+            )
+        return _result(builder.commit(end), len(builder.skipped), builder.reused)
 
 
 def _cutter(shard_size: int | str | None, shards: int | None, length: int | None) -> Cutter:
@@ -143,11 +136,9 @@ def _classes_of(dataset: object) -> list[str]:
 
 def _write_shards(encoding: Encoding, builder: Builder, workers: int, progress: bool) -> int:
     """Feed every remaining sample to `builder`, and return the position after the last."""
-    from tqdm import tqdm
-
     end = builder.position
     with (
-        tqdm(total=encoding.length, initial=end, unit=" records", disable=not progress) as bar,
+        record_bar(end, encoding.length, progress) as bar,
         contextlib.closing(encoding.frames(builder.fields, end, workers=workers)) as outcomes,
     ):
         for position, name, frame, builder.fields, problem in outcomes:

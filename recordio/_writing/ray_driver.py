@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable, Generator, Sequence
-from typing import TYPE_CHECKING, NoReturn, TypeVar
+from contextlib import closing
+from typing import TypeVar
 
-from recordio._format import Shard, framing, with_classes
+from recordio._common import record_bar
+from recordio._format import framing, with_classes
 from recordio._ray import Cluster
-from recordio._writing import ray_tasks
 from recordio._writing.builder import Builder
 from recordio._writing.encoding import Encoding
-from recordio._writing.permit import Permit
-from recordio._writing.ray_tasks import Plan
-
-if TYPE_CHECKING:
-    from tqdm import tqdm
+from recordio._writing.ray_tasks import Plan, Tasks
 
 T = TypeVar("T")
 
@@ -34,27 +30,29 @@ class RayDriver:
         self._length = encoding.length or 0
 
     def write_shards(self) -> None:
-        builder = self._builder
+        builder, first = self._builder, self._builder.finished
         if builder.position >= self._length:
             return
         if not builder.fields:
-            (builder.fields,) = self._map(ray_tasks.first_fields, [()])
+            (builder.fields,) = self._map(Tasks.first_fields, [()])
         if builder.cutter.shards is None or self._keep_going:
             plans = self._measured_plans()
         else:
             plans = [Plan(*run) for run in builder.cutter.runs() if run[0] >= builder.position]
-        first = builder.finished
-        with self._bar("writing") as bar:
+        for number, plan in enumerate(plans, first):
+            plan.name = builder.output.shard_name(number)
+            plan.classes = [] if number else builder.classes
+        with record_bar(builder.position, self._length, self._progress, "writing") as bar:
             # Shards of an earlier try are compared first, since a change must stop the pack
             # before anything replaces them.
             earlier = plans[: len(builder.output.receipts) - first]
-            with contextlib.closing(self._shards(earlier, commit=False)) as shards:
+            with closing(self._map(Tasks.write_shard, [(p, False) for p in earlier])) as shards:
                 for plan, shard in zip(earlier, shards, strict=True):
                     if not builder.reuse(shard):
                         break
                     bar.update(plan.stop - plan.start)
             rest = plans[builder.finished - first :]
-            with contextlib.closing(self._shards(rest, commit=True)) as shards:
+            with closing(self._map(Tasks.write_shard, [(p, True) for p in rest])) as shards:
                 for plan, shard in zip(rest, shards, strict=True):
                     builder.add_shard(shard, plan.stop, [*plan.skipped.values()])
                     bar.update(plan.stop - plan.start)
@@ -63,39 +61,24 @@ class RayDriver:
         self, task: Callable[..., T], calls: Sequence[tuple[object, ...]]
     ) -> Generator[T, None, None]:
         if calls:
-            permit = Permit(self._builder.output.folder)
-            with_shared = ((permit, self._encoding, self._builder.fields, *call) for call in calls)
-            yield from self._cluster.map(task, with_shared, stop=permit.withdraw)
-
-    def _shards(self, plans: Sequence[Plan], commit: bool) -> Generator[Shard, None, None]:
-        builder, output = self._builder, self._builder.output
-        calls = [
-            (
-                [] if number else builder.classes,
-                plan,
-                output.folder,
-                output.shard_name(number),
-                commit,
-            )
-            for number, plan in enumerate(plans, builder.finished)
-        ]
-        return self._map(ray_tasks.write_shard, calls)
+            tasks = Tasks(self._builder.output.folder, self._builder.fields)
+            with_shared = ((tasks, self._encoding, *call) for call in calls)
+            yield from self._cluster.map(task, with_shared, tasks.stop)
 
     def _measured_plans(self) -> list[Plan]:
         builder, length = self._builder, self._length
         step = min((length - builder.position) // (4 * self._cluster.cpus) + 1, _MEASURED_AT_ONCE)
-        starts = range(builder.position, length, step)
-        calls = [(at, min(at + step, length)) for at in starts]
+        calls = [(at, min(at + step, length)) for at in range(builder.position, length, step)]
         classes_size = 0
         if builder.classes and not builder.finished:
             empty = framing.frame(b"")
             classes_size = len(with_classes(empty, builder.classes)) - len(empty)
         plans = [Plan(builder.position, length)]
         with (
-            self._bar("measuring") as bar,
-            contextlib.closing(self._map(ray_tasks.measure, calls)) as results,
+            record_bar(builder.position, length, self._progress, "measuring") as bar,
+            closing(self._map(Tasks.measure, calls)) as results,
         ):
-            for start, (sizes, skipped) in zip(starts, results, strict=True):
+            for (start, _), (sizes, skipped) in zip(calls, results, strict=True):
                 for position, size in enumerate(sizes, start):
                     if position in skipped:
                         plans[-1].skipped[position] = skipped[position]
@@ -105,8 +88,7 @@ class RayDriver:
                 bar.update(len(sizes))
         if plans[0].size:
             return plans
-        for entry in plans[0].skipped.values():
-            builder.skip(entry)
+        builder.skip(*plans[0].skipped.values())
         return []
 
     def _place(self, plans: list[Plan], position: int, size: int) -> None:
@@ -114,9 +96,3 @@ class RayDriver:
             plans[-1].stop = position
             plans.append(Plan(position, self._length))
         plans[-1].size = (plans[-1].size or 0) + size
-
-    def _bar(self, label: str) -> tqdm[NoReturn]:
-        from tqdm import tqdm
-
-        done, hidden = self._builder.position, not self._progress
-        return tqdm(desc=label, total=self._length, initial=done, unit=" records", disable=hidden)

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
+import time
+import uuid
 from array import array
-from collections.abc import Generator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from recordio._common import RecordError
-from recordio._format import Fields, Shard, with_classes
+from recordio._common import RecordError, StorageError
+from recordio._format import WORK_FOLDER, Fields, Shard, with_classes
 from recordio._storage import Folder
 from recordio._writing.encoding import Encoded, Encoding
 from recordio._writing.output import Skipped
-from recordio._writing.permit import Permit
 from recordio._writing.shard import ShardWriter
+
+_CHECK_SECONDS = 2.0  # S3 takes 5,500 reads a second in one prefix: enough for 10,000 tasks.
 
 
 @dataclass
@@ -23,59 +27,68 @@ class Plan:
     stop: int
     size: int | None = None  # Where its samples were measured.
     skipped: dict[int, Skipped] = field(default_factory=dict)
+    name: str = ""
+    classes: list[str] = field(default_factory=list)  # For its first record to carry.
 
 
-def _frames(
-    permit: Permit, encoding: Encoding, fields: Fields, start: int, stop: int | None = None
-) -> Generator[Encoded, None, None]:
-    permit.check()
-    return replace(encoding, before_sample=permit.check_if_due).frames(fields, start, stop)
+class Tasks:
+    """Each task runs on a copy. A file in the output tells it that the pack still wants it."""
 
+    def __init__(self, folder: Folder, fields: Fields) -> None:
+        self._folder, self._fields = folder, fields
+        # A new name each time, as NFS clients remember that a name was missing.
+        self._permit = f"{WORK_FOLDER}/permit-{uuid.uuid4().hex}"
+        self._next_check = float("-inf")
+        folder.write(self._permit, b"\n", WORK_FOLDER)
 
-def first_fields(permit: Permit, encoding: Encoding, fields: Fields) -> Fields:
-    """The fields of the first sample that does not fail, if any."""
-    return next((each.fields for each in _frames(permit, encoding, fields, 0) if each.fields), {})
+    def stop(self) -> None:
+        with contextlib.suppress(StorageError):  # It would hide why the pack is stopping.
+            self._folder.remove(self._permit)
 
+    def _check_permit(self) -> None:
+        if time.monotonic() >= self._next_check:
+            # A driver that has stopped no longer listens, so only the other cause is named.
+            if self._folder.read_if_there(self._permit) is None:
+                raise StorageError(
+                    f"a Ray node does not see the pack in {self._folder.locate()}. Write to a "
+                    "file system that every node shares, or to an object store."
+                )
+            self._next_check = time.monotonic() + _CHECK_SECONDS
 
-def measure(
-    permit: Permit, encoding: Encoding, fields: Fields, start: int, stop: int
-) -> tuple[array[int], dict[int, Skipped]]:
-    """The size of each position's frame, and the positions that are skipped."""
-    sizes, skipped = array("q"), {}
-    for position, name, frame, _, problem in _frames(permit, encoding, fields, start, stop):
-        sizes.append(len(frame))
-        if problem is not None:
-            skipped[position] = name, problem
-    return sizes, skipped
+    def _frames(self, encoding: Encoding, start: int, stop: int | None) -> Iterator[Encoded]:
+        self._check_permit()
+        return replace(encoding, before_sample=self._check_permit).frames(self._fields, start, stop)
 
+    def first_fields(self, encoding: Encoding) -> Fields:
+        """The fields of the first sample that does not fail, if any."""
+        return next((each.fields for each in self._frames(encoding, 0, None) if each.fields), {})
 
-def write_shard(
-    permit: Permit,
-    encoding: Encoding,
-    fields: Fields,
-    classes: list[str],
-    plan: Plan,
-    folder: Folder,
-    name: str,
-    commit: bool,
-) -> Shard:
-    """The shard's first record carries `classes`. Safe to repeat: the bytes are the same."""
-    outcomes = _frames(permit, encoding, fields, plan.start, plan.stop)
-    writer = ShardWriter(folder, name)
-    try:
-        for position, sample, frame, _, problem in outcomes:
-            if position in plan.skipped:
-                continue
+    def measure(
+        self, encoding: Encoding, start: int, stop: int
+    ) -> tuple[array[int], dict[int, Skipped]]:
+        """The size of each position's frame, and the positions that are skipped."""
+        sizes, skipped = array("q"), {}
+        for position, name, frame, _, problem in self._frames(encoding, start, stop):
+            sizes.append(len(frame))
             if problem is not None:
-                raise _changed(f"{sample} failed ({problem})")
-            writer.add(with_classes(bytes(frame), classes) if classes else frame)
-            classes = []
-        if plan.size not in (None, writer.shard.bytes):
-            raise _changed(f"the samples of {name} had another size")
-        permit.check_if_due()
-        return writer.commit() if commit else writer.shard
-    finally:
-        writer.discard()
+                skipped[position] = name, problem
+        return sizes, skipped
+
+    def write_shard(self, encoding: Encoding, plan: Plan, commit: bool) -> Shard:
+        """Safe to repeat: the bytes are the same."""
+        outcomes, classes = self._frames(encoding, plan.start, plan.stop), plan.classes
+        with contextlib.closing(ShardWriter(self._folder, plan.name)) as writer:
+            for position, sample, frame, _, problem in outcomes:
+                if position in plan.skipped:
+                    continue
+                if problem is not None:
+                    raise _changed(f"{sample} failed ({problem})")
+                writer.add(with_classes(bytes(frame), classes) if classes else frame)
+                classes = []
+            if plan.size not in (None, writer.shard.bytes):
+                raise _changed(f"the samples of {plan.name} had another size")
+            self._check_permit()
+            return writer.commit() if commit else writer.shard
 
 
 def _changed(what: str) -> RecordError:

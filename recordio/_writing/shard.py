@@ -11,8 +11,7 @@ from recordio._storage import Folder
 
 class ShardWriter:
     def __init__(self, folder: Folder, name: str) -> None:
-        self._folder = folder
-        self._name = name
+        self._folder, self._name = folder, name
         self._part = folder.create(name, WORK_FOLDER)
         self._digest = hashlib.sha256()
         self._offsets = array("Q")
@@ -36,8 +35,7 @@ class ShardWriter:
         table = idx.build(shard, self._offsets, self._checksums)
         self._folder.write(self._name + idx.SUFFIX, table, WORK_FOLDER)
         self._part.commit()
-        self._part.close()
         return shard
 
-    def discard(self) -> None:
+    def close(self) -> None:
         self._part.close()

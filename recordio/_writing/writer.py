@@ -33,21 +33,15 @@ class Writer:
         storage_options: Options = None,
     ) -> None:
         self._encoder = Encoder(compression)
-        cutter, names = Cutter(parse_size(shard_size)), checked_classes(classes)
+        cutter = Cutter(parse_size(shard_size))
         job = {
             "source": None,
             "shard_size": cutter.shard_size,
             "compression": compression,
-            "classes": names,
+            "classes": checked_classes(classes),
         }
         self._output = Output(open_folder(path, storage_options), job, overwrite, append)
-        try:
-            self._builder = Builder(
-                self._output, cutter, names, trust_receipts=False, overwrite=overwrite
-            )
-        except BaseException:
-            self._output.close()
-            raise
+        self._builder = Builder(self._output, cutter)
         self._count = 0
         self._is_open = True
 
@@ -87,8 +81,7 @@ class Writer:
 
     def _release(self) -> None:
         self._is_open = False
-        self._builder.discard()
-        self._output.close()
+        self._builder.close()
 
     def __enter__(self) -> Writer:
         return self

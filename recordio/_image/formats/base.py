@@ -1,9 +1,7 @@
-"""What the formats share: the header, the orientation, OpenCV's decoder and the refusals."""
+"""What the formats share: the header, OpenCV's decoder and the refusals."""
 
 from __future__ import annotations
 
-import re
-import struct
 from typing import Any, NamedTuple
 
 import cv2
@@ -13,9 +11,6 @@ from recordio._common import ImageError, limits
 from recordio._image.pixels import Pixels
 
 Data = bytes | memoryview
-
-_XMP = re.compile(rb"""tiff:Orientation(?:=["']|>)([1-8])["'<]""")
-_ORIENTATION_TAG, _LONG = 274, 4
 
 
 class Header(NamedTuple):
@@ -33,7 +28,7 @@ class Header(NamedTuple):
         return (self.width, self.height) if self.orientation > 4 else (self.height, self.width)
 
 
-def make_header(format: str, width: int, height: int, orientation: int, layout: Any) -> Header:
+def make_header(format: str, width: int, height: int, orientation: int, layout: object) -> Header:
     """The header of a picture that is stored as `width` x `height`."""
     if width <= 0 or height <= 0:
         raise damaged(format, f"its size is {width}x{height}")
@@ -42,30 +37,6 @@ def make_header(format: str, width: int, height: int, orientation: int, layout: 
     if orientation > 4:
         width, height = height, width
     return Header(format, width, height, orientation, layout)
-
-
-def exif_orientation(block: Data) -> int:
-    """0 where there is none. Damaged metadata is common and leaves the pixels intact."""
-    if block[:6] == b"Exif\0\0":
-        block = block[6:]
-    order = "<" if block[:2] == b"II" else ">"
-    try:
-        (start,) = struct.unpack_from(order + "I", block, 4)
-        (count,) = struct.unpack_from(order + "H", block, start)
-        for entry in range(start + 2, start + 2 + 12 * count, 12):
-            tag, kind = struct.unpack_from(order + "HH", block, entry)
-            if tag == _ORIENTATION_TAG:
-                code = "I" if kind == _LONG else "H"
-                value: int = struct.unpack_from(order + code, block, entry + 8)[0]
-                return value if value <= 8 else 0
-    except struct.error:
-        pass
-    return 0
-
-
-def xmp_orientation(block: Data) -> int:
-    match = _XMP.search(block)
-    return int(match[1]) if match else 0
 
 
 def imdecode(format: str, data: Data, flags: int = cv2.IMREAD_UNCHANGED) -> Pixels:

@@ -10,7 +10,8 @@ import numpy as np
 
 from recordio._image.pixels import Pixels, grey_ramp, paint
 
-from .base import Data, Header, damaged, imdecode, make_header, unsupported, xmp_orientation
+from .base import Data, Header, damaged, imdecode, make_header, unsupported
+from .orientation import xmp_orientation
 
 _EXTENSION, _FRAME, _TRAILER = b"!,;"
 _GRAPHIC_CONTROL, _APPLICATION = 0xF9, 0xFF

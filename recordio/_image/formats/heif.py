@@ -22,21 +22,14 @@ def storable(data: bytes) -> bytes:
     opener, png = _opener(kind), io.BytesIO()
     try:
         picture = opener(io.BytesIO(data))
-    except _DECODER_ERRORS as error:
-        raise _damaged(kind, error) from None
-    make_header(kind, picture.width, picture.height, 1, None)
-    try:
+        make_header(kind, picture.width, picture.height, 1, None)
         upright = require("PIL.ImageOps", "heic").exif_transpose(picture)
         if upright.mode == "RGBa":  # PNG has no premultiplied alpha.
             upright = upright.convert("RGBA")
         upright.save(png, "PNG", compress_level=1, icc_profile=None, exif=None)
     except _DECODER_ERRORS as error:
-        raise _damaged(kind, error) from None
+        raise damaged(kind, f"its decoder refuses it ({' '.join(str(error).split())})") from None
     return png.getvalue()
-
-
-def _damaged(kind: str, error: Exception) -> Exception:
-    return damaged(kind, f"its decoder refuses it ({' '.join(str(error).split())})")
 
 
 def _opener(kind: str) -> Any:

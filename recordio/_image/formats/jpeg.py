@@ -10,17 +10,8 @@ import cv2
 from recordio._common import ImageError
 from recordio._image.pixels import Pixels, to_color
 
-from .base import (
-    Data,
-    Header,
-    damaged,
-    exif_orientation,
-    imdecode,
-    make_header,
-    truncated,
-    unsupported,
-    xmp_orientation,
-)
+from .base import Data, Header, damaged, imdecode, make_header, truncated, unsupported
+from .orientation import exif_orientation, xmp_orientation
 
 _SEQUENTIAL = (0xC0, 0xC1)
 _PROGRESSIVE = (0xC2, 0xCA)

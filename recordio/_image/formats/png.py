@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import struct
 import zlib
 from typing import NamedTuple
@@ -11,16 +12,8 @@ import numpy as np
 
 from recordio._image.pixels import Pixels, from_bgr, grey_ramp, paint
 
-from .base import (
-    Data,
-    Header,
-    damaged,
-    exif_orientation,
-    imdecode,
-    make_header,
-    truncated,
-    xmp_orientation,
-)
+from .base import Data, Header, damaged, imdecode, make_header, truncated
+from .orientation import exif_orientation, xmp_orientation
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 
@@ -90,11 +83,9 @@ def _text_orientation(texts: dict[bytes, tuple[bytes, Data]]) -> int:
         if key in texts:
             # ImageMagick's form: a name, a length, and the EXIF block in hexadecimal.
             digits = b"".join(_text(*texts[key]).split()[2:])
-            try:
+            with contextlib.suppress(ValueError):
                 if orientation := exif_orientation(bytes.fromhex(digits.decode())):
                     return orientation
-            except ValueError:
-                continue
     return xmp_orientation(_text(*texts[_XMP_KEY])) if _XMP_KEY in texts else 0
 
 

@@ -9,16 +9,8 @@ from numpy.typing import NDArray
 
 from recordio._common import limits
 
-from .base import (
-    Data,
-    Header,
-    damaged,
-    make_header,
-    too_large,
-    truncated,
-    unsupported,
-    xmp_orientation,
-)
+from .base import Data, Header, damaged, make_header, too_large, truncated, unsupported
+from .orientation import xmp_orientation
 from .tiff_tags import Tag, Tags, read_tags
 
 WHITE_IS_ZERO, BLACK_IS_ZERO, RGB, PALETTE, CMYK, YCBCR = 0, 1, 2, 3, 5, 6

@@ -7,16 +7,8 @@ from collections.abc import Iterator
 
 from recordio._image.pixels import Pixels, from_bgr
 
-from .base import (
-    Data,
-    Header,
-    damaged,
-    exif_orientation,
-    imdecode,
-    make_header,
-    truncated,
-    xmp_orientation,
-)
+from .base import Data, Header, damaged, imdecode, make_header, truncated
+from .orientation import exif_orientation, xmp_orientation
 
 _BITSTREAMS = (b"VP8 ", b"VP8L")
 # OpenCV refuses a shorter file, though a plain lossless picture can be one.
