@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import hashlib
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,10 +13,7 @@ from recordio._format import Index, Shard, idx
 from recordio._reading.mapped import MappedShards
 from recordio._reading.shards import Column, Shards
 from recordio._reading.streamed import StreamedShards
-from recordio._storage import DiskCache, LocalFolder, Range
-
-if TYPE_CHECKING:
-    from recordio._storage import RemoteFolder
+from recordio._storage import DiskCache, LocalFolder, Range, RemoteFolder
 
 _REQUEST_BYTES = 1024  # About what the headers of a request and its reply take.
 _MAX_OPEN_SHARDS = 512
@@ -81,7 +77,7 @@ class CachedShards(Shards):
                 if all(copy.gather(records, ()) for records in runs):
                     return True
         digest = hashlib.sha256()
-        with self.cache.reporting(), open(folder.locate(shard.name), "rb") as file:
+        with open(folder.locate(shard.name), "rb") as file:
             while block := file.read(1 << 18):
                 digest.update(block)
         return digest.hexdigest() == shard.sha256

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from recordio._common import Indices, RecordError, StorageError
+from recordio._common import Indices, StorageError
 from recordio._format import Shard, idx
 from recordio._reading.cached import CachedShards
 from recordio._storage import Pins, RemovedError
@@ -176,7 +176,7 @@ class Prefetcher:
                     return
                 try:
                     if is_ours and cache.reserve(sizes, is_due):
-                        if self._download(shard):
+                        if self._download(shard, sizes):
                             cache.publish(sizes)
                         return
                 finally:
@@ -186,40 +186,20 @@ class Prefetcher:
                 if not self._stop.is_set() and is_due == (need.first < self._reached):
                     self._changed.wait(_ROOM_POLL if is_ours else _CLAIM_POLL)
 
-    def _download(self, shard: Shard) -> bool:
+    def _download(self, shard: Shard, sizes: dict[str, int]) -> bool:
         """False leaves the shard to ranged reads, which name the record or the cause exactly."""
         folder = self._shards.folder
         try:
             for _ in range(2):  # The damage may have happened on the way.
-                self._save(shard, "", shard.bytes)
-                self._save(shard, idx.SUFFIX, idx.file_size(shard.records))
+                for copy, size in reversed(sizes.items()):
+                    name = copy.replace(shard.sha256, shard.name)
+                    folder.save(name, size, self._cache.path(f"{copy}.tmp"), self._stop)
                 if self._shards.has_arrived_intact(shard):
                     return True
             problem = "its SHA-256 is not the one in the index. Run `recordio verify`."
         except CancelledError:
             return False
-        except _RemoteError as error:
+        except StorageError as error:  # The server's. `claim` reports those of the cache's disk.
             problem = str(error)
         _log.warning("%s is not cached: %s", folder.locate(shard.name), problem)
         return False
-
-    def _save(self, shard: Shard, suffix: str, size: int) -> None:
-        path = self._cache.path(f"{shard.sha256}{suffix}.tmp")
-        with self._cache.reporting(), open(path, "r+b", buffering=0) as file:
-            if sys.platform == "linux":  # Blocks that are allocated at once are cheaper to fill.
-                with contextlib.suppress(OSError):
-                    os.posix_fallocate(file.fileno(), 0, size)
-            for chunk in self._chunks(shard.name + suffix, size):
-                rest = memoryview(chunk)
-                while rest:
-                    rest = rest[file.write(rest) :]
-
-    def _chunks(self, name: str, size: int) -> Iterator[bytes]:
-        try:
-            yield from self._shards.folder.chunks(name, 0, size, self._stop)
-        except (RecordError, FileNotFoundError) as error:
-            raise _RemoteError(error) from None
-
-
-class _RemoteError(Exception):
-    """A failure of the server's, as opposed to the cache's disk."""

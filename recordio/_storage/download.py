@@ -5,13 +5,15 @@ from __future__ import annotations
 import contextlib
 import io
 import os
-import threading
+import sys
 from collections.abc import AsyncGenerator, Generator
 from typing import Any
 
+from recordio._common import StorageError
 from recordio._storage import event_loop
 from recordio._storage.client import Client
 from recordio._storage.failures import Failure, ReplyError, failure_of
+from recordio._storage.local import write_all
 from recordio._storage.services import Reply
 
 _READ = 256 << 10  # What asyncio receives at once. Chunks of this size pass on without a copy.
@@ -35,7 +37,23 @@ class Download:
     async def read(self) -> bytes:
         return b"".join([chunk async for chunk in self._arriving()])
 
-    def chunks(self, stop: threading.Event | None = None) -> Generator[bytes, None, None]:
+    async def save(self, path: str) -> None:
+        """Fill the file at `path`. Only its disk raises OSError.
+
+        Writing on the loop's thread costs half as much as on another, as a chunk is still warm.
+        """
+        with open(path, "r+b", buffering=0) as file:
+            if sys.platform == "linux":  # Blocks that are allocated at once are cheaper to fill.
+                with contextlib.suppress(OSError):
+                    os.posix_fallocate(file.fileno(), 0, os.path.getsize(path))
+            try:
+                async with contextlib.aclosing(self._arriving()) as chunks:
+                    async for chunk in chunks:
+                        write_all(file, chunk)
+            except FileNotFoundError as error:
+                raise StorageError(str(error)) from None
+
+    def chunks(self) -> Generator[bytes, None, None]:
         """The same bytes as they arrive, for a thread other than the event loop's."""
         arriving, count, owner = self._arriving(), 1, os.getpid()
 
@@ -44,7 +62,7 @@ class Download:
 
         coming = event_loop.start(take(count))
         try:
-            while chunks := event_loop.result(coming, stop):
+            while chunks := event_loop.result(coming):
                 count = min(2 * count, _MOST_CHUNKS)
                 coming = event_loop.start(take(count))
                 yield from chunks

@@ -59,8 +59,8 @@ def result(future: Future[T], stop: Event | None = None) -> T:
         future.cancel()
 
 
-def run(coroutine: Coroutine[object, object, T]) -> T:
-    return result(start(coroutine))
+def run(coroutine: Coroutine[object, object, T], stop: Event | None = None) -> T:
+    return result(start(coroutine), stop)
 
 
 async def in_thread(function: Callable[[], T]) -> T:

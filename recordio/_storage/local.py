@@ -7,6 +7,7 @@ import errno
 import os
 import uuid
 from collections.abc import Iterator
+from io import FileIO
 from typing import BinaryIO
 
 from recordio._common import StorageError
@@ -43,6 +44,12 @@ def _sync_folder(path: str) -> None:
             os.close(descriptor)
 
 
+def write_all(file: FileIO, data: bytes | bytearray) -> None:
+    rest = memoryview(data)
+    while rest:
+        rest = rest[file.write(rest) :]
+
+
 def _temporary_path(folder: str) -> str:
     return os.path.join(folder, f".{uuid.uuid4().hex}.tmp")
 
@@ -63,11 +70,9 @@ class _NewLocalFile(NewFile):
             self._flush()
 
     def _flush(self) -> None:
-        rest = memoryview(self._pending)
-        self._pending = bytearray()
+        data, self._pending = self._pending, bytearray()
         with _reporting("write", self._path):
-            while rest:
-                rest = rest[self._file.write(rest) :]
+            write_all(self._file, data)
 
     def commit(self) -> None:
         self._flush()

@@ -8,7 +8,7 @@ import copy
 import io
 import os
 import threading
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import BinaryIO, cast
 
@@ -104,11 +104,9 @@ class RemoteFolder(Folder):
                 worker.cancel()
         return results
 
-    def chunks(
-        self, name: str, start: int, end: int, stop: threading.Event | None = None
-    ) -> Generator[bytes, None, None]:
-        """A long range as it arrives. Raises CancelledError once `stop` is set."""
-        return Download(self._client, name, start, end).chunks(stop)
+    def save(self, name: str, size: int, path: str, stop: threading.Event) -> None:
+        """Download `size` bytes into a local file. Raises CancelledError once `stop` is set."""
+        event_loop.run(Download(self._client, name, 0, size).save(path), stop)
 
     def open(self, name: str) -> BinaryIO:
         return io.BufferedReader(RemoteFile(self._client, name), 64 << 10)
