@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
 from recordio._common import require
 from recordio._reading import Store
 from recordio._storage import Location, Options
 
+if TYPE_CHECKING:
+    from ray.data import Dataset
+
 
 def read_ray(
     path: Location, *, fields: Sequence[str] | None = None, storage_options: Options = None
-) -> Any:
+) -> Dataset:
     """The dataset at `path` as a `ray.data.Dataset`, with a column for each of `fields`.
 
     Images come as the bytes of their files. Every node must be able to read `path`. Ray keeps
@@ -25,4 +28,4 @@ def read_ray(
     store = Store(path, True, storage_options)
     store.count_records()
     source = RecordSource(store, store.decoder(fields).names)
-    return require("ray.data", "ray").read_datasource(source)
+    return cast("Dataset", require("ray.data", "ray").read_datasource(source))

@@ -1,7 +1,5 @@
 """Reads byte ranges of remote files, trusting no reply further than it can be checked."""
 
-from __future__ import annotations
-
 import contextlib
 import io
 import os
@@ -68,7 +66,8 @@ class Download:
                 yield from chunks
         finally:
             if os.getpid() == owner:
-                coming.cancel()
+                with contextlib.suppress(RuntimeError):  # The interpreter may be shutting down.
+                    coming.cancel()
 
     async def _arriving(self) -> AsyncGenerator[bytes, None]:
         client, tries = self._client, 0
@@ -161,7 +160,6 @@ class RemoteFile(io.RawIOBase):
     def _advance(self, is_near: bool) -> None:
         start = self._chunk_start + len(self._chunk)
         if self._chunks is None or not is_near or self._owner != os.getpid():
-            self._hang_up()
             start, self._owner = self._position, os.getpid()
             download = Download(self._client, self._name, start, self.size)
             download.needs_size, download.version = True, self.version
@@ -171,12 +169,6 @@ class RemoteFile(io.RawIOBase):
             raise self._client.error("read", self._name, _REPLACED)
         self._chunks, self._chunk, self._chunk_start = chunks, memoryview(chunk), start
 
-    def _hang_up(self) -> None:
-        if self._chunks is not None:
-            with contextlib.suppress(RuntimeError):  # The interpreter may be shutting down.
-                self._chunks.close()
-            self._chunks = None
-
     def close(self) -> None:
-        self._hang_up()
+        self._chunks = None  # Which hangs up.
         super().close()

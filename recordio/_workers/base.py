@@ -1,7 +1,5 @@
 """What every pool does."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable
@@ -25,7 +23,7 @@ class WorkerTimeoutError(WorkerError, TimeoutError):
 
 class Pool(ABC):
     @abstractmethod
-    def submit(self, task: object) -> None: ...
+    def submit(self, task: Any) -> None: ...
 
     @abstractmethod
     def result(self, timeout: float | None = None) -> Any:
