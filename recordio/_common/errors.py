@@ -1,7 +1,5 @@
 """The errors that recordio raises."""
 
-from __future__ import annotations
-
 
 class RecordError(Exception):
     """Base of every error about a dataset, a record or a value in one."""

@@ -1,7 +1,5 @@
 """Imports of optional dependencies."""
 
-from __future__ import annotations
-
 import importlib
 from types import ModuleType
 

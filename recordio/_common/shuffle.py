@@ -3,8 +3,6 @@
 Packed datasets and saved loader states depend on these exact values. They must never change.
 """
 
-from __future__ import annotations
-
 import hashlib
 import math
 

@@ -1,7 +1,5 @@
 """What a kind of value provides in order to be stored."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Protocol
 

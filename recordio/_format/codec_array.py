@@ -1,7 +1,5 @@
 """NumPy's arrays and scalars."""
 
-from __future__ import annotations
-
 import functools
 import math
 import re

@@ -1,7 +1,5 @@
 """Images, stored as their files."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from recordio._format.codec import Codec, stored_values

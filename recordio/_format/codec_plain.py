@@ -1,7 +1,5 @@
 """Python's own text, bytes and numbers."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

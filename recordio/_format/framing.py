@@ -1,7 +1,5 @@
 """The frames of a part file: a length, then a message that ends in its checksum."""
 
-from __future__ import annotations
-
 import os
 import struct
 from collections.abc import Iterator

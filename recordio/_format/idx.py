@@ -1,7 +1,5 @@
 """The .idx file beside each part: where its records start, and a check of each."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """index.json, the one file that says what a dataset holds."""
 
-from __future__ import annotations
-
 import functools
 import hashlib
 import itertools

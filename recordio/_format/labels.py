@@ -1,7 +1,5 @@
 """The fields that hold labels, and several labels as a bool for each class."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Records to OFRecord messages, and back."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Python values to protobuf features and back, through the table of codecs."""
 
-from __future__ import annotations
-
 import functools
 
 import lz4.block

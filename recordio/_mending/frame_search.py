@@ -1,7 +1,5 @@
 """Finds the frames of a damaged part, where lengths cannot be believed."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Builds index.json and the .idx files from the parts."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 

@@ -1,7 +1,5 @@
 """merge: joins datasets, and gives them one class map."""
 
-from __future__ import annotations
-
 import functools
 import json
 import os

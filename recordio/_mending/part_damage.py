@@ -1,7 +1,5 @@
 """Sorts the records of one part into the intact and the lost."""
 
-from __future__ import annotations
-
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator

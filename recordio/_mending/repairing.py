@@ -1,7 +1,5 @@
 """repair: saves the intact records of a damaged dataset."""
 
-from __future__ import annotations
-
 import functools
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence

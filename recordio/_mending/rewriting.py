@@ -1,7 +1,5 @@
 """What `repair` and `merge` share: both write the records of datasets into a new one."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Sequence
 

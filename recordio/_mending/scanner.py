@@ -1,7 +1,5 @@
 """Finds all the damage in a dataset, with whatever sidecars are left. It writes nothing."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterator
 from typing import NamedTuple

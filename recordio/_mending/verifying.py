@@ -1,7 +1,5 @@
 """verify: lists all the damage in a dataset."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Runs tasks on a Ray cluster, and gives their results in order."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import socket

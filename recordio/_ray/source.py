@@ -1,7 +1,5 @@
 """The Ray Data source behind `read_ray`. Importing this imports Ray."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Fetches a remote dataset's messages from the disk cache, and by ranged reads what it lacks."""
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 from collections.abc import Sequence

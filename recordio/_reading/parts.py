@@ -1,7 +1,5 @@
 """Learns a dataset from its part files alone, for plain OneFlow folders and lost sidecars."""
 
-from __future__ import annotations
-
 import hashlib
 import itertools
 from array import array

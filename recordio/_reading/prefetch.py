@@ -1,7 +1,5 @@
 """Downloads the shards of one pass over a stream into the disk cache, ahead of their use."""
 
-from __future__ import annotations
-
 import contextlib
 import logging
 import os

@@ -1,7 +1,5 @@
 """Memory-mapped shards that are read once each, in turn."""
 
-from __future__ import annotations
-
 from recordio._common import Indices
 from recordio._format import Index
 from recordio._reading.mapped import MappedShards

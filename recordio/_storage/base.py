@@ -1,7 +1,5 @@
 """What the format needs of a place to keep files."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, closing

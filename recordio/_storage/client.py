@@ -1,7 +1,5 @@
 """Requests to a remote folder's file system, retried with backoff."""
 
-from __future__ import annotations
-
 import asyncio
 import errno
 import hashlib

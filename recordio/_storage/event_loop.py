@@ -3,8 +3,6 @@
 fsspec's own loop would not do, as a child shares its epoll and would disturb the parent.
 """
 
-from __future__ import annotations
-
 import asyncio
 import os
 import selectors

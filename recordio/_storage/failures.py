@@ -1,7 +1,5 @@
 """Sorts what the network libraries raise into what may pass and what will not."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 import os

@@ -1,7 +1,5 @@
 """An exclusive lock on a file, which leaves no file behind."""
 
-from __future__ import annotations
-
 import contextlib
 import errno
 import itertools

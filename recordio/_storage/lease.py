@@ -6,8 +6,6 @@ by a new one, and a mark that has lain too long may be removed by anyone. A hold
 old mark gone has lost the lock.
 """
 
-from __future__ import annotations
-
 import contextlib
 import os
 import threading

@@ -1,7 +1,5 @@
 """A folder in the file system."""
 
-from __future__ import annotations
-
 import contextlib
 import errno
 import os

@@ -1,7 +1,5 @@
 """A folder at a URL, in any file system of fsspec."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 import copy

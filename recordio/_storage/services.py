@@ -4,8 +4,6 @@
 long range is then one request, and a wrong range is told from the right one.
 """
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 import io

@@ -1,7 +1,5 @@
 """Writes a remote file in bounded memory, so that any request can be repeated."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import tempfile

@@ -1,7 +1,5 @@
 """Tells URLs from paths, and keeps their credentials out of messages."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Mapping

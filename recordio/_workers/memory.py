@@ -1,7 +1,5 @@
 """Memory for batches. A block is used again only when nothing refers to its last array."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 import mmap

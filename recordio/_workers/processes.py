@@ -1,7 +1,5 @@
 """A pool of processes. Each has its own pipe, so a death on either side shows at once."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import io

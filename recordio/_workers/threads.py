@@ -1,7 +1,5 @@
 """A pool of threads."""
 
-from __future__ import annotations
-
 import contextlib
 import queue
 import sys

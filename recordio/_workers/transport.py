@@ -4,8 +4,6 @@ A block of shared memory has no name, so it cannot outlive the processes that ma
 it belongs to the parent, and the worker fills it again only after the parent hands it back.
 """
 
-from __future__ import annotations
-
 import contextlib
 import errno
 import io

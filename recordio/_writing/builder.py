@@ -1,7 +1,5 @@
 """Turns a sequence of frames into an output's shards."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from recordio._format import Fields, Index, Shard, with_classes

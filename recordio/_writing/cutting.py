@@ -1,7 +1,5 @@
 """Decides where one shard ends and the next begins."""
 
-from __future__ import annotations
-
 import itertools
 import re
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Turns samples into frames, in chunks that workers can take."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import itertools

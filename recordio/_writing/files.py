@@ -1,7 +1,5 @@
 """Reading a file that is to become a value in a record."""
 
-from __future__ import annotations
-
 import os
 import stat
 

@@ -5,8 +5,6 @@ for each finished shard. `commit.json` appears once every shard is there. From t
 counts as done, and whoever next takes the lock completes the remaining steps.
 """
 
-from __future__ import annotations
-
 import contextlib
 import json
 from collections.abc import Sequence

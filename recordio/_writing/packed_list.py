@@ -1,7 +1,5 @@
 """Many short names in little memory."""
 
-from __future__ import annotations
-
 import zlib
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """pack: a dataset from any collection of samples, in parallel and resumably."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass

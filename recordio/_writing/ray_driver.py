@@ -1,7 +1,5 @@
 """Packs on a Ray cluster: plans the shards that a local pack would cut, then has each written."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from typing import TypeVar

@@ -1,7 +1,5 @@
 """Writes one part and its .idx file."""
 
-from __future__ import annotations
-
 import hashlib
 from array import array
 

@@ -1,7 +1,5 @@
 """What `pack` asks of a source of samples, and how it reads one."""
 
-from __future__ import annotations
-
 import functools
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Sees through torch's Subset and ConcatDataset, to the datasets that hold the samples."""
 
-from __future__ import annotations
-
 import bisect
 import sys
 import warnings

@@ -6,8 +6,6 @@ Pillow would not give these answers. It paints over short pixel data, and over m
 a program sets LOAD_TRUNCATED_IMAGES. It cuts colour to 8 bits, and has a pixel limit of its own.
 """
 
-from __future__ import annotations
-
 import struct
 from typing import Protocol
 

@@ -1,7 +1,5 @@
 """What the formats share: the header, OpenCV's decoder and the refusals."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import cv2

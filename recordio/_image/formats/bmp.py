@@ -1,7 +1,5 @@
 """BMP. OpenCV misreads bit fields and OS/2 palettes, so it is given run-length data only."""
 
-from __future__ import annotations
-
 import struct
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """GIF; of an animation, the first frame."""
 
-from __future__ import annotations
-
 import struct
 from typing import NamedTuple
 

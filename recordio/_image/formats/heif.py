@@ -1,7 +1,5 @@
 """HEIC and AVIF, which are turned into PNG as they are read, so that loading needs no extra."""
 
-from __future__ import annotations
-
 import io
 from typing import Any
 

@@ -1,7 +1,5 @@
 """JPEG: 8-bit baseline, progressive and arithmetic; of an MPO, the first picture."""
 
-from __future__ import annotations
-
 import re
 import struct
 

@@ -1,7 +1,5 @@
 """PNG; of an animated one, the default image."""
 
-from __future__ import annotations
-
 import contextlib
 import struct
 import zlib

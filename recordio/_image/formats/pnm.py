@@ -1,7 +1,5 @@
 """PBM, PGM and PPM, binary and plain. Binary 8-bit pixels are served in place."""
 
-from __future__ import annotations
-
 import re
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Telling an image's format from its first bytes."""
 
-from __future__ import annotations
-
 import re
 import struct
 from typing import BinaryIO

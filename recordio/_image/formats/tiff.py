@@ -5,8 +5,6 @@ picture, and fills unreadable 8-bit strips with black. So it only decompresses h
 directory of our own making, and the samples are interpreted in NumPy.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """How the pixels of a TIFF page are laid out, and which layouts are refused."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

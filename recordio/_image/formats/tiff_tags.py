@@ -1,7 +1,5 @@
 """The directory of a TIFF file: reading the first one, and writing a new one."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Mapping
 from enum import IntEnum

@@ -1,7 +1,5 @@
 """WebP, lossy and lossless; of an animation, the first frame."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Iterator
 
