@@ -156,3 +156,12 @@ def test_a_scheme_is_refused_until_it_is_registered():
     fsspec.register_implementation("s4", MemoryFileSystem)
     recordio.pack(DATA, "s4://bucket/a")
     assert list(recordio.Reader("s4://bucket/a")) == DATA
+
+
+def test_a_large_upload_leaves_no_temporary_file(remote_extra, tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    records = [{"data": bytes(9 << 20)}] * 2
+    url = f"memory://{tmp_path.name}"
+    assert recordio.pack(records, url, shards=2).shards == 2
+    assert list(recordio.Reader(url)) == records
+    assert not list(tmp_path.iterdir())

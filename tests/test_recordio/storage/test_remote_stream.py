@@ -1,3 +1,4 @@
+import errno
 import itertools
 import multiprocessing
 import os
@@ -294,6 +295,23 @@ def test_a_lasting_outage_is_an_error_even_when_skipping(open_stream, proxy):
     proxy.fault = lambda request: 403 if request.name == "part-00007" else None
     with pytest.raises(recordio.StorageError, match="part-00007: the server answered 403"):
         epoch(loader)
+
+
+def test_a_missing_shard_is_not_blamed_on_the_cache(open_stream, proxy, caplog):
+    proxy.fault = lambda request: 404 if request.name == "part-00007" else None
+    with pytest.raises(recordio.RecordError, match="part-00007 is missing"):
+        list(open_stream())
+    assert "part-00007 is not cached" in caplog.text
+
+
+def test_a_disk_that_fills_is_not_blamed_on_the_server(open_stream, cache, monkeypatch):
+    def write_all(file, data):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("recordio._storage.download.write_all", write_all)
+    with pytest.raises(recordio.StorageError, match="cannot use the cache .* No space left"):
+        list(open_stream())
+    assert not list(cache.glob("*.tmp"))
 
 
 def test_an_abandoned_pass_ends_its_threads_and_downloads(open_stream, proxy, cache):
