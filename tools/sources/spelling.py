@@ -14,6 +14,10 @@ _SCIENTIFIC = re.compile(r"([+-]?[0-9])(?:\.([0-9]{1,30}))?[eE]\+([0-9]{2})")
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 
 
+class TextCell(str):
+    """What a workbook holds as text, be it digits."""
+
+
 def composed(text: str) -> str:
     """One spelling for accented letters, which macOS stores apart from their accents."""
     return unicodedata.normalize("NFC", text)

@@ -381,3 +381,12 @@ def test_a_missing_first_image_is_not_dropped_as_a_header(table):
 def test_a_name_with_a_space_among_commas(table, out):
     pack(*table('file,tags\n0,"cat,dog"\n1,"cat,fox"\n2,sea lion\n', "--multi-label"))
     assert classes(out) == ["cat", "dog", "fox", "sea lion"]
+
+
+def test_a_point_in_the_text_of_a_workbook_may_part_thousands(table, out):
+    summary = pack(*table(xlsx(FRAME[:2].assign(typed=[3, "1.200"], n=[3, 1.234]), index=False)))
+    assert [(record["typed"], record["n"]) for record in records(out)] == [
+        ("3", 3),
+        ("1.200", 1.234),
+    ]
+    assert "typed is kept as text: '1.200'" in summary

@@ -8,7 +8,7 @@ import math
 import re
 from dataclasses import dataclass, field
 
-from ..spelling import ERROR_CELLS, narrowed
+from ..spelling import ERROR_CELLS, TextCell, narrowed
 from .json_rows import Json
 
 _MISSING = frozenset({"", "na", "n/a", "nan", "null", "none", "-", "?", *ERROR_CELLS})
@@ -38,8 +38,10 @@ class Column:
 
     def see(self, cell: object) -> None:
         kind = _text_kind(str(cell)) if self.delimiter else _json_kind(cell)
-        # Where semicolons part the cells, a point usually parts thousands.
-        if self.delimiter == ";" and _THOUSANDS.fullmatch(str(cell)):
+        # Between semicolons, or where a spreadsheet saw no number, a point may part thousands.
+        if (self.delimiter == ";" or isinstance(cell, TextCell)) and _THOUSANDS.fullmatch(
+            str(cell)
+        ):
             kind = "dotted"
         self.examples.setdefault(kind, cell)
 

@@ -7,7 +7,7 @@ import io
 import json
 import re
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 
@@ -16,6 +16,7 @@ from recordio._common import require
 from recordio._image import formats
 
 from ..files import STREAM_ERRORS, InputFile, decompressor_of
+from ..spelling import TextCell
 from . import json_rows
 from .json_rows import Row
 
@@ -132,7 +133,7 @@ class TableFile:
                 warnings.simplefilter("ignore")  # Of styles and the like, which are not read.
                 for sheet in openpyxl.load_workbook(stream, True, data_only=True).worksheets:
                     sheet.reset_dimensions()  # Some programs state too few rows.
-                    rows = enumerate(map(_trimmed, sheet.iter_rows(values_only=True)), 1)
+                    rows = enumerate(map(_workbook_cells, sheet.iter_rows(values_only=True)), 1)
                     if filled := [row for row in rows if row[1]]:
                         sheets.append(_sheet(filled.copy, "row", "\t", sheet.title))
         except Exception as error:  # openpyxl passes on whatever its parsers raise.
@@ -183,6 +184,11 @@ def _list_rows(lines: Iterable[str], start: int, is_pair: bool) -> Iterator[Row]
             yield number, [*path, rest]
         elif line:
             yield number, [*path, *(quoted.strip() or bare for quoted, bare in _WORD.findall(rest))]
+
+
+def _workbook_cells(row: Sequence[object]) -> list[str]:
+    pairs = zip(row, _trimmed(row), strict=False)
+    return [TextCell(text) if isinstance(cell, str) else text for cell, text in pairs]
 
 
 def _trimmed(row: Iterable[object]) -> list[str]:
