@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
 from typing import NamedTuple, TypeGuard
 
-from loader._common import BatchDraws, Draws, Stage, is_called_as
+from loader._common import BatchDraws, Draws, Stage, is_ours
 from loader._pipeline.base import PlanTransform
 from loader._pipeline.compose import acts_on_batches, flattened
 from loader._pipeline.roles import passes_through
 from loader._pixels import BatchPlan, ImagePlan
 from recordio._common import Keys
-from recordio._image import Pixels
+from recordio._image import Normalisation, Pixels
+
+_LARGEST = 1 << 15  # Times any side of a JPEG, it fits the 32 bits of a native plan.
 
 
 class BatchChain(NamedTuple):
@@ -46,13 +47,24 @@ def batch_edits(transform: Stage | None) -> list[PlanTransform] | None:
 
 
 def _edits_batches(stage: object) -> TypeGuard[PlanTransform]:
-    if not (isinstance(stage, PlanTransform) and is_called_as(stage, PlanTransform)):
-        return False
-    # A subclass with an `edit` of its own must not inherit its parent's way with batches.
-    owner = next(kind for kind in type(stage).__mro__ if "edit" in vars(kind))
-    return "_edit_batch" in vars(owner) and _is_image_alone(stage.order)
+    # A user's subclass may compute any attribute anew for each sample.
+    return (
+        isinstance(stage, PlanTransform)
+        and is_ours(stage)
+        and type(stage)._edit_batch is not PlanTransform._edit_batch
+        and _is_plain(list(vars(stage).values()))
+        and _is_image_alone(*stage.order)
+    )
 
 
-def _is_image_alone(order: Iterable[str]) -> bool:
-    first, *rest = order
-    return not isinstance(order, Mapping) and first == "image" and all(map(passes_through, rest))
+def _is_plain(setting: object) -> bool:
+    """Whether arithmetic with it is the same in arrays, as it is not with a float32 or 10**30."""
+    if isinstance(setting, tuple | list):
+        return all(map(_is_plain, setting))
+    if isinstance(setting, int | float):
+        return setting == 0 or 1 / _LARGEST < abs(setting) < _LARGEST
+    return setting is None or isinstance(setting, str | Normalisation)
+
+
+def _is_image_alone(first: str, *others: str) -> bool:
+    return first == "image" and all(map(passes_through, others))

@@ -13,7 +13,7 @@ from recordio._workers import Empty
 Whole = int | NDArray[np.int64]  # One number for all rows, or one for each.
 Rows = bool | NDArray[np.bool_]
 
-# The struct Plan of _c/draw.h.
+# The struct Plan of _c/draw.h. `drawing_into` lists its numbers in their order.
 _PLAN = np.dtype([("numbers", "i4", 14), ("is_drawn", "i4"), ("seconds", "f4", 2)])
 
 

@@ -125,7 +125,10 @@ class WrappedDataset(Combined):
         return len(self.dataset)
 
     def map_indices(self, indices: Indices) -> Indices:
-        """For an array of this dataset's indices, those of the samples in `dataset`."""
+        """For an array of this dataset's indices, those of the samples in `dataset`.
+
+        It may be asked several times for one batch, and must answer the same each time.
+        """
         return indices
 
     def wrap_sample(self, sample: Sample, index: int) -> Sample:

@@ -8,7 +8,7 @@ from typing import Any
 from loader._common import BatchDraws, Draws, pytorch_keywords, whole_number
 from loader._pipeline import PlanTransform, Roles
 from loader._pixels import BatchPlan, Canvas
-from loader.transform._resize import Size, are_doubles, height_and_width, rounded
+from loader.transform._resize import Size, height_and_width, rounded
 
 
 def _sides(size: Size) -> tuple[int, int, int, int]:
@@ -133,7 +133,6 @@ class _RandomFlip(PlanTransform):
             canvas.flip(self._horizontally)
 
     def _edit_batch(self, plan: BatchPlan, draws: BatchDraws) -> None:
-        plan.leave_out(not are_doubles(self.prob))
         plan.flip(self._horizontally, draws.uniform() < self.prob)
 
 

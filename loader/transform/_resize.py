@@ -39,11 +39,6 @@ def rounded(values: NDArray[np.number]) -> NDArray[np.int64]:
     return np.asarray(np.rint(values), np.int64)
 
 
-def are_doubles(*numbers: object) -> bool:
-    """Whether arithmetic with these, unlike with a float32, rounds alike for arrays and floats."""
-    return all(isinstance(number, int | float) for number in numbers)
-
-
 def _positive_range(name: str, bounds: Sequence[float]) -> tuple[float, float]:
     if not (isinstance(bounds, Sequence) and len(bounds) == 2 and 0 <= bounds[0] <= bounds[1] > 0):
         raise ValueError(f"{name} must be a positive (low, high), not {bounds!r}")
@@ -221,7 +216,6 @@ class RandomResizedCrop(_Resizing):
     def _edit_batch(self, plan: BatchPlan, draws: BatchDraws) -> None:
         full_width, full_height = plan.width[:, None], plan.height[:, None]
         (least, most), (narrowest, widest) = self.scale_range, self.ratio_range
-        plan.leave_out(not are_doubles(least, most, narrowest, widest))
         uniform = draws.peek(2 * _TRIES)
         areas = full_width * full_height * (least + (most - least) * uniform[:, ::2])
         # np.power may round otherwise than Python does, where it has vector code.

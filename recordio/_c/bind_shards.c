@@ -214,7 +214,6 @@ static bool take_column(PyObject *given, Request *request, Slice *name, Column *
     Py_ssize_t length = PyTuple_Size(given);
     if (length == 2) {
         *column = (Column){.store = store_size};
-        request->glance = true;
         if (!PyArg_ParseTuple(given, "y#w*", &name->data, &name->size, &held->batch)) return false;
     } else if (length == 3) {
         *column = (Column){.store = store_value, .context = &held->encoding};
@@ -246,6 +245,7 @@ static PyObject *gather(Request *request, PyObject *wanted) {
     for (size_t i = 0; is_ready && i < count; i++)
         is_ready = take_column(PyTuple_GetItem(wanted, i), request, &names[i], &columns[i], &held[i]);
     if (is_ready) {
+        request->glance = count == 1 && columns[0].store == store_size; /* Drawing checks them. */
         Py_BEGIN_ALLOW_THREADS
         gathered = fetch_records(request) && gather_records(request, names, columns, count);
         Py_END_ALLOW_THREADS

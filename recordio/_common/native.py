@@ -25,5 +25,6 @@ if os.environ.get("RECORDIO_NO_NATIVE", "") in ("", "0"):
 if kernels and os.environ.get("RECORDIO_INSTRUCTIONS", "") not in ("", kernels.instruction_set()):
     logging.getLogger("recordio").warning(
         "recordio: RECORDIO_INSTRUCTIONS is ignored, as it names no set that this processor has; "
-        "choose plain, SSE4.2, AVX2, AVX-512 or NEON"
+        "unset it, or choose plain or another set up to %s",
+        kernels.instruction_set(),
     )

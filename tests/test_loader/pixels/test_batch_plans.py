@@ -1,5 +1,7 @@
 """A batch that is planned in arrays and drawn in one call equals one made sample by sample."""
 
+import sys
+from fractions import Fraction
 from unittest import mock
 
 import cv2
@@ -11,7 +13,7 @@ from jpeg_files import SAMPLINGS, make_jpeg, with_bad_end
 from samples import IMAGE_FIELDS, damage_record, digests, pack_images, picture, training_transform
 
 import recordio
-from loader import Collator, DataLoader, RecordDataset, RecordStream, Subset
+from loader import Collator, DataLoader, RecordDataset, RecordStream, Subset, rng
 from loader import transform as T
 from loader._pixels import ImagePlan
 from recordio._common import kernels
@@ -135,6 +137,25 @@ def test_a_subclass_keeps_its_own_edit(photos):
     dataset = RecordDataset(photos, IMAGE_FIELDS)
     ((images, _),) = DataLoader(dataset, 19, Corner(5))
     assert np.array_equal(images, [image[:5, :5] for image, _ in dataset])
+
+
+class Fickle(T.RandomHorizontalFlip):
+    prob = property(lambda self: float(rng().integers(2)), lambda self, value: None)
+
+
+@pytest.mark.parametrize(
+    "stage",
+    [
+        Fickle(),
+        T.RandomResizedCrop(9, (Fraction(1, 4), 1)),
+        T.RandomResizedCrop(9, (np.float32(0.1), np.float32(0.7))),
+        T.RandomResizedCrop(9, ratio_range=(2, sys.maxsize)),
+        T.RandomResizedCrop(9, ratio_range=(1e-30, 1e30)),
+    ],
+)
+def test_unusual_settings_give_the_same_batches(photos, stage):
+    dataset = RecordDataset(photos, IMAGE_FIELDS, transform=T.Compose([stage, T.CenterCrop(9)]))
+    assert outcome(dataset, seed=0) == outcome(dataset, seed=0, collator=sample_by_sample)
 
 
 @pytest.mark.parametrize("is_checksum", [True, False])
