@@ -3,11 +3,8 @@
 #include "cpu.h"
 #include "jpeg_idct.h"
 
-#ifndef STEPS
-#define STEPS 3 /* Symbols for each load of 56 bits. */
-#endif
-
 enum {
+    STEPS = 3, /* Symbols for each load of 56 bits. */
     LONGEST_STEP = 56 / STEPS,
     TABLE_SIZE = 1 << SYMBOL_BITS,
     /* Past the end of a stretch every symbol stops the lanes. At rest, every symbol does nothing. */

@@ -5,17 +5,10 @@
 #pragma once
 #include "jpeg.h"
 
-#ifndef LANES
-#define LANES 4
-#endif
-#ifndef STRETCH_BLOCKS
-#define STRETCH_BLOCKS 48 /* A lane decodes at most so many at once, to stay in the cache. */
-#endif
-#ifndef SYMBOL_BITS
-#define SYMBOL_BITS 10
-#endif
-
 enum {
+    LANES = 4,           /* More spill from the registers of x86. */
+    STRETCH_BLOCKS = 48, /* A lane decodes at most so many at once, to stay in the cache. */
+    SYMBOL_BITS = 10,    /* Wider tables are no quicker, as each image builds its own. */
     /* A symbol takes at most 31 bits and fills at least one coefficient, whatever the bytes. */
     STRETCH_REACH = STRETCH_BLOCKS * 64 * 4,
     /* A lane's place is the coefficient that it last wrote, counted along a stretch that ends at
