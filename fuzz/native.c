@@ -28,12 +28,12 @@ static Output take_output(Slice *input, int channels) {
     return out;
 }
 
-static Plan take_plan(Slice *input, const Jpeg *jpeg, int orientation) {
-    Plan plan = {orientation < 5 ? jpeg->width : jpeg->height, orientation < 5 ? jpeg->height : jpeg->width};
-    plan.box.x = take16(input) % plan.width;
-    plan.box.y = take16(input) % plan.height;
-    plan.box.width = 1 + take16(input) % (plan.width - plan.box.x);
-    plan.box.height = 1 + take16(input) % (plan.height - plan.box.y);
+static Plan take_plan(Slice *input, StoredImage source) {
+    Plan plan;
+    plan.box.x = take16(input) % source.width;
+    plan.box.y = take16(input) % source.height;
+    plan.box.width = 1 + take16(input) % (source.width - plan.box.x);
+    plan.box.height = 1 + take16(input) % (source.height - plan.box.y);
     plan.reduce = 1 << take16(input) % 4;
     plan.filter = take16(input) % 3;
     for (Window *window = &plan.x; window <= &plan.y; window++)
@@ -63,8 +63,9 @@ static Outcome decode_and_draw(Slice numbers, Slice file, Slice table) {
     Jpeg jpeg;
     if (table.size < 2 || !jpeg_parse(file, &jpeg) || (int64_t)jpeg.width * jpeg.height > MOST_PIXELS)
         return DECLINED;
-    Plan plan = take_plan(&numbers, &jpeg, table.data[1]);
-    StoredImage source = {file, table, plan.width, plan.height};
+    bool swaps = table.data[1] >= 5;
+    StoredImage source = {file, table, swaps ? jpeg.height : jpeg.width, swaps ? jpeg.width : jpeg.height};
+    Plan plan = take_plan(&numbers, source);
     Color color = take16(&numbers) % 3;
     Outcome outcome, again;
     choose_instructions(NULL);
@@ -72,7 +73,7 @@ static Outcome decode_and_draw(Slice numbers, Slice file, Slice table) {
     instructions = take16(&numbers) % (instructions + 1);
     if (decode(source, &plan, color, &again) != checksum || again != outcome) abort();
     Output out = take_output(&numbers, channels_of(color));
-    draw_jpeg(source, &plan, color, &out);
+    draw_jpeg(source, &plan, color, &out, &(Seconds){0});
     free(out.pixels);
     return outcome;
 }
@@ -107,17 +108,16 @@ void fuzz_gather(Slice input) {
     Request request = {&table, (int64_t[]){2, 3, 1}, 3, flags & 2, 1 << 30, .spans = spans};
     if (locate_records(&request)) {
         advise_records(&request, 0);
-        uint8_t arrays[3 * 4], numbers[3 * 8], sizes[3 * 8], images[3 * 5 * 5 * 3];
+        uint8_t arrays[3 * 4], numbers[3 * 8], is_drawn[3], images[3 * 5 * 5 * 3];
         Slice x = {(uint8_t *)"x", 1}, y = {(uint8_t *)"y", 1}, z = {(uint8_t *)"z", 1};
-        Slice names[] = {x, y, z, z}, features[2];
-        Plan plan = {70, 66, {9, 9, 40, 30}, {5}, {5}, .reduce = 1};
-        Drawing drawing = {(Plan[]){plan, plan, plan}, RGB, {NULL, 5, 5, 3}};
+        Slice names[] = {x, y, z}, features[2];
+        Edit edits[] = {{RANDOM_AREA, .numbers = {0.1, 1, 0.5, 2}}, {RESIZE_SHORTER, 7}, {RANDOM_CROP, 5, 5}};
+        Drawing drawing = {{{(uint8_t *)edits, sizeof edits}, flags & 4, 1 << 22}, RGB, {NULL, 5, 5, 3},
+                           &(Seconds){0}, (uint8_t *)(uint64_t[]){1, 2, flags}, is_drawn};
         Column columns[] = {{store_value, &(Slice){(uint8_t *)"\10\7\32\3|u1\42\1\4", 10}, arrays, 4},
                             {store_value, &(Slice){(uint8_t *)"\10\4", 2}, numbers, 8},
-                            {store_size, NULL, sizes, 8},
                             {store_drawing, &drawing, images, 5 * 5 * 3}};
-        request.glance = flags & 4;
-        gather_records(&request, names, columns, flags & 8 ? 4 : 2);
+        gather_records(&request, names, columns, flags & 8 ? 3 : 2);
         for (int i = 0; i < 3; i++) spans[i].target = malloc(spans[i].size);
         Feature feature;
         Encoding encoding;

@@ -13,7 +13,6 @@ from loader._common.arguments import (
     whole_number,
 )
 from loader._common.draws import (
-    BatchDraws,
     Draws,
     WholeStreamDraws,
     current_draws,

@@ -9,10 +9,9 @@ import threading
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
 from loader._common.fingerprint import digest
-from recordio._common import GOLDEN_GAMMA, Indices, Keys, mix
+from recordio._common import GOLDEN_GAMMA
 
 _MASK = (1 << 64) - 1
 
@@ -51,29 +50,6 @@ class Draws:
         if self._generator is None:
             self._generator = np.random.default_rng(self.key)
         return self._generator
-
-
-class BatchDraws:
-    """The numbers that `Draws.uniform` gives, for every sample of a batch at once."""
-
-    def __init__(self, keys: Keys) -> None:
-        self._states = keys
-
-    def peek(self, count: int) -> NDArray[np.float64]:
-        """Each sample's next numbers, as a row. They stay the next until they are skipped."""
-        steps = np.arange(1, count + 1, dtype=np.uint64) * np.uint64(GOLDEN_GAMMA)
-        return (mix(self._states[:, None] + steps) >> np.uint64(11)) * 2.0**-53
-
-    def skip(self, counts: int | Indices) -> None:
-        self._states = self._states + np.array(counts, np.uint64, ndmin=1) * np.uint64(GOLDEN_GAMMA)
-
-    def uniform(self) -> NDArray[np.float64]:
-        numbers = self.peek(1)[:, 0]
-        self.skip(1)
-        return numbers
-
-    def below(self, counts: Indices) -> Indices:
-        return (self.uniform() * counts).astype(np.int64)
 
 
 class WholeStreamDraws(Draws):

@@ -11,10 +11,10 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from loader._common import BatchDraws, Draws, Sample, Stage, current_draws, is_called_as, rebuilt
+from loader._common import Draws, Sample, Stage, current_draws, is_called_as, rebuilt
 from loader._pipeline.roles import ROLES, Place, Roles, find_fields, passes_through, roles_in
 from loader._pipeline.torchvision import needs_torch_image, require_torch_image
-from loader._pixels import BatchPlan, Canvas, ImagePlan, Scene, as_plan, rendered
+from loader._pixels import Canvas, ImagePlan, Recipe, Scene, as_plan, rendered
 
 Step = Callable[[Sample], Sample]  # From a sample to a sample, either of which may hold plans.
 Points = NDArray[Any]  # A row for each point, box or keypoint.
@@ -120,9 +120,9 @@ class PlanTransform(VisionTransform):
     def edit(self, canvas: Canvas, draws: Draws) -> None:
         """Call the canvas's `crop`, `flip`, `resize` or `pad`, choosing by the sample's draws."""
 
-    def _edit_batch(self, plan: BatchPlan, draws: BatchDraws) -> None:
-        """What `edit` does to each row, with the same draws, in array operations."""
-        raise NotImplementedError
+    def _add_to(self, recipe: Recipe) -> None:
+        """Describe `edit`, so that native code can do it to a whole batch with the same draws."""
+        recipe.require(False)
 
     def apply(self, input: Sample) -> Sample:
         return rendered(Chain([self], self._own_order, False)(input))

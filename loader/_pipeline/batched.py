@@ -1,16 +1,17 @@
-"""Running built-in transforms on the plans of a whole batch at once."""
+"""Running built-in transforms on a whole batch at once, as a native recipe."""
 
 from __future__ import annotations
 
 from typing import NamedTuple, TypeGuard
 
-from loader._common import BatchDraws, Draws, Stage, is_ours
+from loader._common import Draws, Stage, is_ours
 from loader._pipeline.base import PlanTransform
 from loader._pipeline.compose import acts_on_batches, flattened
 from loader._pipeline.roles import passes_through
-from loader._pixels import BatchPlan, ImagePlan
+from loader._pixels import ImagePlan, Recipe, Sheet
 from recordio._common import Keys
-from recordio._image import Normalisation, Pixels
+from recordio._image import Normalisation
+from recordio._workers import Empty
 
 _LARGEST = 1 << 15  # Times any side of a JPEG, it fits the 32 bits of a native plan.
 
@@ -21,26 +22,22 @@ class BatchChain(NamedTuple):
     stages: list[PlanTransform]
     keys: Keys
 
-    def edit_batch(self, plan: BatchPlan) -> None:
-        draws = BatchDraws(self.keys)
+    def sheet(self, color: str, may_reduce: bool, empty: Empty) -> Sheet | None:
+        recipe = Recipe(color, may_reduce)
         for stage in self.stages:
-            stage._edit_batch(plan, draws)
+            stage._add_to(recipe)
+        return recipe.sheet(self.keys, empty)
 
-    def draw_row(self, plan: ImagePlan, row: int, batch: Pixels) -> bool:
-        """Draw one that the batch's plan left out. False if it does not fit the batch."""
+    def draw_row(self, plan: ImagePlan, row: int, sheet: Sheet) -> None:
+        """Draw one that the native code left out."""
         draws = Draws(int(self.keys[row]))
-        try:
-            for stage in self.stages:
-                stage.edit(plan, draws)
-        except ValueError:  # Going sample by sample raises it again, and says for which.
-            return False
-        if fits := (plan.shape, plan.dtype) == (batch.shape[1:], batch.dtype):
-            plan.render_into(batch[row])
-        return fits
+        for stage in self.stages:
+            stage.edit(plan, draws)
+        plan.render_into(sheet.images[row])
 
 
 def batch_edits(transform: Stage | None) -> list[PlanTransform] | None:
-    """The stages of the transform, if every one of them can edit a batch's plans at once."""
+    """The stages of the transform, if every one of them may be part of a recipe."""
     stages = [] if transform is None else list(flattened([transform]))
     edits = list(filter(_edits_batches, stages))
     return edits if len(edits) == len(stages) and not acts_on_batches(transform) else None
@@ -51,14 +48,13 @@ def _edits_batches(stage: object) -> TypeGuard[PlanTransform]:
     return (
         isinstance(stage, PlanTransform)
         and is_ours(stage)
-        and type(stage)._edit_batch is not PlanTransform._edit_batch
         and _is_plain(list(vars(stage).values()))
         and _is_image_alone(*stage.order)
     )
 
 
 def _is_plain(setting: object) -> bool:
-    """Whether arithmetic with it is the same in arrays, as it is not with a float32 or 10**30."""
+    """Whether arithmetic with it is the same in C, as it is not with a float32 or 10**30."""
     if isinstance(setting, tuple | list):
         return all(map(_is_plain, setting))
     if isinstance(setting, int | float):

@@ -8,7 +8,7 @@ from typing import Any
 
 from loader._common import Stage
 from loader._pipeline import IMAGE_NAMES, BatchChain, annotation_role, batch_edits, order_by_names
-from loader._pixels import BatchPlan, ImagePlan, timed
+from loader._pixels import ImagePlan, timed
 from loader._sources import Columns, Drawing, TransformedDataset, spatial_order
 from recordio import Image, ImageError
 from recordio._common import Indices
@@ -130,23 +130,24 @@ class Records(TransformedDataset):
         own_stages = batch_edits(self.transform)
         if own_stages is None or self.target_transform is not None or not self._has_lone_image:
             return None
+        if not self._gatherer.may_gather(indices):
+            return None
         ((place, color, _),) = self._images
         name = self.fields[place]
-        if (sizes := self._gatherer.jpeg_sizes(indices, name)) is None:
-            return None
-        plan = BatchPlan(sizes, color, self._may_reduce)
         chain = BatchChain([*own_stages, *drawing.chain.stages], drawing.chain.keys)
-        chain.edit_batch(plan)
-        if (images := plan.allocate(drawing.empty)) is None:
+        if (sheet := chain.sheet(color, self._may_reduce, drawing.empty)) is None:
             return None
-        others = self._gatherer.columns(indices, drawing.empty, (name, plan.drawing_into(images)))
+        others = self._gatherer.columns(indices, drawing.empty, (name, sheet.arguments))
         if others is None:
             return None
-        for row in plan.finish(drawing.clock):
-            sample = timed(self._sample(int(indices[row])), drawing.clock)
-            if not chain.draw_row(sample[name if self._as_dicts else place], row, images):
+        rows = sheet.finish(drawing.clock)
+        for row, sample in zip(rows, self._stored(indices[rows]) if rows else (), strict=True):
+            plan = timed(sample, drawing.clock)[name if self._as_dicts else place]
+            try:
+                chain.draw_row(plan, row, sheet)
+            except ValueError:  # Going sample by sample raises it again, and says for which.
                 return None
-        return self._named([*others[:place], images, *others[place:]])
+        return self._named([*others[:place], sheet.images, *others[place:]])
 
     def _record(self, index: int) -> dict[str, Any]:
         row = self._row(index)

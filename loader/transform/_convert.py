@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from loader._common import BatchDraws, Draws, one_of
+from loader._common import Draws, one_of
 from loader._pipeline import PlanTransform, Roles
-from loader._pixels import UNIT_RANGE, BatchPlan, Canvas, as_plan
+from loader._pixels import UNIT_RANGE, Canvas, Recipe, as_plan
 from recordio._common import require
 from recordio._image import Normalisation
 
@@ -48,9 +48,10 @@ class Normalize(PlanTransform):
                 )
             image.normalise(self._plain, self._after_unit_range)
 
-    def _edit_batch(self, plan: BatchPlan, draws: BatchDraws) -> None:
-        plan.leave_out(self._expects_unit_range and plan.normalisation is None)  # For the warning.
-        plan.normalise(self._plain, self._after_unit_range)
+    def _add_to(self, recipe: Recipe) -> None:
+        is_unit_range = recipe.normalisation is not None
+        recipe.require(is_unit_range or not self._expects_unit_range)  # Or `edit` must warn.
+        recipe.normalise(self._plain, self._after_unit_range)
 
 
 class ToMode(PlanTransform):
@@ -66,8 +67,8 @@ class ToMode(PlanTransform):
         for plan in (*canvas.images, *canvas.masks):
             plan.planar = True
 
-    def _edit_batch(self, plan: BatchPlan, draws: BatchDraws) -> None:
-        plan.planar = True
+    def _add_to(self, recipe: Recipe) -> None:
+        recipe.planar = True
 
 
 class ToTensor(PlanTransform):
@@ -90,8 +91,8 @@ class ToTensor(PlanTransform):
                 image.replace(Normalisation(divisor, 0, 1).apply(image.pixels()))
             image.planar = True
 
-    def _edit_batch(self, plan: BatchPlan, draws: BatchDraws) -> None:
-        plan.normalisation, plan.planar = plan.normalisation or UNIT_RANGE, True
+    def _add_to(self, recipe: Recipe) -> None:
+        recipe.normalisation, recipe.planar = recipe.normalisation or UNIT_RANGE, True
 
 
 class TorchTransformCompose(PlanTransform):

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from loader._common import BatchDraws, Draws, pytorch_keywords, whole_number
+from loader._common import Draws, pytorch_keywords, whole_number
 from loader._pipeline import PlanTransform, Roles
-from loader._pixels import BatchPlan, Canvas
-from loader.transform._resize import Size, height_and_width, rounded
+from loader._pixels import Canvas, Recipe
+from loader.transform._resize import Size, height_and_width
 
 
 def _sides(size: Size) -> tuple[int, int, int, int]:
@@ -69,10 +69,8 @@ class CenterCrop(PlanTransform):
         x, y = round((canvas.width - width) / 2), round((canvas.height - height) / 2)
         canvas.crop(x, y, width, height)
 
-    def _edit_batch(self, plan: BatchPlan, draws: BatchDraws) -> None:
-        height, width = self.output_size
-        x, y = rounded((plan.width - width) / 2), rounded((plan.height - height) / 2)
-        plan.crop(x, y, width, height)
+    def _add_to(self, recipe: Recipe) -> None:
+        recipe.crop(self.output_size, at_random=False)
 
 
 class RandomCrop(PlanTransform):
@@ -107,11 +105,9 @@ class RandomCrop(PlanTransform):
         x, y = draws.below(canvas.width - width + 1), draws.below(canvas.height - height + 1)
         canvas.crop(x, y, width, height)
 
-    def _edit_batch(self, plan: BatchPlan, draws: BatchDraws) -> None:
-        height, width = self.output_size
-        plan.leave_out(any(self.padding_size) or _has_float(self.padding_value))
-        x, y = draws.below(plan.width - width + 1), draws.below(plan.height - height + 1)
-        plan.crop(x, y, width, height)
+    def _add_to(self, recipe: Recipe) -> None:
+        recipe.require(not any(self.padding_size) and not _has_float(self.padding_value))
+        recipe.crop(self.output_size, at_random=True)
 
 
 def _has_float(value: Any) -> bool:
@@ -132,8 +128,8 @@ class _RandomFlip(PlanTransform):
         if draws.uniform() < self.prob:
             canvas.flip(self._horizontally)
 
-    def _edit_batch(self, plan: BatchPlan, draws: BatchDraws) -> None:
-        plan.flip(self._horizontally, draws.uniform() < self.prob)
+    def _add_to(self, recipe: Recipe) -> None:
+        recipe.flip(self._horizontally, self.prob)
 
 
 class RandomHorizontalFlip(_RandomFlip):

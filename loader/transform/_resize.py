@@ -7,12 +7,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import cv2
-import numpy as np
-from numpy.typing import NDArray
 
-from loader._common import BatchDraws, Draws, one_of, pytorch_keywords, whole_number
+from loader._common import Draws, one_of, pytorch_keywords, whole_number
 from loader._pipeline import PlanTransform, Roles
-from loader._pixels import BatchPlan, Canvas, Whole
+from loader._pixels import Canvas, Recipe
 
 Size = int | Sequence[int]
 
@@ -24,7 +22,6 @@ _INTERPOLATIONS = {
     "lanczos": cv2.INTER_LANCZOS4,
 }
 _FLAGS = (*_INTERPOLATIONS.values(), cv2.INTER_LINEAR_EXACT, cv2.INTER_NEAREST_EXACT)
-_TRIES = 10  # Of RandomResizedCrop.
 
 
 def height_and_width(size: Size) -> tuple[int, int]:
@@ -32,11 +29,6 @@ def height_and_width(size: Size) -> tuple[int, int]:
     if len(sides) not in (1, 2):
         raise ValueError(f"output_size is one number or (height, width), not {size!r}")
     return whole_number("output_size", sides[0], 1), whole_number("output_size", sides[-1], 1)
-
-
-def rounded(values: NDArray[np.number]) -> NDArray[np.int64]:
-    """As `round` does, a half goes to the even number."""
-    return np.asarray(np.rint(values), np.int64)
 
 
 def _positive_range(name: str, bounds: Sequence[float]) -> tuple[float, float]:
@@ -73,9 +65,9 @@ class _Resizing(PlanTransform):
         flag = flags[0] if len(flags) == 1 else flags[draws.below(len(flags))]
         canvas.resize(width or 1, height or 1, flag, self.antialias)
 
-    def _resize_batch(self, plan: BatchPlan, width: Whole, height: Whole) -> None:
-        plan.leave_out(len(self._flags) > 1)
-        plan.resize(width, height, self._flags[0], self.antialias)
+    def _add_resize(self, recipe: Recipe, size: int | tuple[int, int]) -> None:
+        recipe.require(len(self._flags) == 1)
+        recipe.resize(size, self._flags[0], self.antialias)
 
 
 class Resize(_Resizing):
@@ -109,12 +101,8 @@ class Resize(_Resizing):
             height, width = size, size * canvas.width // canvas.height
         self._resize(canvas, width, height, draws)
 
-    def _edit_batch(self, plan: BatchPlan, draws: BatchDraws) -> None:
-        size, shorter = self.output_size, np.minimum(plan.width, plan.height)
-        if isinstance(size, int):
-            self._resize_batch(plan, size * plan.width // shorter, size * plan.height // shorter)
-        else:
-            self._resize_batch(plan, size[1], size[0])
+    def _add_to(self, recipe: Recipe) -> None:
+        self._add_resize(recipe, self.output_size)
 
 
 class ShortestEdgeResize(_Resizing):
@@ -197,7 +185,7 @@ class RandomResizedCrop(_Resizing):
         full_width, full_height = canvas.width, canvas.height
         (least, most), (narrowest, widest) = self.scale_range, self.ratio_range
         uniform = draws.uniform
-        for _ in range(_TRIES):
+        for _ in range(10):
             area = full_width * full_height * (least + (most - least) * uniform())
             ratio = narrowest * (widest / narrowest) ** uniform()
             width, height = round(math.sqrt(area * ratio)), round(math.sqrt(area / ratio))
@@ -213,25 +201,6 @@ class RandomResizedCrop(_Resizing):
         height, width = self.output_size
         self._resize(canvas, width, height, draws)
 
-    def _edit_batch(self, plan: BatchPlan, draws: BatchDraws) -> None:
-        full_width, full_height = plan.width[:, None], plan.height[:, None]
-        (least, most), (narrowest, widest) = self.scale_range, self.ratio_range
-        uniform = draws.peek(2 * _TRIES)
-        areas = full_width * full_height * (least + (most - least) * uniform[:, ::2])
-        # np.power may round otherwise than Python does, where it has vector code.
-        ratios = narrowest * np.float_power(widest / narrowest, uniform[:, 1::2])
-        widths, heights = rounded(np.sqrt(areas * ratios)), rounded(np.sqrt(areas / ratios))
-        fits = (widths > 0) & (widths <= full_width) & (heights > 0) & (heights <= full_height)
-        chosen = np.arange(len(fits)), fits.argmax(axis=1)
-        has_fit = fits[chosen]
-        draws.skip(2 * np.where(has_fit, chosen[1] + 1, _TRIES))
-        place = draws.peek(2)
-        draws.skip(2 * has_fit)
-        central_width = np.minimum(plan.width, np.maximum(rounded(plan.height * widest), 1))
-        central_height = np.minimum(plan.height, np.maximum(rounded(plan.width / narrowest), 1))
-        width = np.where(has_fit, widths[chosen], central_width)
-        height = np.where(has_fit, heights[chosen], central_height)
-        spare = np.array([plan.width - width, plan.height - height])
-        x, y = np.where(has_fit, (place.T * (spare + 1)).astype(np.int64), spare // 2)
-        plan.crop(x, y, width, height)
-        self._resize_batch(plan, self.output_size[1], self.output_size[0])
+    def _add_to(self, recipe: Recipe) -> None:
+        recipe.crop_area(self.scale_range, self.ratio_range)
+        self._add_resize(recipe, self.output_size)

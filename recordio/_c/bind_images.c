@@ -87,21 +87,24 @@ bool take_output(PyObject *array, PyObject *form, int axes, Py_buffer *buffer, O
 BINDING(draw_jpeg) {
     Py_buffer file, table, buffer = {0};
     PyObject *array, *form, *result = NULL;
+    StoredImage source;
     Plan plan = {.reduce = 1};
     Output out;
     int color;
-    if (!PyArg_ParseTuple(arguments, "y*y*ii(iiii)(iii)(iii)iOiO", &file, &table, &plan.width,
-                          &plan.height, &plan.box.x, &plan.box.y, &plan.box.width, &plan.box.height,
+    if (!PyArg_ParseTuple(arguments, "y*y*ii(iiii)(iii)(iii)iOiO", &file, &table, &source.width,
+                          &source.height, &plan.box.x, &plan.box.y, &plan.box.width, &plan.box.height,
                           &plan.x.scaled, &plan.x.start, &plan.x.flip, &plan.y.scaled, &plan.y.start,
                           &plan.y.flip, &plan.filter, &array, &color, &form))
         return NULL;
     if (take_output(array, form, 3, &buffer, &out)) {
-        StoredImage source = {slice_of(&file), slice_of(&table), plan.width, plan.height};
+        source.file = slice_of(&file);
+        source.table = slice_of(&table);
+        Seconds spent = {0};
         Outcome outcome;
         Py_BEGIN_ALLOW_THREADS
-        outcome = draw_jpeg(source, &plan, color, &out);
+        outcome = draw_jpeg(source, &plan, color, &out, &spent);
         Py_END_ALLOW_THREADS
-        result = outcome == DECODED ? PyFloat_FromDouble(plan.decoding) : failure(outcome);
+        result = outcome == DECODED ? PyFloat_FromDouble(spent.decoding) : failure(outcome);
     }
     PyBuffer_Release(&file);
     PyBuffer_Release(&table);

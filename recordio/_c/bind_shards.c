@@ -203,36 +203,42 @@ static PyObject *read_ahead(Request *request, PyObject *Py_UNUSED(extra)) {
 
 /* What a Column points to. */
 typedef struct {
-    Py_buffer batch, plans;
+    Py_buffer batch, keys, is_drawn, spent;
     Slice encoding;
     Drawing drawing;
 } Held;
 
-/* A column is (name, sizes), (name, encoding, batch) or (name, plans, batch, colour, form). */
-static bool take_column(PyObject *given, Request *request, Slice *name, Column *column, Held *held) {
+/* (name, batch, form, colour, recipe, keys, is_drawn, seconds) */
+static bool take_drawing(PyObject *given, Py_ssize_t rows, Slice *name, Held *held) {
     PyObject *batch, *form;
-    Py_ssize_t length = PyTuple_Size(given);
-    if (length == 2) {
-        *column = (Column){.store = store_size};
-        if (!PyArg_ParseTuple(given, "y#w*", &name->data, &name->size, &held->batch)) return false;
-    } else if (length == 3) {
+    Drawing *drawing = &held->drawing;
+    Recipe *recipe = &drawing->recipe;
+    if (!PyArg_ParseTuple(given, "y#OOi(y#pL)y*w*w*", &name->data, &name->size, &batch, &form,
+                          &drawing->color, &recipe->edits.data, &recipe->edits.size, &recipe->may_reduce,
+                          &recipe->most_pixels, &held->keys, &held->is_drawn, &held->spent) ||
+        !take_output(batch, form, 4, &held->batch, &drawing->out))
+        return false;
+    drawing->keys = held->keys.buf;
+    drawing->is_drawn = held->is_drawn.buf;
+    drawing->spent = held->spent.buf;
+    return (held->batch.shape[0] == rows && held->keys.len == 8 * rows && held->is_drawn.len == rows &&
+            held->spent.len == sizeof(Seconds)) ||
+           PyErr_Format(PyExc_ValueError, "a drawing's buffers do not suit its records");
+}
+
+/* A column is (name, encoding, batch), or else a drawing. */
+static bool take_column(PyObject *given, size_t rows, Slice *name, Column *column, Held *held) {
+    if (PyTuple_Size(given) == 3) {
         *column = (Column){.store = store_value, .context = &held->encoding};
         if (!PyArg_ParseTuple(given, "y#y#w*", &name->data, &name->size, &held->encoding.data,
                               &held->encoding.size, &held->batch))
             return false;
     } else {
         *column = (Column){.store = store_drawing, .context = &held->drawing};
-        if (!PyArg_ParseTuple(given, "y#w*OiO", &name->data, &name->size, &held->plans, &batch,
-                              &held->drawing.color, &form) ||
-            !take_output(batch, form, 4, &held->batch, &held->drawing.out))
-            return false;
-        held->drawing.plans = held->plans.buf;
-        if (held->plans.len != (Py_ssize_t)(request->count * sizeof(Plan)) ||
-            held->batch.shape[0] != (Py_ssize_t)request->count)
-            return PyErr_Format(PyExc_ValueError, "each record needs a plan and a row");
+        if (!take_drawing(given, rows, name, held)) return false;
     }
     column->batch = held->batch.buf;
-    column->size = held->batch.len / MAX(request->count, 1);
+    column->size = held->batch.len / MAX(rows, 1);
     return true;
 }
 
@@ -243,16 +249,17 @@ static PyObject *gather(Request *request, PyObject *wanted) {
     Held *held = calloc(count + 1, sizeof *held);
     bool is_ready = (names && columns && held) || PyErr_NoMemory(), gathered = false;
     for (size_t i = 0; is_ready && i < count; i++)
-        is_ready = take_column(PyTuple_GetItem(wanted, i), request, &names[i], &columns[i], &held[i]);
+        is_ready = take_column(PyTuple_GetItem(wanted, i), request->count, &names[i], &columns[i], &held[i]);
     if (is_ready) {
-        request->glance = count == 1 && columns[0].store == store_size; /* Drawing checks them. */
         Py_BEGIN_ALLOW_THREADS
         gathered = fetch_records(request) && gather_records(request, names, columns, count);
         Py_END_ALLOW_THREADS
     }
     for (size_t i = 0; held && i < count; i++) {
         PyBuffer_Release(&held[i].batch);
-        PyBuffer_Release(&held[i].plans);
+        PyBuffer_Release(&held[i].keys);
+        PyBuffer_Release(&held[i].is_drawn);
+        PyBuffer_Release(&held[i].spent);
     }
     free(names);
     free(columns);

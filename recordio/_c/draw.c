@@ -23,15 +23,13 @@ static bool narrow(Axis *axis, int count, int filter, int *from, int *length) {
 
 static void make_row(const void *picture, int y, uint8_t *out) { picture_row(picture, y, out); }
 
-Outcome draw_jpeg(StoredImage source, Plan *plan, Color color, const Output *out) {
+Outcome draw_jpeg(StoredImage source, const Plan *plan, Color color, const Output *out, Seconds *spent) {
     Picture picture;
     Box box = plan->box;
     Resample job = {.source = &picture, .make_row = make_row, .filter = plan->filter, .out = *out,
                     .x = {box.width, plan->x.scaled, plan->x.start, .flip = plan->x.flip},
                     .y = {box.height, plan->y.scaled, plan->y.start, .flip = plan->y.flip}};
-    if (source.width != plan->width || source.height != plan->height ||
-        out->channels != channels_of(color))
-        return DECLINED;
+    if (out->channels != channels_of(color)) return DECLINED;
     /* A reduced box is scaled from whatever size it comes to, so it is decoded whole. */
     if (plan->reduce == 1 && !(narrow(&job.x, out->width, job.filter, &box.x, &box.width) &&
                                narrow(&job.y, out->height, job.filter, &box.y, &box.height)))
@@ -44,33 +42,23 @@ Outcome draw_jpeg(StoredImage source, Plan *plan, Color color, const Output *out
     if (plan->reduce != 1) job.x.length = picture.width, job.y.length = picture.height;
     if (outcome == DECODED && !resample(&job)) outcome = DECLINED;
     close_picture(&picture);
-    plan->is_drawn = outcome == DECODED;
-    plan->decoding = decoded - start;
-    plan->drawing = seconds() - decoded;
+    spent->decoding += decoded - start;
+    spent->drawing += seconds() - decoded;
     return outcome;
 }
 
-static bool has_table(Slice serialised, StoredImage *image) {
+bool store_drawing(const Column *column, Slice serialised, size_t row) {
+    const Drawing *drawing = column->context;
     Feature feature;
     Encoding encoding;
-    return parse_feature(serialised, &feature) && parse_encoding(feature.encoding, &encoding) &&
-           single_image(&feature, &encoding, image) && image->table.size;
-}
-
-bool store_size(const Column *column, Slice feature, size_t row) {
     StoredImage image;
-    int32_t size[2] = {0};
-    if (column->size != sizeof size) return false;
-    if (has_table(feature, &image)) size[0] = image.width, size[1] = image.height;
-    memcpy(column->batch + row * sizeof size, size, sizeof size);
-    return true;
-}
-
-bool store_drawing(const Column *column, Slice feature, size_t row) {
-    const Drawing *drawing = column->context;
-    StoredImage image;
+    Plan plan;
     Output out = drawing->out;
     out.pixels = column->batch + row * column->size;
-    if (has_table(feature, &image)) draw_jpeg(image, &drawing->plans[row], drawing->color, &out);
+    drawing->is_drawn[row] =
+        parse_feature(serialised, &feature) && parse_encoding(feature.encoding, &encoding) &&
+        single_image(&feature, &encoding, &image) &&
+        make_plan(&drawing->recipe, load64(drawing->keys + 8 * row), image.width, image.height, &plan) &&
+        draw_jpeg(image, &plan, drawing->color, &out, drawing->spent) == DECODED;
     return true;
 }

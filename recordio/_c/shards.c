@@ -208,11 +208,9 @@ static bool gather(void *argument) {
     for (size_t row = 0; row < request->count; row++) {
         const Span *span = &request->spans[row];
         watch_disk(&watch, request, row);
-        Slice message = {request->glance ? span->frame + LENGTH : job->message, span->size};
-        if (!request->glance) {
-            prefetch_span(request, row + 1);
-            if (!copy_checked(span, job->message, request->verify)) return false;
-        }
+        prefetch_span(request, row + 1);
+        if (!copy_checked(span, job->message, request->verify)) return false;
+        Slice message = {job->message, span->size};
         if (!find_features(message, job->names, job->count, job->features)) return false;
         for (size_t i = 0; i < job->count; i++)
             if (!job->columns[i].store(&job->columns[i], job->features[i], row)) return false;

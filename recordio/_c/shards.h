@@ -46,7 +46,7 @@ typedef struct {
     size_t limit;
     Span *spans; /* `count` of them, which locate_records fills. */
     size_t total_size, largest_size;
-    bool needs_fetching, glance;
+    bool needs_fetching;
 } Request;
 
 /* Each gives false for damage, for a shard that is not open, and for a lack of memory. */
@@ -55,7 +55,7 @@ bool locate_records(Request *request);
 bool fetch_records(Request *request);
 /* Into each span's target. */
 bool copy_records(Request *request);
-/* Unless the request is a `glance`, each record is copied and checked before it is looked at. */
+/* Each record is copied and checked before it is looked at. */
 bool gather_records(Request *request, const Slice *names, const Column *columns, size_t count);
 
 void free_fetched(const Request *request);

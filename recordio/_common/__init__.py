@@ -18,7 +18,6 @@ from recordio._common.shuffle import (
     Keys,
     derive_key,
     keys_at,
-    mix,
     permute,
     permute_rounds,
 )

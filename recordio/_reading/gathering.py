@@ -47,12 +47,8 @@ class Gatherer:
             self._has_given_up = True
         return [batch for _, _, batch in columns] if fits else None
 
-    def jpeg_sizes(self, records: Indices, field: str) -> NDArray[np.int32] | None:
-        """Each width and height at an unchecked glance, or zeros where there is no seek table."""
-        if self._layouts_for(records) is None:
-            return None
-        sizes = np.empty((len(records), 2), np.int32)
-        return sizes if self._store.shards.gather(records, [(to_bytes(field), sizes)]) else None
+    def may_gather(self, records: Indices) -> bool:
+        return self._layouts_for(records) is not None
 
     def _layouts_for(self, records: Indices) -> list[Layout] | None:
         if self._has_given_up or not isinstance(self._store.shards, MappedShards | CachedShards):

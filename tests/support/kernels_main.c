@@ -8,7 +8,7 @@
 
 typedef struct {
     Plan plan;
-    int32_t orientation, color, width, height;
+    int32_t full_width, full_height, orientation, color, width, height;
 } Case;
 
 int main(int count, char **arguments) {
@@ -19,7 +19,7 @@ int main(int count, char **arguments) {
     if (strcmp(name_of_instructions(), arguments[count - 1]) || !fread(&given, sizeof given, 1, stdin))
         return 1;
     Plan *plan = &given.plan;
-    StoredImage source = {{file, fread(file, 1, sizeof file, stdin)}, {0}, plan->width, plan->height};
+    StoredImage source = {{file, fread(file, 1, sizeof file, stdin)}, {0}, given.full_width, given.full_height};
     uint32_t checksum = crc32c_copy(copy, file, source.file.size);
     fwrite(&checksum, 4, 1, stdout);
 
@@ -33,6 +33,6 @@ int main(int count, char **arguments) {
         picture_row(&picture, y, row);
         fwrite(row, out.channels, picture.width, stdout);
     }
-    if (draw_jpeg(source, plan, given.color, &out) != DECODED) return 3;
+    if (draw_jpeg(source, plan, given.color, &out, &(Seconds){0}) != DECODED) return 3;
     fwrite(drawn, out.channels, out.width * out.height, stdout);
 }

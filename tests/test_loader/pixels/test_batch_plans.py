@@ -1,4 +1,4 @@
-"""A batch that is planned in arrays and drawn in one call equals one made sample by sample."""
+"""A batch that is planned and drawn in one native call equals one made sample by sample."""
 
 import sys
 from fractions import Fraction

@@ -87,8 +87,8 @@ def test_the_kernels_for_arm_give_the_same_bytes(arm_program, name):
         x, y, width, height, color, kind = rng.integers([30, 30, 90, 90, 3, 3]).tolist()
         box, reduce = (x, y, image.width - 2 * x, image.height - y), rng.choice([1, 1, 2, 4, 8])
         width, height = width + 1, height + 1
-        plan = image.width, image.height, *box, width, 0, 0, height, 0, 0, kind, reduce, 0, 0, 0
-        request = struct.pack("<21i", *plan, orientation, color, width, height)
+        plan = *box, width, 0, 0, height, 0, 0, kind, reduce, image.width, image.height
+        request = struct.pack("<18i", *plan, orientation, color, width, height)
         found = subprocess.check_output(["qemu-aarch64", arm_program, name], input=request + data)
         pixels = expected_crop(data, orientation, ("RGB", "BGR", "GRAY")[color], box, reduce)
         drawn = T.Resize((height, width), **FILTERS[kind])(pixels)
