@@ -50,7 +50,7 @@ static uint32_t decode(StoredImage source, const Plan *plan, Color color, Outcom
     uint8_t *row = malloc(size), *copy = malloc(size);
     for (int y = 0; *outcome == DECODED && y < picture.height; y++) {
         picture_row(&picture, y, row);
-        checksum = 31 * checksum + crc32c_copy(copy, row, size);
+        checksum = 31 * checksum + crc32c_copy((Copy){copy, row, size, row});
     }
     close_picture(&picture);
     free(row);

@@ -15,6 +15,7 @@ class WorkerInfo:
         self._number, self._count, self._seed, self._dataset = number, count, seed, dataset
         self._was_asked = False  # Whether a stream can have split itself by worker.
         self._first_seed: int | None = None  # For our workers: the seed that they have in epoch 0.
+        self._seeded_by: object = None
         self._setup: Callable[[int], None] | None = None  # The user's, until it has run.
 
     @property

@@ -87,14 +87,16 @@ class Batcher:
         """A worker learns its epoch from its tasks, so the user's setup waits for the first."""
         info = get_worker_info()
         assert info is not None
-        rank, number = self._world.rank, info._number
+        later = (epoch,) if epoch and not isinstance(epoch, OldEpoch) else ()
+        if info._seeded_by == (seed, later):
+            return
+        rank, number, info._seeded_by = self._world.rank, info._number, (seed, later)
 
         def worker_seed(*epoch: int) -> int:
             # As in torch, workers share seed - id: streams shuffle by it before they split.
             shared = derive_key("worker", seed, rank, 0, *epoch) >> 32
             return min(shared, 2**32 - info.num_workers) + number
 
-        later = (epoch,) if epoch and not isinstance(epoch, OldEpoch) else ()
         info._first_seed, info._seed = worker_seed(), worker_seed(*later)
         setup, info._setup = info._setup, None
         if setup is not None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from time import perf_counter
 from typing import Any
@@ -32,10 +33,13 @@ class Job:
 
     def __init__(self, task: Task, empty: Empty) -> None:
         self.task, self.empty = task, empty
-        self.draws = task.batch_draws()
         self.clock = Clock()
         self.seconds = dict.fromkeys(STAGES, 0.0)
         self._last = perf_counter()
+
+    @functools.cached_property
+    def draws(self) -> Draws:
+        return self.task.batch_draws()
 
     def lap(self, stage: str) -> None:
         """Plans keep their own time, since a stage that needs pixels has them drawn early."""

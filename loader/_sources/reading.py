@@ -100,8 +100,8 @@ def in_range(indices: ArrayLike, length: int) -> Indices:
         return array.astype(np.int64)
     if array.dtype.kind not in "iu" or array.ndim != 1:
         raise TypeError(f"indices must be integers, not {indices!r:.60}")
-    lowest = int(array.min())
+    lowest = int(array[array.argmin()])  # Several times quicker than `min`, for one batch.
     record_number(lowest, length)
-    record_number(int(array.max()), length)
+    record_number(int(array[array.argmax()]), length)
     array = np.ascontiguousarray(array, np.int64)
     return array % length if lowest < 0 else array

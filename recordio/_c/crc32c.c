@@ -54,31 +54,34 @@ INLINE uint64_t step_word_by_table(uint64_t crc, uint64_t word) {
     return result;
 }
 
-INLINE uint64_t move_word(uint8_t *target, const uint8_t *source, size_t at) {
-    uint64_t word = load64(source + at);
-    store64(target + at, word);
+INLINE uint64_t move_word(Copy copy, size_t at) {
+    uint64_t word = load64(copy.source + at);
+    store64(copy.target + at, word);
     return word;
 }
 
+/* Called once for each cache line that is copied, so that waiting and working overlap. */
+INLINE void prefetch_ahead(Copy copy, size_t at) {
+    at += MIN(copy.size, 3072);
+    __builtin_prefetch(at < copy.size ? copy.source + at : copy.next + (at - copy.size));
+}
+
 /* A step takes three cycles but one can start in each, so three lanes run at once. */
-INLINE uint32_t copy_with(uint64_t (*step)(uint64_t, uint64_t), uint64_t crc, uint8_t *target,
-                          const uint8_t *source, size_t size) {
-    size_t at = 0;
-    for (; size - at >= 3 * LANE; at += 3 * LANE) {
-        if (size - at >= 15 * LANE)
-            for (int line = 0; line < 3 * LANE; line += 64)
-                __builtin_prefetch(source + at + 12 * LANE + line);
+INLINE uint32_t copy_with(uint64_t (*step)(uint64_t, uint64_t), uint64_t crc, Copy copy, size_t at) {
+    for (; copy.size - at >= 3 * LANE; at += 3 * LANE) {
         uint64_t second = 0, third = 0;
-#pragma GCC unroll 8
+#pragma GCC unroll 32
         for (size_t i = 0; i < LANE; i += 8) {
-            crc = step(crc, move_word(target, source, at + i));
-            second = step(second, move_word(target, source, at + LANE + i));
-            third = step(third, move_word(target, source, at + 2 * LANE + i));
+            if (3 * i % 64 < 24) prefetch_ahead(copy, at + 3 * i);
+            crc = step(crc, move_word(copy, at + i));
+            second = step(second, move_word(copy, at + LANE + i));
+            third = step(third, move_word(copy, at + 2 * LANE + i));
         }
         crc = skip_lane(skip_lane(crc) ^ second) ^ third;
     }
-    for (; size - at >= 8; at += 8) crc = step(crc, move_word(target, source, at));
-    for (; at < size; at++) crc = step_byte(crc, target[at] = source[at]);
+    for (size_t line = at; line < copy.size + 64; line += 64) prefetch_ahead(copy, line);
+    for (; copy.size - at >= 8; at += 8) crc = step(crc, move_word(copy, at));
+    for (; at < copy.size; at++) crc = step_byte(crc, copy.target[at] = copy.source[at]);
     return ~(uint32_t)crc;
 }
 
@@ -89,28 +92,28 @@ SSE42 static inline uint64_t step_word_sse42(uint64_t crc, uint64_t word) {
     return _mm_crc32_u64(crc, word);
 }
 
-SSE42 static uint32_t copy_sse42(uint32_t crc, uint8_t *target, const uint8_t *source, size_t size) {
-    return copy_with(step_word_sse42, crc, target, source, size);
+SSE42 static uint32_t copy_sse42(uint32_t crc, Copy copy, size_t at) {
+    return copy_with(step_word_sse42, crc, copy, at);
 }
 
 /* Folds each block onto the next by carry-less multiplication, which keeps the remainder. What is
    left is one block with the CRC of all of them. Needs a block or more. */
-AVX512 static uint32_t copy_avx512(uint8_t *target, const uint8_t *source, size_t size) {
+AVX512 static uint32_t copy_avx512(Copy copy) {
     __m512i factors = _mm512_broadcast_i32x4(_mm_set_epi64x(fold_factors[1], fold_factors[0]));
     __m512i carried[BLOCK / 64] = {_mm512_maskz_set1_epi32(1, -1)}, folded[BLOCK / 64] = {0};
     size_t at = 0;
-    for (; size - at >= BLOCK; at += BLOCK)
+    for (; copy.size - at >= BLOCK; at += BLOCK)
         for (int i = 0; i < BLOCK / 64; i++) {
-            if (size - at >= 13 * BLOCK) __builtin_prefetch(source + at + 12 * BLOCK + 64 * i);
-            __m512i data = _mm512_loadu_si512(source + at + 64 * i);
-            _mm512_storeu_si512(target + at + 64 * i, data);
+            prefetch_ahead(copy, at + 64 * i);
+            __m512i data = _mm512_loadu_si512(copy.source + at + 64 * i);
+            _mm512_storeu_si512(copy.target + at + 64 * i, data);
             folded[i] = carried[i] ^ data;
             carried[i] = _mm512_clmulepi64_epi128(folded[i], factors, 0x00) ^
                          _mm512_clmulepi64_epi128(folded[i], factors, 0x11);
         }
     uint64_t crc = 0;
     for (size_t i = 0; i < BLOCK; i += 8) crc = _mm_crc32_u64(crc, load64((uint8_t *)folded + i));
-    return copy_sse42(crc, target + at, source + at, size - at);
+    return copy_sse42(crc, copy, at);
 }
 #endif
 
@@ -127,17 +130,17 @@ ARM_CRC static inline uint64_t step_word_arm(uint64_t crc, uint64_t word) {
     return crc;
 }
 
-ARM_CRC static uint32_t copy_arm(uint8_t *target, const uint8_t *source, size_t size) {
-    return copy_with(step_word_arm, UINT32_MAX, target, source, size);
+ARM_CRC static uint32_t copy_arm(Copy copy) {
+    return copy_with(step_word_arm, UINT32_MAX, copy, 0);
 }
 #endif
 
-uint32_t crc32c_copy(uint8_t *target, const uint8_t *source, size_t size) {
+uint32_t crc32c_copy(Copy copy) {
 #if defined(X86)
-    if (instructions >= WITH_AVX512 && size >= 4 * BLOCK) return copy_avx512(target, source, size);
-    if (instructions >= WITH_SSE42) return copy_sse42(UINT32_MAX, target, source, size);
+    if (instructions >= WITH_AVX512 && copy.size >= 4 * BLOCK) return copy_avx512(copy);
+    if (instructions >= WITH_SSE42) return copy_sse42(UINT32_MAX, copy, 0);
 #elif defined(ARM)
-    if (instructions >= WITH_NEON) return copy_arm(target, source, size);
+    if (instructions >= WITH_NEON) return copy_arm(copy);
 #endif
-    return copy_with(step_word_by_table, UINT32_MAX, target, source, size);
+    return copy_with(step_word_by_table, UINT32_MAX, copy, 0);
 }

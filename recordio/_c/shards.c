@@ -120,9 +120,10 @@ void advise_records(const Request *request, size_t first) {
 }
 
 /* A hint for a small record costs more than reading it from memory. So small records are
-   hinted only once the clock shows that some came from the disk. */
+   hinted only once the clock shows that some came from the disk. One wait may be the scheduler's. */
 typedef struct {
     bool advised;
+    int waits;
     int64_t deadline;
 } DiskWatch;
 
@@ -132,27 +133,27 @@ static void watch_disk(DiskWatch *watch, const Request *request, size_t next) {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
     int64_t now = time.tv_sec * INT64_C(1000000000) + time.tv_nsec;
-    if (next ? now > watch->deadline : request->total_size / request->count >= LARGE_RECORD) {
+    if (next ? now > watch->deadline && watch->waits++ : request->total_size / request->count >= LARGE_RECORD) {
         advise_records(request, next);
         watch->advised = true;
     }
     watch->deadline = now + SLOW_NANOSECONDS;
 }
 
-static void prefetch_span(const Request *request, size_t i) {
-    if (i >= request->count) return;
-    const Span *span = &request->spans[i];
-    for (size_t at = 0; at < MIN(span->size + LENGTH, 4096); at += 64)
-        __builtin_prefetch(span->frame + at);
+static void copy_unchecked(Copy copy) {
+    for (size_t at = 0; at < MIN(copy.size, 4096); at += 64) __builtin_prefetch(copy.next + at);
+    memcpy(copy.target, copy.source, copy.size);
 }
 
 /* The checks look at the copy, so a file that changes meanwhile cannot slip past them. */
-static bool copy_checked(const Span *span, uint8_t *target, bool verify) {
+static bool copy_checked(const Request *request, size_t i, uint8_t *target) {
+    const Span *span = &request->spans[i], *next = i + 1 < request->count ? span + 1 : span;
     const uint8_t *message = span->frame + LENGTH;
     size_t body = span->size - (span->shard->checksummed ? TRAILER : 0);
     if (load64(span->frame) != span->size) return false;
-    if (!verify) memcpy(target, message, body);
-    else if (crc32c_copy(target, message, body) != span->checksum) return false;
+    Copy copy = {target, message, body, next->frame};
+    if (!request->verify) copy_unchecked(copy);
+    else if (crc32c_copy(copy) != span->checksum) return false;
     if (!span->shard->checksummed) return true;
     memcpy(target + body, message + body, TRAILER);
     return target[body] == TRAILER_TAG && load32(target + body + 1) == span->checksum;
@@ -163,9 +164,7 @@ static bool copy(void *argument) {
     DiskWatch watch = {0};
     for (size_t i = 0; i < request->count; i++) {
         watch_disk(&watch, request, i);
-        prefetch_span(request, i + 1);
-        if (!copy_checked(&request->spans[i], request->spans[i].target, request->verify))
-            return false;
+        if (!copy_checked(request, i, request->spans[i].target)) return false;
     }
     return true;
 }
@@ -208,8 +207,7 @@ static bool gather(void *argument) {
     for (size_t row = 0; row < request->count; row++) {
         const Span *span = &request->spans[row];
         watch_disk(&watch, request, row);
-        prefetch_span(request, row + 1);
-        if (!copy_checked(span, job->message, request->verify)) return false;
+        if (!copy_checked(request, row, job->message)) return false;
         Slice message = {job->message, span->size};
         if (!find_features(message, job->names, job->count, job->features)) return false;
         for (size_t i = 0; i < job->count; i++)

@@ -20,7 +20,7 @@ int main(int count, char **arguments) {
         return 1;
     Plan *plan = &given.plan;
     StoredImage source = {{file, fread(file, 1, sizeof file, stdin)}, {0}, given.full_width, given.full_height};
-    uint32_t checksum = crc32c_copy(copy, file, source.file.size);
+    uint32_t checksum = crc32c_copy((Copy){copy, file, source.file.size, file});
     fwrite(&checksum, 4, 1, stdout);
 
     uint8_t *table;
