@@ -8,7 +8,7 @@ from loader._common import Draws, Stage, is_ours
 from loader._pipeline.base import PlanTransform
 from loader._pipeline.compose import acts_on_batches, flattened
 from loader._pipeline.roles import passes_through
-from loader._pixels import ImagePlan, Recipe, Sheet
+from loader._pixels import ImagePlan, Recipe, Sheet, render
 from recordio._common import Keys
 from recordio._image import Normalisation
 from recordio._workers import Empty
@@ -33,7 +33,7 @@ class BatchChain(NamedTuple):
         draws = Draws(int(self.keys[row]))
         for stage in self.stages:
             stage.edit(plan, draws)
-        plan.render_into(sheet.images[row])
+        render([plan], [sheet.images[row]])
 
 
 def batch_edits(transform: Stage | None) -> list[PlanTransform] | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from time import perf_counter
 from typing import Any, Protocol
 
@@ -10,7 +10,16 @@ import numpy as np
 
 from recordio import Image, ImageError
 from recordio._common import kernels
-from recordio._image import Box, Normalisation, Pixels, decode_region, draw_region, resampling
+from recordio._image import (
+    Box,
+    Form,
+    Normalisation,
+    Pixels,
+    Scaling,
+    decode_region,
+    jpeg_job,
+    resampling,
+)
 
 UNIT_RANGE = Normalisation(255, 0, 1)
 
@@ -213,35 +222,23 @@ class ImagePlan:
     def pixels(self) -> Pixels:
         """The result as a new (height, width, channels) array."""
         out = np.empty((self.height, self.width, self._channels), self.dtype)
-        self._draw(out, False)
+        _draw_all([(self, out, False)])
         return out
 
     def render(self) -> Pixels:
         """The result as a new array of `shape`."""
         out = np.empty(self.shape, self.dtype)
-        self.render_into(out)
+        render([self], [out])
         return out
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Pixels:
         return np.asarray(self.render(), dtype)
 
-    def render_into(self, out: Pixels) -> None:
-        self._draw(out if out.ndim == 3 else out[..., None], self.planar)
-
-    def _draw(self, out: Pixels, planar: bool) -> None:
-        start, decoding = perf_counter(), self.clock.decoding
+    def _kernel_steps(self, planar: bool) -> tuple[Box, Scaling, Form] | None:
+        """None where the kernel cannot draw it, or where a plain copy will do."""
         is_copy = not (self._box or planar or self._flip_x or self._normalisation)
-        if self._suits_kernel and out.size and not is_copy:
-            self._resample(out, planar)
-        else:
-            pixels = self._region(self._x, self._y, self.width, self.height)
-            pixels = pixels[:: -1 if self._flip_y else 1, :: -1 if self._flip_x else 1]
-            if self._normalisation is not None:
-                pixels = self._normalisation.apply(pixels)
-            out[...] = pixels.transpose(2, 0, 1) if planar else pixels
-        self.clock.drawing += perf_counter() - start - (self.clock.decoding - decoding)
-
-    def _resample(self, out: Pixels, planar: bool) -> None:
+        if is_copy or not (self._suits_kernel and self.width and self.height):
+            return None
         if self._box is None:
             box, x, y = (self._x, self._y, self.width, self.height), 0, 0
             width, height, kind = self.width, self.height, resampling.BILINEAR
@@ -249,20 +246,29 @@ class ImagePlan:
             box, x, y = self._box, self._x, self._y
             width, height, kind = self._resize
         scaling = (width, x, self._flip_x), (height, y, self._flip_y), kind
-        form = planar, self._normalisation.packed if self._normalisation else b""
-        if isinstance(self._source, Image):
-            try:
-                seconds = draw_region(self._source, self._color, box, scaling, out, form)
-            except ImageError as error:
-                raise self._named(error) from None
-            if seconds is not None:
-                self.clock.decoding += seconds
-                return
-        pixels = self._region(*box)
-        row_step, pixel_step, channel_step = pixels.strides
-        if pixel_step != self._channels or channel_step != 1 or row_step < 0:
-            pixels = pixels.copy()
-        kernels.resample(pixels, *scaling, out, form)
+        return box, scaling, (planar, self._normalisation.packed if self._normalisation else b"")
+
+    def _jpeg_job(self, out: Pixels, planar: bool) -> object | None:
+        if isinstance(self._source, Image) and (steps := self._kernel_steps(planar)):
+            return jpeg_job(self._source, self._color, *steps, out)
+        return None
+
+    def _draw(self, out: Pixels, planar: bool) -> None:
+        """In two passes: it decodes a region, and then draws that."""
+        steps = self._kernel_steps(planar)
+        pixels = self._region(*(steps[0] if steps else (self._x, self._y, self.width, self.height)))
+        start = perf_counter()
+        if steps:
+            row_step, pixel_step, channel_step = pixels.strides
+            if pixel_step != self._channels or channel_step != 1 or row_step < 0:
+                pixels = pixels.copy()
+            kernels.resample(pixels, *steps[1], out, steps[2])
+        else:
+            pixels = pixels[:: -1 if self._flip_y else 1, :: -1 if self._flip_x else 1]
+            if self._normalisation is not None:
+                pixels = self._normalisation.apply(pixels)
+            out[...] = pixels.transpose(2, 0, 1) if planar else pixels
+        self.clock.drawing += perf_counter() - start
 
     def _region(self, x: int, y: int, width: int, height: int, reduce: int = 1) -> Pixels:
         source = self._source
@@ -281,6 +287,24 @@ class ImagePlan:
             return error
         describe, subject = self._name
         return ImageError(f"{describe(subject)}: {error}")
+
+
+def render(plans: Sequence[ImagePlan], out: Iterable[Pixels]) -> None:
+    """Draw each plan into its row of `out`."""
+    rows = (row if row.ndim == 3 else row[..., None] for row in out)
+    _draw_all([(plan, row, plan.planar) for plan, row in zip(plans, rows, strict=True)])
+
+
+def _draw_all(targets: list[tuple[ImagePlan, Pixels, bool]]) -> None:
+    """One native call draws the JPEGs. Any that it fails on are drawn again, to learn why."""
+    jobs = [plan._jpeg_job(out, planar) for plan, out, planar in targets]
+    outcomes = iter(kernels.draw_jpegs(*filter(None, jobs)) if any(jobs) else ())
+    for (plan, out, planar), job in zip(targets, jobs, strict=True):
+        if seconds := job and next(outcomes):
+            plan.clock.decoding += seconds[0]
+            plan.clock.drawing += seconds[1]
+        else:
+            plan._draw(out, planar)
 
 
 def padded(pixels: Pixels, sides: tuple[int, int, int, int], value: Any) -> Pixels:

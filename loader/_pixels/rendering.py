@@ -6,17 +6,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from loader._common import rebuilt
-from loader._pixels.plan import Clock, ImagePlan
+from loader._pixels.plan import Clock, ImagePlan, render
 from recordio._image import Pixels
 from recordio._workers import Empty
 
 Place = tuple[Any, ...]  # The key or position of a sample's field; empty for the whole sample.
-
-
-def render(plans: Sequence[ImagePlan], out: Pixels) -> None:
-    """Draw each plan into its row of `out`."""
-    for plan, row in zip(plans, out, strict=True):
-        plan.render_into(row)
 
 
 def render_columns(

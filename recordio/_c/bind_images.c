@@ -84,32 +84,56 @@ bool take_output(PyObject *array, PyObject *form, int axes, Py_buffer *buffer, O
            PyErr_Format(PyExc_ValueError, "the output has the wrong shape or dtype");
 }
 
-BINDING(draw_jpeg) {
-    Py_buffer file, table, buffer = {0};
-    PyObject *array, *form, *result = NULL;
+typedef struct {
+    Py_buffer file, table, pixels;
     StoredImage source;
-    Plan plan = {.reduce = 1};
-    Output out;
+    Plan plan;
     int color;
-    if (!PyArg_ParseTuple(arguments, "y*y*ii(iiii)(iii)(iii)iOiO", &file, &table, &source.width,
-                          &source.height, &plan.box.x, &plan.box.y, &plan.box.width, &plan.box.height,
-                          &plan.x.scaled, &plan.x.start, &plan.x.flip, &plan.y.scaled, &plan.y.start,
-                          &plan.y.flip, &plan.filter, &array, &color, &form))
-        return NULL;
-    if (take_output(array, form, 3, &buffer, &out)) {
-        source.file = slice_of(&file);
-        source.table = slice_of(&table);
-        Seconds spent = {0};
-        Outcome outcome;
-        Py_BEGIN_ALLOW_THREADS
-        outcome = draw_jpeg(source, &plan, color, &out, &spent);
-        Py_END_ALLOW_THREADS
-        result = outcome == DECODED ? PyFloat_FromDouble(spent.decoding) : failure(outcome);
+    Output out;
+    Seconds spent;
+    bool is_drawn;
+} JpegJob;
+
+static bool take_job(PyObject *given, JpegJob *job) {
+    PyObject *array, *form;
+    Plan *plan = &job->plan;
+    if (!PyArg_Parse(given, "(y*y*iii(iiii)((iii)(iii)i)OO)", &job->file, &job->table, &job->source.width,
+                     &job->source.height, &job->color, &plan->box.x, &plan->box.y, &plan->box.width,
+                     &plan->box.height, &plan->x.scaled, &plan->x.start, &plan->x.flip, &plan->y.scaled,
+                     &plan->y.start, &plan->y.flip, &plan->filter, &form, &array))
+        return false;
+    plan->reduce = 1;
+    job->source.file = slice_of(&job->file);
+    job->source.table = slice_of(&job->table);
+    return take_output(array, form, 3, &job->pixels, &job->out);
+}
+
+static PyObject *outcome_of(const JpegJob *job) {
+    if (!job->is_drawn) Py_RETURN_NONE;
+    return Py_BuildValue("dd", job->spent.decoding, job->spent.drawing);
+}
+
+/* One call for many, since taking the GIL back after each would keep a worker waiting for the others. */
+BINDING(draw_jpegs) {
+    Py_ssize_t count = PyTuple_Size(arguments), taken = 0;
+    JpegJob *jobs = calloc(count + 1, sizeof *jobs);
+    if (!jobs) return PyErr_NoMemory();
+    while (taken < count && take_job(PyTuple_GetItem(arguments, taken), &jobs[taken])) taken++;
+    PyObject *results = taken == count ? PyList_New(count) : NULL;
+    Py_BEGIN_ALLOW_THREADS
+    for (JpegJob *job = jobs; results && job < jobs + count; job++)
+        job->is_drawn = draw_jpeg(job->source, &job->plan, job->color, &job->out, &job->spent) == DECODED;
+    Py_END_ALLOW_THREADS
+    for (JpegJob *job = jobs; job < jobs + count; job++) {
+        PyObject *result = results ? outcome_of(job) : NULL;
+        if (result) PyList_SetItem(results, job - jobs, result);
+        else Py_CLEAR(results);
+        PyBuffer_Release(&job->file);
+        PyBuffer_Release(&job->table);
+        PyBuffer_Release(&job->pixels);
     }
-    PyBuffer_Release(&file);
-    PyBuffer_Release(&table);
-    PyBuffer_Release(&buffer);
-    return result;
+    free(jobs);
+    return results;
 }
 
 /* Completes `job` from the array; false unless its pixels lie as the kernel needs them. */

@@ -17,7 +17,7 @@ BINDING(gather);
 BINDING(parse_record);
 BINDING(jpeg_seek_table);
 BINDING(decode_jpeg);
-BINDING(draw_jpeg);
+BINDING(draw_jpegs);
 BINDING(resample);
 
 /* `form` is (planar, normalisation). The array's last three of `axes` axes are an image.

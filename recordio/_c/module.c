@@ -21,7 +21,7 @@ static PyMethodDef methods[] = {
     METHOD(parse_record, "(message, names, (image, array, other)) -> list | None"),
     METHOD(jpeg_seek_table, "(jpeg, orientation) -> bytes | None; ValueError for damage"),
     METHOD(decode_jpeg, "(jpeg, table, width, height, box, reduce, color, numpy.empty) -> array | None"),
-    METHOD(draw_jpeg, "(jpeg, table, width, height, box, x, y, filter, out, color, form) -> seconds | None"),
+    METHOD(draw_jpegs, "(*jobs) -> for each, the seconds of decoding and of drawing, or None"),
     METHOD(resample, "(pixels, x, y, filter, out, form) -> None"),
     {NULL, NULL, 0, NULL},
 };

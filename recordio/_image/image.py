@@ -106,18 +106,12 @@ def _as_source(image: Image, color: str, reduce: int) -> tuple[object, ...] | No
     return None
 
 
-def draw_region(
-    image: Image, color: str, box: Box, scaling: Scaling, out: Pixels, form: Form
-) -> float | None:
-    """Decode and resample `box` in one pass. Gives the seconds of decoding, or None if it can't."""
-    if (source := _as_source(image, color, 1)) is None:
-        return None
-    try:
-        code = jpeg_seek.COLOR_CODES[color]
-        seconds: float | None = kernels.draw_jpeg(*source, box, *scaling, out, code, form)
-    except LookupError as error:
-        raise jpeg_seek.damaged(error) from None
-    return seconds
+def jpeg_job(
+    image: Image, color: str, box: Box, scaling: Scaling, form: Form, out: Pixels
+) -> object | None:
+    """For `kernels.draw_jpegs`, which decodes and resamples `box` in one pass, if it may try."""
+    source = _as_source(image, color, 1)
+    return source and (*source, jpeg_seek.COLOR_CODES[color], box, scaling, form, out)
 
 
 def decode_region(image: Image, color: str, box: Box, reduce: int = 1) -> Pixels:

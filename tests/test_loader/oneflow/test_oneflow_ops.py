@@ -91,7 +91,7 @@ def test_the_fused_chain_equals_each_step_in_turn(photos, workers):
 
 
 def test_the_chain_runs_ahead_on_threads_and_decodes_each_crop_once(photos, monkeypatch):
-    threads, name = [], "draw_region" if kernels else "decode_region"
+    threads, name = [], "jpeg_job" if kernels else "decode_region"
     decode = getattr(_view, name)
 
     def region(*arguments):

@@ -51,7 +51,8 @@ def outcome(dataset, **options):
 
 def planned_alone(dataset, **options):
     """How many of the samples had a plan of their own."""
-    with mock.patch.object(ImagePlan, "_draw", autospec=True, side_effect=ImagePlan._draw) as draw:
+    first_step = ImagePlan._jpeg_job
+    with mock.patch.object(ImagePlan, "_jpeg_job", autospec=True, side_effect=first_step) as draw:
         list(DataLoader(dataset, batch_size=7, **options))
     return draw.call_count
 
