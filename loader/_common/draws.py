@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import random
 import sys
 import threading
@@ -44,6 +45,12 @@ class Draws:
 
     def shuffled(self, count: int) -> list[int]:
         return sorted(range(count), key=lambda _: self.uniform())
+
+    def again(self, times: int) -> Iterator[Draws]:
+        """Copies that give the same numbers, and last this one, which then goes on from there."""
+        for _ in range(times - 1):
+            yield copy.deepcopy(self) if self._generator else copy.copy(self)
+        yield self
 
     @property
     def generator(self) -> np.random.Generator:

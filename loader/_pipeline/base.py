@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loader._common import Draws, Sample, Stage, current_draws, is_called_as, rebuilt
+from loader._pipeline.clips import for_frames, is_clip
 from loader._pipeline.roles import ROLES, Place, Roles, find_fields, passes_through, roles_in
 from loader._pipeline.torchvision import needs_torch_image, require_torch_image
 from loader._pixels import Canvas, ImagePlan, Recipe, Scene, as_plan, rendered
@@ -115,6 +116,7 @@ class PlanTransform(VisionTransform):
     _makes_planar = False
     _needs_byte_scale = False
     _leaves_byte_scale = False
+    _takes_clips = True  # All its randomness comes from the draws.
 
     @abstractmethod
     def edit(self, canvas: Canvas, draws: Draws) -> None:
@@ -150,11 +152,23 @@ class Chain:
         places, roles = [place for place, _ in fields], [role for _, role in fields]
         values = [value_at(sample, place) for place in places]
         image = values[roles.index("image")] if "image" in roles else None
+        if not is_clip(image):
+            return with_values(sample, places, self._edited(values, roles, draws))
+        for stage in self.stages:
+            if not stage._takes_clips:
+                raise ValueError(
+                    f"{type(stage).__name__} would draw anew for each frame of a clip, of shape "
+                    f"{image.shape}; use built-in transforms, or a function of your own"
+                )
+        return with_values(sample, places, for_frames(self._edited, values, roles, draws))
+
+    def _edited(self, values: list[Sample], roles: list[str], draws: Draws) -> list[Sample]:
+        image = values[roles.index("image")] if "image" in roles else None
         planar = self._planar or self.stages[0]._is_plainly_planar(getattr(image, "shape", ()))
         scene = as_plan(image, planar) if roles == ["image"] else Scene(values, roles, planar)
         for stage in self.stages:
             stage.edit(scene, draws)
-        return with_values(sample, places, scene.values() if isinstance(scene, Scene) else [scene])
+        return scene.values() if isinstance(scene, Scene) else [scene]
 
 
 def value_at(sample: Sample, place: Place) -> Sample:

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from loader._common import Sample
+from loader._pipeline.clips import is_clip
 from loader._pixels import ImagePlan
 from recordio import Image
 from recordio._image import formats
@@ -54,10 +55,10 @@ def order_by_names(names: Sequence[str], images: Sequence[int]) -> NamedRoles | 
 
 def find_fields(sample: Sample, order: Roles | None) -> list[tuple[Place, str]]:
     """Where the fields that transforms act on are, and the role of each."""
-    if isinstance(order, NamedRoles) and order.index("image") not in _image_places(sample):
+    if isinstance(order, NamedRoles) and order.index("image") not in _image_places(sample, 4):
         order = None  # A subclass or an earlier stage gave the sample another form.
     if order is None and isinstance(sample, tuple) and hasattr(sample, "_fields"):
-        order = order_by_names(sample._fields, _image_places(sample))
+        order = order_by_names(sample._fields, _image_places(sample, 3))
     if isinstance(sample, Mapping):
         fields = _fields_of_dict(sample, order)
     elif isinstance(order, Mapping):
@@ -72,9 +73,9 @@ def find_fields(sample: Sample, order: Roles | None) -> list[tuple[Place, str]]:
     return [(place, role) for place, role in fields if not passes_through(role)]
 
 
-def _image_places(sample: object) -> list[int]:
+def _image_places(sample: object, most_axes: int) -> list[int]:
     values = sample if isinstance(sample, tuple) else ()
-    return [at for at, value in enumerate(values) if _is_picture(value, 2)]
+    return [at for at, value in enumerate(values) if _is_picture(value, 2, most_axes)]
 
 
 def _may_have_role(value: object, role: str) -> bool:
@@ -103,8 +104,8 @@ def _fields_of_dict(sample: Mapping[str, object], order: Roles | None) -> list[t
     return list(wanted.items())
 
 
-def _is_picture(value: object, least_axes: int = 3) -> bool:
-    is_array = least_axes <= getattr(value, "ndim", 0) <= 3
+def _is_picture(value: object, least_axes: int, most_axes: int) -> bool:
+    is_array = least_axes <= getattr(value, "ndim", 0) <= most_axes
     return is_array or isinstance(value, ImagePlan | Image) or hasattr(value, "getbands")
 
 
@@ -112,7 +113,9 @@ def _image_key(sample: Mapping[str, object]) -> str:
     for name in IMAGE_NAMES:
         if name in sample:
             return name
-    images = [name for name in sample if not annotation_role(name) and _is_picture(sample[name])]
+    names = [name for name in sample if not annotation_role(name)]
+    stills = [name for name in names if _is_picture(sample[name], 3, 3)]
+    images = stills or [name for name in names if is_clip(sample[name])]
     return images[0] if len(images) == 1 else "image"
 
 

@@ -27,7 +27,10 @@ def as_plan(value: Any, planar: bool) -> ImagePlan:
             "wrap torchvision's transforms in TorchTransformCompose"
         )
     if value.ndim not in (2, 3):
-        raise ValueError(f"an image has shape (height, width[, channels]), not {value.shape}")
+        raise ValueError(
+            "an image has shape (height, width[, channels]), and a clip (frames, height, width, "
+            f"channels), not {value.shape}"
+        )
     planar = planar and value.ndim == 3 and value.shape[0] <= max(4, min(value.shape[1:]))
     plan = ImagePlan(value.transpose(1, 2, 0) if planar else np.atleast_3d(value))
     plan.planar, plan.is_flat = planar, value.ndim == 2

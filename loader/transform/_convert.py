@@ -102,6 +102,8 @@ class TorchTransformCompose(PlanTransform):
     of the arrays. Annotations are left alone, so use no geometric callable beside them.
     """
 
+    _takes_clips = False
+
     def __init__(
         self,
         transforms: Iterable[Callable[[Any], Any]],
