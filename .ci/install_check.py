@@ -25,7 +25,7 @@ import tomllib
 ROOT = Path(__file__).resolve().parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 MAIN_JOB = ["tests/test_release.py", "tests/test_platforms.py"]
-TEST_RUNNER = ["hypothesis", "pytest", "pytest-timeout"]
+TEST_RUNNER = ["hypothesis", "ml-dtypes", "pytest", "pytest-timeout"]
 
 
 def run(*command, **options):

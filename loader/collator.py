@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Container, Hashable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from loader._common import Batch, Sample, one_of
-from recordio._format import UNSTACKED_TYPES
+from loader._sources import Views
+from recordio._format import MALFORMED, UNSTACKED_TYPES, FieldView
+from recordio._reading import HANDLE_TYPES
 from recordio._workers import Empty
 
 __all__ = ["Collator"]
@@ -28,7 +31,7 @@ class Collator:
     they are. For fields that vary in size, `modes` maps a key, a position or a dotted path to
     "pad" (with `pad_value`, at the end of each axis), "list" or "stack". One word sets them all,
     and makes each list of numbers, or of text, one value. Text is padded with empty strings,
-    unless `pad_value` is text.
+    unless `pad_value` is text. A field with a None in the batch is a list, unless it is padded.
     """
 
     def __init__(self, modes: Mapping[Any, str] | str | None = None, pad_value: Any = 0) -> None:
@@ -48,17 +51,33 @@ class Collator:
 
     def apply(self, inputs: Sequence[Sample]) -> Batch:
         """The batch of these samples."""
-        return self._batch_of(inputs, {}, np.empty)
+        return self._batch_of(inputs, {}, np.empty, ())
 
     def __call__(self, inputs: Sequence[Sample]) -> Batch:
         return self.apply(inputs)
 
     def _batch_of(
-        self, samples: Sequence[Sample], stacked: Mapping[Path, Batch], empty: Empty
+        self,
+        samples: Sequence[Sample],
+        stacked: Mapping[Path, Batch],
+        empty: Empty,
+        trees: Container[Path],
     ) -> Batch:
         if not len(samples):
             raise ValueError("cannot collate an empty batch")
-        return _Collation(self, stacked, empty).collate(samples, ())
+        return _Collation(self, stacked, empty, trees).collate(samples, ())
+
+    def _batch_of_views(self, views: Views, empty: Empty, trees: Container[Path]) -> Batch:
+        """What `_batch_of` gives for the samples of these fields, or None if it must be asked."""
+        if "" in self._modes:
+            return None
+        collation = _Collation(self, {}, empty, trees)
+        try:
+            if isinstance(views, dict):
+                return {key: collation.of_view(view, (key,), list) for key, view in views.items()}
+            return [collation.of_view(view, (at,), tuple) for at, view in enumerate(views)]
+        except MALFORMED:  # Going sample by sample raises it again, and names the record.
+            return None
 
 
 class _Collation(NamedTuple):
@@ -67,26 +86,61 @@ class _Collation(NamedTuple):
     rules: Collator
     stacked: Mapping[Path, Batch]
     empty: Empty
+    trees: Container[Path]  # Where a list is one stored value, such as a chat, and not fields.
 
     def collate(self, values: Sequence[Sample], path: Path) -> Batch:
         if path in self.stacked:
             return self.stacked[path]
         first, modes, default = values[0], self.rules._modes, self.rules._default
         mode = modes.get(_dotted(path)) if modes else None
+        if mode is None and path in self.trees and isinstance(first, list):
+            return list(values)
+        if path and type(None) in map(type, values):
+            return self._with_gaps(values, path, mode or default)
         if mode is None and default and _are_single_values(values, path):
             mode = default
         if mode is None and isinstance(first, Mapping | tuple | list):
             return self._collate_fields(values, path)
         if (mode or default) == "list":
             return list(values)
-        if isinstance(first, UNSTACKED_TYPES):
+        if isinstance(first, UNSTACKED_TYPES + HANDLE_TYPES):
             return values
         if isinstance(first, _NUMBERS):
             return _numbers(values, path)
         arrays = [_as_array(value, path) for value in values]
         if (mode or default) == "pad":
-            return _pad(arrays, path, self.rules.pad_value, self.empty)
+            return _pad(arrays, path, self)
         return _stack(arrays, path, self.empty)
+
+    def of_view(self, view: FieldView, path: Path, sequence: type[Any]) -> Batch:
+        """Numbers are copied straight into their batch."""
+        mode = self.rules._modes.get(_dotted(path), self.rules._default)
+        form = view.form
+        is_one_value = form and path not in self.trees and (mode or not form.is_list)
+        if (
+            form
+            and is_one_value
+            and mode != "list"
+            and view.dtype is not None
+            and not view.has_gaps
+        ):
+            pads = mode == "pad" and form.rank > 0
+            allocate = partial(_padding, path=path, collation=self) if pads else self.empty
+            if (batch := view.numbers(allocate, may_pad=pads)) is not None:
+                return batch
+        return self.collate(sequence(view.values()), path)
+
+    def _with_gaps(self, values: Sequence[Sample], path: Path, mode: str | None) -> Batch:
+        """Padding fills the row of a None, where the others are numbers or arrays of them."""
+        rows = [row for row, value in enumerate(values) if value is not None]
+        if mode != "pad" or not rows or isinstance(values[rows[0]], Mapping | tuple):
+            return list(values)
+        present = self.collate([values[row] for row in rows], path)
+        if not isinstance(present, np.ndarray):
+            return list(values)
+        batch = _padding((len(values), *present.shape[1:]), present.dtype, path, self)
+        batch[rows] = present
+        return batch
 
     def _collate_fields(self, values: Sequence[Sample], path: Path) -> Batch:
         first = values[0]
@@ -230,7 +284,7 @@ def _stack(arrays: list[NDArray[Any]], path: Path, empty: Empty) -> NDArray[Any]
     return batch
 
 
-def _pad(arrays: list[NDArray[Any]], path: Path, value: Any, empty: Empty) -> NDArray[Any]:
+def _pad(arrays: list[NDArray[Any]], path: Path, collation: _Collation) -> NDArray[Any]:
     # An empty list has lost its other axes and its dtype, so it fits any batch.
     shaped = [array for array in arrays if array.shape != (0,)] or arrays
     if len({array.ndim for array in shaped}) > 1:
@@ -238,16 +292,24 @@ def _pad(arrays: list[NDArray[Any]], path: Path, value: Any, empty: Empty) -> ND
         raise ValueError(f"cannot pad {_name(path)}: its shapes differ in rank: {shapes}")
     shape = tuple(map(max, zip(*(array.shape for array in shaped), strict=True)))
     dtype = _common_dtype({array.dtype for array in shaped}, path)
+    batch = _padding((len(arrays), *shape), dtype, path, collation)
+    for row, array in enumerate(arrays):
+        if array.size:
+            batch[row, ...][tuple(slice(size) for size in array.shape)] = array
+    return batch
+
+
+def _padding(
+    shape: tuple[int, ...], dtype: np.dtype[Any], path: Path, collation: _Collation
+) -> NDArray[Any]:
+    value = collation.rules.pad_value
     if dtype.kind in "SU":
         value = np.array(value if isinstance(value, str | bytes) else "", dtype.kind)
         dtype = np.result_type(dtype, value)
     elif not _fits(value, dtype):
         raise ValueError(f"pad_value {value!r} does not fit {_name(path)}, which is {dtype}")
-    batch = empty((len(arrays), *shape), dtype)
+    batch = collation.empty(shape, dtype)
     batch[...] = value
-    for row, array in enumerate(arrays):
-        if array.size:
-            batch[row][tuple(slice(size) for size in array.shape)] = array
     return batch
 
 

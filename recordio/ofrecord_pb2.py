@@ -14,7 +14,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17recordio/ofrecord.proto\x12\x0brecordio.v1\"h\n\x08OFRecord\x12#\n\x07\x66\x65\x61ture\x18\x01 \x03(\x0b\x32\x12.recordio.v1.Entry\x12%\n\x07\x63lasses\x18\x0e \x01(\x0b\x32\x14.recordio.v1.Classes\x12\x10\n\x08\x63hecksum\x18\x0f \x01(\x07\"9\n\x05\x45ntry\x12\x0b\n\x03key\x18\x01 \x01(\x0c\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.recordio.v1.Feature\"\xa2\x02\n\x07\x46\x65\x61ture\x12,\n\nbytes_list\x18\x01 \x01(\x0b\x32\x16.recordio.v1.BytesListH\x00\x12,\n\nfloat_list\x18\x02 \x01(\x0b\x32\x16.recordio.v1.FloatListH\x00\x12.\n\x0b\x64ouble_list\x18\x03 \x01(\x0b\x32\x17.recordio.v1.DoubleListH\x00\x12,\n\nint32_list\x18\x04 \x01(\x0b\x32\x16.recordio.v1.Int32ListH\x00\x12,\n\nint64_list\x18\x05 \x01(\x0b\x32\x16.recordio.v1.Int64ListH\x00\x12\'\n\x08\x65ncoding\x18\x0e \x01(\x0b\x32\x15.recordio.v1.EncodingB\x06\n\x04kind\"\x1a\n\tBytesList\x12\r\n\x05value\x18\x01 \x03(\x0c\"\x1e\n\tFloatList\x12\x11\n\x05value\x18\x01 \x03(\x02\x42\x02\x10\x01\"\x1f\n\nDoubleList\x12\x11\n\x05value\x18\x01 \x03(\x01\x42\x02\x10\x01\"\x1e\n\tInt32List\x12\x11\n\x05value\x18\x01 \x03(\x05\x42\x02\x10\x01\"\x1e\n\tInt64List\x12\x11\n\x05value\x18\x01 \x03(\x03\x42\x02\x10\x01\"\xda\x01\n\x08\x45ncoding\x12\x0c\n\x04kind\x18\x01 \x01(\x05\x12\x0f\n\x07is_list\x18\x02 \x01(\x08\x12\r\n\x05\x64type\x18\x03 \x01(\t\x12\x11\n\x05shape\x18\x04 \x03(\x04\x42\x02\x10\x01\x12\x10\n\x08lz4_size\x18\x05 \x01(\x04\x12\x12\n\nseek_table\x18\x06 \x01(\x0c\"g\n\x04Kind\x12\x0b\n\x07UNKNOWN\x10\x00\x12\x07\n\x03STR\x10\x01\x12\t\n\x05\x42YTES\x10\x02\x12\x08\n\x04\x42OOL\x10\x03\x12\x07\n\x03INT\x10\x04\x12\t\n\x05\x46LOAT\x10\x05\x12\n\n\x06SCALAR\x10\x06\x12\t\n\x05\x41RRAY\x10\x07\x12\t\n\x05IMAGE\x10\x08\"\x17\n\x07\x43lasses\x12\x0c\n\x04name\x18\x01 \x03(\x0c')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17recordio/ofrecord.proto\x12\x0brecordio.v1\"\x81\x01\n\x08OFRecord\x12#\n\x07\x66\x65\x61ture\x18\x01 \x03(\x0b\x32\x12.recordio.v1.Entry\x12%\n\x07\x63lasses\x18\x0e \x01(\x0b\x32\x14.recordio.v1.Classes\x12\x17\n\x0f\x62lock_checksums\x18\r \x01(\x0c\x12\x10\n\x08\x63hecksum\x18\x0f \x01(\x07\"9\n\x05\x45ntry\x12\x0b\n\x03key\x18\x01 \x01(\x0c\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.recordio.v1.Feature\"\xa2\x02\n\x07\x46\x65\x61ture\x12,\n\nbytes_list\x18\x01 \x01(\x0b\x32\x16.recordio.v1.BytesListH\x00\x12,\n\nfloat_list\x18\x02 \x01(\x0b\x32\x16.recordio.v1.FloatListH\x00\x12.\n\x0b\x64ouble_list\x18\x03 \x01(\x0b\x32\x17.recordio.v1.DoubleListH\x00\x12,\n\nint32_list\x18\x04 \x01(\x0b\x32\x16.recordio.v1.Int32ListH\x00\x12,\n\nint64_list\x18\x05 \x01(\x0b\x32\x16.recordio.v1.Int64ListH\x00\x12\'\n\x08\x65ncoding\x18\x0e \x01(\x0b\x32\x15.recordio.v1.EncodingB\x06\n\x04kind\"\x1a\n\tBytesList\x12\r\n\x05value\x18\x01 \x03(\x0c\"\x1e\n\tFloatList\x12\x11\n\x05value\x18\x01 \x03(\x02\x42\x02\x10\x01\"\x1f\n\nDoubleList\x12\x11\n\x05value\x18\x01 \x03(\x01\x42\x02\x10\x01\"\x1e\n\tInt32List\x12\x11\n\x05value\x18\x01 \x03(\x05\x42\x02\x10\x01\"\x1e\n\tInt64List\x12\x11\n\x05value\x18\x01 \x03(\x03\x42\x02\x10\x01\"\xf9\x01\n\x08\x45ncoding\x12\x0c\n\x04kind\x18\x01 \x01(\x05\x12\x0f\n\x07is_list\x18\x02 \x01(\x08\x12\r\n\x05\x64type\x18\x03 \x01(\t\x12\x11\n\x05shape\x18\x04 \x03(\x04\x42\x02\x10\x01\x12\x10\n\x08lz4_size\x18\x05 \x01(\x04\x12\x12\n\nseek_table\x18\x06 \x01(\x0c\"\x85\x01\n\x04Kind\x12\x0b\n\x07UNKNOWN\x10\x00\x12\x07\n\x03STR\x10\x01\x12\t\n\x05\x42YTES\x10\x02\x12\x08\n\x04\x42OOL\x10\x03\x12\x07\n\x03INT\x10\x04\x12\t\n\x05\x46LOAT\x10\x05\x12\n\n\x06SCALAR\x10\x06\x12\t\n\x05\x41RRAY\x10\x07\x12\t\n\x05IMAGE\x10\x08\x12\x08\n\x04NONE\x10\t\x12\x08\n\x04\x44ICT\x10\n\x12\x08\n\x04LIST\x10\x0b\"\x17\n\x07\x43lasses\x12\x0c\n\x04name\x18\x01 \x03(\x0c')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -31,26 +31,26 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_INT64LIST'].fields_by_name['value']._serialized_options = b'\020\001'
   _globals['_ENCODING'].fields_by_name['shape']._options = None
   _globals['_ENCODING'].fields_by_name['shape']._serialized_options = b'\020\001'
-  _globals['_OFRECORD']._serialized_start=40
-  _globals['_OFRECORD']._serialized_end=144
-  _globals['_ENTRY']._serialized_start=146
-  _globals['_ENTRY']._serialized_end=203
-  _globals['_FEATURE']._serialized_start=206
-  _globals['_FEATURE']._serialized_end=496
-  _globals['_BYTESLIST']._serialized_start=498
-  _globals['_BYTESLIST']._serialized_end=524
-  _globals['_FLOATLIST']._serialized_start=526
-  _globals['_FLOATLIST']._serialized_end=556
-  _globals['_DOUBLELIST']._serialized_start=558
-  _globals['_DOUBLELIST']._serialized_end=589
-  _globals['_INT32LIST']._serialized_start=591
-  _globals['_INT32LIST']._serialized_end=621
-  _globals['_INT64LIST']._serialized_start=623
-  _globals['_INT64LIST']._serialized_end=653
-  _globals['_ENCODING']._serialized_start=656
-  _globals['_ENCODING']._serialized_end=874
-  _globals['_ENCODING_KIND']._serialized_start=771
-  _globals['_ENCODING_KIND']._serialized_end=874
-  _globals['_CLASSES']._serialized_start=876
-  _globals['_CLASSES']._serialized_end=899
+  _globals['_OFRECORD']._serialized_start=41
+  _globals['_OFRECORD']._serialized_end=170
+  _globals['_ENTRY']._serialized_start=172
+  _globals['_ENTRY']._serialized_end=229
+  _globals['_FEATURE']._serialized_start=232
+  _globals['_FEATURE']._serialized_end=522
+  _globals['_BYTESLIST']._serialized_start=524
+  _globals['_BYTESLIST']._serialized_end=550
+  _globals['_FLOATLIST']._serialized_start=552
+  _globals['_FLOATLIST']._serialized_end=582
+  _globals['_DOUBLELIST']._serialized_start=584
+  _globals['_DOUBLELIST']._serialized_end=615
+  _globals['_INT32LIST']._serialized_start=617
+  _globals['_INT32LIST']._serialized_end=647
+  _globals['_INT64LIST']._serialized_start=649
+  _globals['_INT64LIST']._serialized_end=679
+  _globals['_ENCODING']._serialized_start=682
+  _globals['_ENCODING']._serialized_end=931
+  _globals['_ENCODING_KIND']._serialized_start=798
+  _globals['_ENCODING_KIND']._serialized_end=931
+  _globals['_CLASSES']._serialized_start=933
+  _globals['_CLASSES']._serialized_end=956
 # @@protoc_insertion_point(module_scope)

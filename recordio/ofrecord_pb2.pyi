@@ -7,14 +7,16 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class OFRecord(_message.Message):
-    __slots__ = ("feature", "classes", "checksum")
+    __slots__ = ("feature", "classes", "block_checksums", "checksum")
     FEATURE_FIELD_NUMBER: _ClassVar[int]
     CLASSES_FIELD_NUMBER: _ClassVar[int]
+    BLOCK_CHECKSUMS_FIELD_NUMBER: _ClassVar[int]
     CHECKSUM_FIELD_NUMBER: _ClassVar[int]
     feature: _containers.RepeatedCompositeFieldContainer[Entry]
     classes: Classes
+    block_checksums: bytes
     checksum: int
-    def __init__(self, feature: _Optional[_Iterable[_Union[Entry, _Mapping]]] = ..., classes: _Optional[_Union[Classes, _Mapping]] = ..., checksum: _Optional[int] = ...) -> None: ...
+    def __init__(self, feature: _Optional[_Iterable[_Union[Entry, _Mapping]]] = ..., classes: _Optional[_Union[Classes, _Mapping]] = ..., block_checksums: _Optional[bytes] = ..., checksum: _Optional[int] = ...) -> None: ...
 
 class Entry(_message.Message):
     __slots__ = ("key", "value")
@@ -83,6 +85,9 @@ class Encoding(_message.Message):
         SCALAR: _ClassVar[Encoding.Kind]
         ARRAY: _ClassVar[Encoding.Kind]
         IMAGE: _ClassVar[Encoding.Kind]
+        NONE: _ClassVar[Encoding.Kind]
+        DICT: _ClassVar[Encoding.Kind]
+        LIST: _ClassVar[Encoding.Kind]
     UNKNOWN: Encoding.Kind
     STR: Encoding.Kind
     BYTES: Encoding.Kind
@@ -92,6 +97,9 @@ class Encoding(_message.Message):
     SCALAR: Encoding.Kind
     ARRAY: Encoding.Kind
     IMAGE: Encoding.Kind
+    NONE: Encoding.Kind
+    DICT: Encoding.Kind
+    LIST: Encoding.Kind
     KIND_FIELD_NUMBER: _ClassVar[int]
     IS_LIST_FIELD_NUMBER: _ClassVar[int]
     DTYPE_FIELD_NUMBER: _ClassVar[int]

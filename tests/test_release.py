@@ -5,6 +5,7 @@ import importlib
 import json
 import pickle
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -13,7 +14,8 @@ import numpy as np
 import public_api
 import pytest
 from cli_runner import succeed
-from released_samples import CLASSES, VALUES, loaders, summary
+from released_samples import CLASSES, LARGE, VALUES, loaders, summary, version_2_values
+from shard_files import exact, flip
 
 import recordio
 
@@ -32,9 +34,39 @@ def test_version_1_values_read_back():
             np.testing.assert_array_equal(record[name], value, strict=True)
 
 
-@pytest.mark.parametrize("name", ["values", "photos"])
-def test_version_1_datasets_verify(name):
-    assert "no damage" in succeed("verify", RELEASED / "v1" / name, "--decode")
+def test_version_1_can_be_appended_to_with_values_of_version_2(tmp_path):
+    folder = shutil.copytree(RELEASED / "v1" / "values", tmp_path / "values")
+    added = {**VALUES[0], "float": None, "words": [["nested"]]}
+    recordio.pack([added], folder, append=True)
+    reader = recordio.Reader(folder)
+    assert exact(list(reader)) == exact([*VALUES, added]) and recordio.verify(folder)
+    assert reader.column("float").tolist() == [0, 1 / 3, 2 / 3, None]
+
+
+def test_version_2_values_read_back():
+    assert exact(list(recordio.Reader(RELEASED / "v2" / "values"))) == exact(version_2_values())
+
+
+def test_version_2_columns_answer_without_the_parts(tmp_path):
+    folder = shutil.copytree(RELEASED / "v2" / "values", tmp_path / "values")
+    for part in folder.glob("part-?????"):
+        part.write_bytes(b"")
+    reader = recordio.Reader(folder)
+    assert reader.column("score").tolist() == [None, 0.5, 1]
+    assert reader.column("name").tolist() == ["né 0", "né 1", "né 2"]
+    assert reader.shapes("points").tolist() == [[0], [1], [2]]
+
+
+def test_version_2_block_checksums_verify_a_part_alone(tmp_path):
+    shutil.unpack_archive(RELEASED / "v2" / "large.zip", tmp_path)
+    assert exact(recordio.Reader(tmp_path)[0]) == exact(LARGE)
+    flip(tmp_path / "part-00000", 500_000)
+    assert exact(recordio.Reader(tmp_path).array(0, "volume")[-3:]) == exact(LARGE["volume"][-3:])
+
+
+@pytest.mark.parametrize("name", ["v1/values", "v1/photos", "v2/values"])
+def test_released_datasets_verify(name):
+    assert "no damage" in succeed("verify", RELEASED / name, "--decode")
 
 
 @pytest.mark.parametrize("name", STATES)

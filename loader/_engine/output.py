@@ -14,7 +14,8 @@ import numpy as np
 
 from loader._common import Batch, rebuilt
 from loader._compat import Settings
-from recordio._common import require
+from recordio._common import Array, require
+from recordio._format import NARROW_FLOATS
 
 
 class TorchOutput:
@@ -69,11 +70,22 @@ class TorchOutput:
             self._stream.wait_stream(callers)  # Its tensors are hidden, so later copies wait.
         return value
 
+    def _as_tensor(self, array: Array) -> Batch:
+        """The array itself where torch has no such dtype."""
+        dtype = array.dtype
+        is_narrow = dtype.isbuiltin == 2 and dtype.name in NARROW_FLOATS
+        if not (hasattr(self._torch, dtype.name) if is_narrow else dtype.kind in "biufc"):
+            return array
+        if not array.flags.writeable or min(array.strides, default=0) < 0:
+            array = array.copy()
+        if not is_narrow:
+            return self._torch.from_numpy(array)
+        bits = self._torch.from_numpy(array.view(f"i{dtype.itemsize}"))
+        return bits.view(getattr(self._torch, dtype.name))
+
     def _converted(self, value: Batch) -> Batch:
-        if isinstance(value, np.ndarray) and value.dtype.kind in "biufc":
-            if not value.flags.writeable or min(value.strides, default=0) < 0:
-                value = value.copy()
-            value = self._torch.from_numpy(value)
+        if isinstance(value, np.ndarray):
+            value = self._as_tensor(value)
         if self._accelerator is not None and hasattr(value, "pin_memory"):
             value = value.pin_memory()
         if self._device is not None and hasattr(value, "to"):

@@ -20,7 +20,15 @@ from loader._pipeline import (
     with_order,
 )
 from loader._pixels import Clock, Place, render_columns, rendered
-from loader._sources import Drawing, Request, read_columns, read_drawn, read_samples, spatial_order
+from loader._sources import (
+    Drawing,
+    Request,
+    read_columns,
+    read_drawn,
+    read_samples,
+    read_views,
+    spatial_order,
+)
 from loader.collator import Collator
 from recordio import RecordError
 from recordio._workers import Empty
@@ -56,7 +64,7 @@ class Stages:
     def __init__(self, source: Any, settings: Settings, is_read_by_caller: bool) -> None:
         self.source: Any = None if is_read_by_caller else source
         self._transform = with_order(settings.transform, spatial_order(source))
-        self._collator = settings.collator
+        self._collator, self._trees = settings.collator, getattr(source, "_trees", ())
         self._batch_transform = settings.batch_transform
         parts = self.source, settings.transform, settings.collator, settings.batch_transform
         self.is_all_ours = all(map(runs_only_our_code, parts))
@@ -88,18 +96,25 @@ class Stages:
         return self._transform_batch(job, batch)
 
     def _gather(self, job: Job) -> Any:
-        """Where no sample needs Python of its own, one native call does the first four stages."""
+        """Where no sample needs Python of its own, native code does the first four stages."""
         task, collator = job.task, self._collator
-        only_stacks = is_called_as(collator, Collator) and collator._only_stacks
-        if task.samples is not None or not only_stacks:
+        if task.samples is not None or not is_called_as(collator, Collator):
             return None
         batch = None
-        if self._transform is None:
-            batch = read_columns(self.source, task.indices, task.epoch, job.empty)
-        if batch is None and (stages := batch_edits(self._transform)) is not None:
-            chain = BatchChain(stages, task.sample_keys())
-            drawing = Drawing(chain, task.epoch, job.empty, job.clock)
-            batch = read_drawn(self.source, task.indices, drawing)
+        if collator._only_stacks:
+            if self._transform is None:
+                batch = read_columns(self.source, task.indices, task.epoch, job.empty)
+            if batch is None and (stages := batch_edits(self._transform)) is not None:
+                chain = BatchChain(stages, task.sample_keys())
+                drawing = Drawing(chain, task.epoch, job.empty, job.clock)
+                batch = read_drawn(self.source, task.indices, drawing)
+        if (
+            batch is None
+            and self._transform is None
+            and (views := read_views(self.source, task.indices))
+        ):
+            job.lap("read")
+            return collator._batch_of_views(views, job.empty, self._trees)
         job.lap("read")
         return batch
 
@@ -133,7 +148,7 @@ class Stages:
 
     def _collate(self, job: Job, samples: list[Any], columns: dict[Place, Any]) -> Any:
         if is_called_as(self._collator, Collator):
-            batch = self._collator._batch_of(samples, columns, job.empty)
+            batch = self._collator._batch_of(samples, columns, job.empty, self._trees)
         else:
             batch = as_callable(self._collator)(samples)
         job.lap("collate")

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from recordio import RecordError
-from recordio._format import INDEX_NAME, PART_NAME, SKIPPED_NAME, idx
+from recordio._format import INDEX_NAME, PART_NAME, SKIPPED_NAME, part_of
 from recordio._image import formats
 from recordio._writing import PackedList
 
@@ -117,7 +117,7 @@ class Walk:
 
 
 def _belongs_to_dataset(name: str) -> bool:
-    is_part = PART_NAME.fullmatch(name.removesuffix(idx.SUFFIX))
+    is_part = PART_NAME.fullmatch(part_of(name))
     return bool(is_part) or name in (INDEX_NAME, SKIPPED_NAME) or name.startswith(".")
 
 

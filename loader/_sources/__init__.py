@@ -6,9 +6,11 @@ from loader._sources.reading import (
     Columns,
     Drawing,
     Request,
+    Views,
     read_columns,
     read_drawn,
     read_samples,
+    read_views,
 )
 from loader._sources.stream_order import downloads, shards_shuffled, stream_order
 from loader._sources.transformed import TransformedDataset, spatial_order

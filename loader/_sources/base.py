@@ -9,7 +9,7 @@ from typing import SupportsIndex
 
 from loader._common import Indexed, Key, Sample, scope
 from loader._pixels import rendered, timed
-from loader._sources.reading import Columns, Drawing, Request, batch_reader, in_range
+from loader._sources.reading import Columns, Drawing, Request, Views, batch_reader, in_range
 from recordio._common import Indices
 from recordio._reading import record_number
 from recordio._workers import Empty
@@ -98,6 +98,9 @@ class BuiltinDataset(Dataset):
         return samples
 
     def _columns(self, indices: Indices, epoch: int, empty: Empty) -> Columns | None:
+        return None
+
+    def _views(self, indices: Indices) -> Views | None:
         return None
 
     def _drawn(self, indices: Indices, drawing: Drawing) -> Columns | None:

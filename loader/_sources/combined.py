@@ -27,10 +27,12 @@ from loader._sources.reading import (
     Columns,
     Drawing,
     Request,
+    Views,
     in_range,
     read_columns,
     read_drawn,
     read_samples,
+    read_views,
 )
 from recordio._common import Indices, derive_key, permute
 from recordio._workers import Empty
@@ -61,6 +63,10 @@ class Combined(BuiltinDataset):
     @order.setter
     def order(self, roles: Sequence[str]) -> None:
         vars(self)["order"] = roles
+
+    @property
+    def _trees(self) -> object:
+        return getattr(self.datasets[0], "_trees", ())
 
     def _inner_stages(self) -> list[Indexed]:
         return self.datasets
@@ -161,6 +167,11 @@ class WrappedDataset(Combined):
 
     def _columns(self, indices: Indices, epoch: int, empty: Empty) -> Columns | None:
         return None if self._changes_samples else super()._columns(indices, epoch, empty)
+
+    def _views(self, indices: Indices) -> Views | None:
+        if self._changes_samples:
+            return None
+        return read_views(self.dataset, self._route(indices, None)[1])
 
     def _drawn(self, indices: Indices, drawing: Drawing) -> Columns | None:
         if self._changes_samples:

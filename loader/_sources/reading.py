@@ -12,10 +12,12 @@ from loader._common import Draws, Indexed, Key, Sample, scope
 from loader._pipeline import BatchChain
 from loader._pixels import Clock
 from recordio._common import Indices
+from recordio._format import FieldView
 from recordio._reading import record_number
 from recordio._workers import Empty
 
 Columns = list[NDArray[Any]] | dict[str, NDArray[Any]]  # A batch as the default Collator gives it.
+Views = list[FieldView] | dict[str, FieldView]
 
 
 class Request(NamedTuple):
@@ -47,8 +49,11 @@ class BatchReader(Protocol):
     def _columns(self, indices: Indices, epoch: int, empty: Empty) -> Columns | None:
         """The collated batch, where there is a quicker way to it than sample by sample."""
 
+    def _views(self, indices: Indices) -> Views | None:
+        """The samples field by field, where the collator can then join each by itself."""
+
     def _drawn(self, indices: Indices, drawing: Drawing) -> Columns | None:
-        """The same for samples with an image, which is transformed as well."""
+        """As `_columns`, for samples with an image, which is transformed as well."""
 
 
 def _overrides_items(dataset: object, hook: str) -> bool:
@@ -87,6 +92,11 @@ def read_columns(dataset: Indexed, indices: ArrayLike, epoch: int, empty: Empty)
     return (
         None if reader is None else reader._columns(in_range(indices, len(dataset)), epoch, empty)
     )
+
+
+def read_views(dataset: Indexed, indices: ArrayLike) -> Views | None:
+    reader = batch_reader(dataset)
+    return None if reader is None else reader._views(in_range(indices, len(dataset)))
 
 
 def read_drawn(dataset: Indexed, indices: ArrayLike, drawing: Drawing) -> Columns | None:

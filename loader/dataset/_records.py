@@ -4,18 +4,31 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
+
+import numpy as np
 
 from loader._common import Stage
 from loader._pipeline import IMAGE_NAMES, BatchChain, annotation_role, batch_edits, order_by_names
 from loader._pixels import ImagePlan, timed
-from loader._sources import Columns, Drawing, TransformedDataset, spatial_order
+from loader._sources import Columns, Drawing, TransformedDataset, Views, spatial_order
 from recordio import Image, ImageError
 from recordio._common import Indices
-from recordio._image import Pixels, formats
-from recordio._reading import Gatherer, Store, require_index
+from recordio._format import LABEL, NESTED_LIST, present_type
+from recordio._image import formats
+from recordio._reading import (
+    Gatherer,
+    Store,
+    array_of,
+    file_of,
+    handle_kind,
+    require_index,
+    values_of,
+)
 from recordio._storage import Location, Options
 from recordio._workers import Empty
+
+Field = TypeVar("Field")
 
 
 class Records(TransformedDataset):
@@ -30,15 +43,25 @@ class Records(TransformedDataset):
         reduced_decode: bool,
         transform: Stage | None,
         target_transform: Stage | None,
+        lazy: Sequence[str] = (),
     ) -> None:
         super().__init__(transform, target_transform)
         self._store = store
-        self._decoder = store.decoder(fields)
         self._as_dicts = fields is None
         self._may_reduce = reduced_decode
-        self.fields = self._decoder.names
+        self.fields = store.decoder(fields).names
+        if unread := set(store.decoder(lazy).names) - set(self.fields):
+            raise ValueError(f"lazy names {min(unread)!r}, which is not among the fields; add it")
+        self._handles = [
+            (at, name, array_of if handle_kind(store, name) == "array" else file_of)
+            for at, name in enumerate(self.fields)
+            if name in lazy
+        ]
+        self._decoder = store.decoder([name for name in self.fields if name not in lazy])
+        self._reads_in_parts = bool(lazy) or store.reads_in_parts(self._decoder)
         self.classes = list(store.index.classes)
-        images = set(self._image_fields() if decode else ())
+        self._types = {name: present_type(kind) for name, kind in store.index.fields.items()}
+        images = set(self._image_fields() if decode else ()) - set(lazy)
         default = "RGB" if isinstance(color, Mapping) else color
         colors = color if isinstance(color, Mapping) else {}
         for value in (default, *colors.values()):
@@ -60,12 +83,18 @@ class Records(TransformedDataset):
         """The role of each field of a tuple, by its name. A dict's keys speak for themselves."""
         if self._as_dicts:
             return None
-        types = self._store.index.fields
-        stored = [at for at, name in enumerate(self.fields) if types[name] == "image"]
+        stored = [at for at, name in enumerate(self.fields) if self._types[name] == "image"]
         return order_by_names(self.fields, stored or [at for at, *_ in self._images])
 
+    @property
+    def _trees(self) -> set[tuple[object]]:
+        """For the collator: the places of the fields whose lists hold more than plain values."""
+        places = enumerate(self.fields)
+        trees = [(at, name) for at, name in places if self._types[name] == NESTED_LIST]
+        return {(name if self._as_dicts else at,) for at, name in trees}
+
     def _image_fields(self) -> list[str]:
-        types, shards = self._store.index.fields, self._store.index.shards
+        types, shards = self._types, self._store.index.shards
         images = [name for name in self.fields if types[name] == "image"]
         is_plain = self._store.plain_parts or (shards and not shards[0].checksummed)
         if is_plain and "bytes" in types.values():
@@ -87,16 +116,27 @@ class Records(TransformedDataset):
         return f"record {record} of {self._store.folder.locate()}"
 
     def _row(self, index: int) -> list[Any]:
+        if self._reads_in_parts:
+            return self._rows(np.array([index]))[0]
         return self._store.values(index, self._store.shards.message(index), self._decoder)
+
+    def _rows(self, indices: Indices) -> list[list[Any]]:
+        rows = self._store.rows(indices, self._decoder)
+        for at, name, handle in self._handles:
+            for index, row in zip(indices.tolist(), rows, strict=True):
+                row.insert(at, handle(self._store, index, name))
+        return rows
 
     def _sample(self, index: int) -> Any:
         return self._finished(index, self._row(index))
 
     def _stored(self, indices: Indices) -> Iterable[Any]:
-        return map(self._finished, indices.tolist(), self._store.rows(indices, self._decoder))
+        return map(self._finished, indices.tolist(), self._rows(indices))
 
     def _finished(self, index: int, row: list[Any]) -> Any:
         for at, color, may_be_mask in self._images:
+            if row[at] is None:
+                continue
             image = row[at] if type(row[at]) is Image else self._as_image(index, row[at])
             row[at] = ImagePlan(
                 image, color, (self._describe, index), self._may_reduce, may_be_mask
@@ -109,13 +149,23 @@ class Records(TransformedDataset):
         except (ImageError, TypeError) as error:
             raise ImageError(f"{self._describe(index)}: {error}") from None
 
-    def _columns(self, indices: Indices, epoch: int, empty: Empty) -> Columns | None:
-        if self._images or self.transform is not None or self.target_transform is not None:
-            return None
-        columns = self._gatherer.columns(indices, empty)
-        return columns and self._named(columns)
+    @property
+    def _gives_stored_values(self) -> bool:
+        is_changed = self.transform is not None or self.target_transform is not None
+        return not (self._images or is_changed or self._reads_in_parts)
 
-    def _named(self, columns: list[Pixels]) -> Columns:
+    def _columns(self, indices: Indices, epoch: int, empty: Empty) -> Columns | None:
+        columns = self._gatherer.columns(indices, empty) if self._gives_stored_values else None
+        return self._named(columns) if columns else None
+
+    def _views(self, indices: Indices) -> Views | None:
+        # An undecoded image would keep the bytes of its whole batch alive.
+        if not self._gives_stored_values or "image" in map(self._types.get, self.fields):
+            return None
+        views = self._store.field_views(indices, self._decoder)
+        return self._named(views) if views else None
+
+    def _named(self, columns: list[Field]) -> list[Field] | dict[str, Field]:
         return dict(zip(self.fields, columns, strict=True)) if self._as_dicts else columns
 
     @property
@@ -130,7 +180,7 @@ class Records(TransformedDataset):
         own_stages = batch_edits(self.transform)
         if own_stages is None or self.target_transform is not None or not self._has_lone_image:
             return None
-        if not self._gatherer.may_gather(indices):
+        if self._reads_in_parts or not self._gatherer.may_gather(indices):
             return None
         ((place, color, _),) = self._images
         name = self.fields[place]
@@ -142,7 +192,8 @@ class Records(TransformedDataset):
             return None
         rows = sheet.finish(drawing.clock)
         for row, sample in zip(rows, self._stored(indices[rows]) if rows else (), strict=True):
-            plan = timed(sample, drawing.clock)[name if self._as_dicts else place]
+            if (plan := timed(sample, drawing.clock)[name if self._as_dicts else place]) is None:
+                return None
             try:
                 chain.draw_row(plan, row, sheet)
             except ValueError:  # Going sample by sample raises it again, and says for which.
@@ -150,9 +201,12 @@ class Records(TransformedDataset):
         return self._named([*others[:place], sheet.images, *others[place:]])
 
     def _record(self, index: int) -> dict[str, Any]:
-        row = self._row(index)
+        if self._handles:
+            (row,) = self._store.rows(np.array([index]), self._store.decoder(self.fields))
+        else:
+            row = self._row(index)
         for at, *_ in self._images:
-            row[at] = self._as_image(index, row[at])
+            row[at] = None if row[at] is None else self._as_image(index, row[at])
         return dict(zip(self.fields, row, strict=True))
 
 
@@ -165,6 +219,7 @@ class RecordDataset(Records):
     "NATIVE" unless that dict names it, which keeps a palette's indices.
     `reduced_decode` lets a resize decode a JPEG at 1/2, 1/4 or 1/8 scale first, which is much
     faster for large photos but changes the pixels. `verify=False` skips the checksums.
+    For each field in `lazy`, a sample holds what `Reader.open` or `Reader.array` gives.
     """
 
     def __init__(
@@ -179,7 +234,19 @@ class RecordDataset(Records):
         target_transform: Stage | None = None,
         verify: bool = True,
         storage_options: Options = None,
+        lazy: Sequence[str] = (),
     ) -> None:
         store = Store(path, verify, storage_options)
         require_index(store)
-        super().__init__(store, fields, color, decode, reduced_decode, transform, target_transform)
+        super().__init__(
+            store, fields, color, decode, reduced_decode, transform, target_transform, lazy
+        )
+
+    @functools.cached_property
+    def targets(self) -> list[Any]:
+        """Each record's label as stored: the second of `fields`, or else "class/label"."""
+        name = self.fields[1] if len(self.fields) > 1 and not self._as_dicts else LABEL
+        if name not in self._types:
+            raise AttributeError(f"targets needs fields=(input, target), or a {LABEL!r} field")
+        values = values_of(self._store, name)
+        return list(values.tolist() if values.ndim == 1 else values)

@@ -1,5 +1,5 @@
 #include "bindings.h"
-#include "record.h"
+#include "field.h"
 
 typedef struct {
     PyObject *message;
@@ -20,7 +20,8 @@ static PyObject *view_of(Context *context, Slice part) {
 static PyObject *value_of(Context *context, Slice serialised) {
     Feature feature;
     Encoding encoding;
-    if (!parse_feature(serialised, &feature) || !parse_encoding(feature.encoding, &encoding))
+    /* The limit on compressed fields spans the record, so Python checks it. */
+    if (!parse_feature(serialised, &feature) || !parse_encoding(feature.encoding, &encoding) || encoding.lz4_size)
         return NULL;
     int64_t number;
     StoredImage image;
@@ -67,5 +68,27 @@ BINDING(parse_record) {
     PyObject *values = slices ? values_of(&context, wanted, count, slices) : PyErr_NoMemory();
     PyMem_Free(slices);
     Py_XDECREF(context.view);
+    return values || PyErr_Occurred() ? values : Py_NewRef(Py_None);
+}
+
+BINDING(field_values) {
+    Context context = {0};
+    Py_buffer buffer, places;
+    if (!PyArg_ParseTuple(arguments, "y*y*(OOO)", &buffer, &places, &context.make_image, &context.make_array,
+                          &context.make_other))
+        return NULL;
+    context.message = buffer.obj;
+    context.bytes = slice_of(&buffer);
+    size_t count = places.len / sizeof(Place);
+    PyObject *values = are_places(&places) ? PyList_New(count) : NULL;
+    for (size_t i = 0; values && i < count; i++) {
+        Slice feature;
+        PyObject *value = slice_at(context.bytes, ((Place *)places.buf)[i], &feature) ? value_of(&context, feature) : NULL;
+        if (value) PyList_SetItem(values, i, value);
+        else Py_CLEAR(values);
+    }
+    Py_XDECREF(context.view);
+    PyBuffer_Release(&buffer);
+    PyBuffer_Release(&places);
     return values || PyErr_Occurred() ? values : Py_NewRef(Py_None);
 }

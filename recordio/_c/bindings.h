@@ -15,6 +15,11 @@ BINDING(read_messages);
 BINDING(read_ahead);
 BINDING(gather);
 BINDING(parse_record);
+BINDING(locate_fields);
+BINDING(describe_field);
+BINDING(copy_field);
+BINDING(field_values);
+BINDING(frames);
 BINDING(jpeg_seek_table);
 BINDING(decode_jpeg);
 BINDING(draw_jpegs);
@@ -23,6 +28,9 @@ BINDING(resample);
 /* `form` is (planar, normalisation). The array's last three of `axes` axes are an image.
    The caller releases `buffer`, whatever the result. */
 bool take_output(PyObject *array, PyObject *form, int axes, Py_buffer *buffer, Output *out);
+
+/* Whether the buffer can be read as Places. If not, it sets an exception. */
+bool are_places(const Py_buffer *buffer);
 
 INLINE Slice slice_of(const Py_buffer *buffer) { return (Slice){buffer->buf, buffer->len}; }
 

@@ -36,3 +36,5 @@ typedef struct {
     const uint8_t *data;
     size_t size;
 } Slice;
+
+INLINE bool is_same(Slice a, Slice b) { return a.size == b.size && !(a.size && memcmp(a.data, b.data, a.size)); }

@@ -2,42 +2,6 @@
 
 #include <stdlib.h>
 
-#define VARINT(field) ((field) << 3)
-#define DELIMITED(field) ((field) << 3 | 2)
-#define FIXED32(field) ((field) << 3 | 5)
-
-static bool take_varint(Slice *from, uint64_t *value) {
-    *value = 0;
-    for (size_t i = 0; i < from->size && i < 10; i++) {
-        *value |= (uint64_t)(from->data[i] & 127) << 7 * i;
-        if (from->data[i] < 128) {
-            from->data += i + 1;
-            from->size -= i + 1;
-            return true;
-        }
-    }
-    return false;
-}
-
-/* Every tag of ours is one byte. */
-INLINE bool take_tag(Slice *from, uint8_t tag) {
-    if (!from->size || from->data[0] != tag) return false;
-    from->data++;
-    from->size--;
-    return true;
-}
-
-/* Takes the field if it comes next and is whole; otherwise leaves `from` as it is. */
-INLINE bool take_field(Slice *from, int field, Slice *content) {
-    Slice rest = *from;
-    uint64_t size;
-    if (!take_tag(&rest, DELIMITED(field)) || !take_varint(&rest, &size) || size > rest.size)
-        return false;
-    *content = (Slice){rest.data, size};
-    *from = (Slice){rest.data + size, rest.size - size};
-    return true;
-}
-
 /* The wanted names, chained by their hash. A link is a name's position plus one; 0 ends a chain. */
 typedef struct {
     const Slice *names;
@@ -55,17 +19,18 @@ INLINE size_t *chain_of(const NameTable *table, Slice name) {
 }
 
 static bool match_entries(Slice message, const NameTable *table, Slice *features) {
-    Slice entry, key, value, classes;
+    Slice entry, key, value, unused;
     while (take_field(&message, 1, &entry)) {
         if (!take_field(&entry, 1, &key) || !take_field(&entry, 2, &value) || entry.size)
             return false;
         for (size_t link = *chain_of(table, key); link; link = table->next[link - 1]) {
             Slice name = table->names[link - 1];
-            if (key.size == name.size && !memcmp(key.data, name.data, key.size))
+            if (is_same(key, name))
                 features[link - 1] = value;
         }
     }
-    take_field(&message, 14, &classes);
+    take_field(&message, 14, &unused); /* The classes. */
+    take_field(&message, 13, &unused); /* The checksums of blocks. */
     return take_tag(&message, FIXED32(15)) && message.size == 4;
 }
 
@@ -93,24 +58,23 @@ bool parse_feature(Slice serialised, Feature *feature) {
     if (feature->list < LIST_BYTES || feature->list > LIST_INT64 ||
         !take_field(&serialised, feature->list, &list))
         return false;
+    feature->content = list;
     feature->is_single = take_field(&list, 1, &feature->payload) && !list.size;
     return take_field(&serialised, 14, &feature->encoding) && !serialised.size;
 }
 
 bool parse_encoding(Slice serialised, Encoding *encoding) {
-    *encoding = (Encoding){.is_plain = true};
-    Slice dtype;
-    uint64_t number;
-    if (!take_tag(&serialised, VARINT(1)) || !take_varint(&serialised, &encoding->kind))
-        return false;
-    if (take_tag(&serialised, VARINT(2))) {
-        encoding->is_plain = false;
-        if (!take_varint(&serialised, &number)) return false;
-    }
-    take_field(&serialised, 3, &dtype);
+    *encoding = (Encoding){0};
+    uint64_t is_list = 0;
+    if (!take_tag(&serialised, VARINT(1)) || !take_varint(&serialised, &encoding->kind)) return false;
+    if (take_tag(&serialised, VARINT(2)) && !take_varint(&serialised, &is_list)) return false;
+    take_field(&serialised, 3, &encoding->dtype);
     take_field(&serialised, 4, &encoding->shape);
+    if (take_tag(&serialised, VARINT(5)) && !(take_varint(&serialised, &encoding->lz4_size) && encoding->lz4_size))
+        return false;
     take_field(&serialised, 6, &encoding->seek_table);
-    /* A compressed field ends up here too: its limit spans the record, so Python checks it. */
+    encoding->is_list = is_list;
+    encoding->is_plain = !is_list && !encoding->lz4_size;
     return !serialised.size;
 }
 

@@ -10,7 +10,7 @@
 #include "guard.h"
 #include "record.h"
 
-enum { OFFSETS_HEADER = 64, ENTRY = 12, LENGTH = 8, TRAILER = 5, TRAILER_TAG = 0x7D };
+enum { OFFSETS_HEADER = 64, ENTRY = 12 };
 
 /* Linux reads no more than the device's read-ahead size for one hint; this is the usual least. */
 #define ADVICE_BYTES (128 << 10)
@@ -183,9 +183,7 @@ typedef struct {
 bool store_value(const Column *column, Slice serialised, size_t row) {
     const Slice *encoding = column->context;
     Feature feature;
-    if (!parse_feature(serialised, &feature) || !feature.is_single ||
-        feature.encoding.size != encoding->size ||
-        memcmp(feature.encoding.data, encoding->data, encoding->size))
+    if (!parse_feature(serialised, &feature) || !feature.is_single || !is_same(feature.encoding, *encoding))
         return false;
     uint8_t *target = column->batch + row * column->size;
     if (feature.list == LIST_INT32 || feature.list == LIST_INT64) {

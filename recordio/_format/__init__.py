@@ -1,13 +1,29 @@
 """The format, from a value up to index.json."""
 
-from recordio._format import framing, idx, records
-from recordio._format.codec_array import checked_text
-from recordio._format.codec_plain import to_bytes
+from recordio._format import blocks, col, framing, idx, records, wire
+from recordio._format.batches import Frames, frames_of_arrays
+from recordio._format.blocks import BLOCK, Piece
+from recordio._format.codec_nested import leaves_of, with_leaves
+from recordio._format.codec_plain import to_bytes, to_text
+from recordio._format.columns import Column, column_of, joined_columns
+from recordio._format.dtypes import NARROW_FLOATS, as_array, checked_text, dtype_of
+from recordio._format.field_types import (
+    NESTED_LIST,
+    NONE,
+    Fields,
+    can_join,
+    is_bulky,
+    joined_fields,
+    joined_type,
+    present_type,
+    version_for,
+)
+from recordio._format.field_view import FieldView, field_views, places_of
 from recordio._format.framing import crc32c
 from recordio._format.index import (
-    FORMAT_VERSION,
     INDEX_NAME,
     PART_NAME,
+    SHARD_SUFFIXES,
     SKIPPED_NAME,
     WORK_FOLDER,
     DamagedIndexError,
@@ -17,20 +33,20 @@ from recordio._format.index import (
     not_a_dataset,
     parse_index,
     part_name,
+    part_of,
 )
 from recordio._format.labels import BOX_LABELS, LABEL, hot_labels, multi_hot
 from recordio._format.records import (
     MALFORMED,
     Decoder,
     Encoder,
-    Fields,
     FieldSurvey,
-    check_fields,
     check_size,
     features_in,
     is_checksummed,
     later_classes,
     refuse_later_release,
+    size_with_classes,
     types_in,
     with_classes,
 )

@@ -27,6 +27,10 @@ class Codec(Protocol):
     def decode(self, feature: Feature, encoding: Encoding) -> list[Value]:
         """The values again, or a ValueError where the feature is malformed."""
 
+    def raw_bytes(self, value: Value, encoding: Encoding) -> bytes | memoryview | None:
+        """For a large value: fill in the encoding, and give the one bytes value without a copy."""
+        return None
+
     def is_compressible(self, value: Value) -> bool:
         return True
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from recordio._format.codec import Codec, Layout, stored_values
+from recordio._format.field_types import NONE
 from recordio.ofrecord_pb2 import Encoding, Feature
 
 
@@ -35,6 +36,22 @@ class BytesCodec(Codec):
 
     def decode(self, feature: Feature, encoding: Encoding) -> list[bytes]:
         return list(stored_values(feature, "bytes_list"))
+
+    def raw_bytes(self, value: bytes, encoding: Encoding) -> bytes:
+        return bytes(value)
+
+
+class NoneCodec(Codec):
+    kind, name, types = Encoding.NONE, NONE, (type(None),)
+    fits_lists = False
+
+    def encode(self, values: Sequence[None], feature: Feature, oneflow: bool) -> None:
+        feature.bytes_list.SetInParent()
+
+    def decode(self, feature: Feature, encoding: Encoding) -> list[None]:
+        if stored_values(feature, "bytes_list"):
+            raise ValueError("None has a value")
+        return [None]
 
 
 class _NumberCodec(Codec):

@@ -8,9 +8,12 @@ from typing import BinaryIO
 import google_crc32c
 
 from recordio._common import CorruptRecordError, limits
+from recordio._format import blocks
+from recordio._format.blocks import Piece
 
 LENGTH = struct.Struct("<q")
-TRAILER_SIZE = 5
+_TRAILER = struct.Struct("<BI")
+TRAILER_SIZE = _TRAILER.size
 TRAILER_TAG = 0x7D  # Field 15, fixed32.
 
 
@@ -18,13 +21,28 @@ def crc32c(data: bytes) -> int:
     return int(google_crc32c.value(data))
 
 
-def frame(body: bytes) -> bytes:
-    trailer = struct.pack("<BI", TRAILER_TAG, crc32c(body))
-    return b"".join((LENGTH.pack(len(body) + TRAILER_SIZE), body, trailer))
+def trailer(checksum: int) -> bytes:
+    return _TRAILER.pack(TRAILER_TAG, checksum)
 
 
-def body_of(frame: bytes) -> bytes:
-    return frame[LENGTH.size : -TRAILER_SIZE]
+def message_size(body_size: int) -> int:
+    return body_size + blocks.table_size(body_size) + TRAILER_SIZE
+
+
+def frame(*body: Piece) -> bytes:
+    """The body comes in pieces, so that a large one is copied only once."""
+    size = sum(map(len, body))
+    table, checksum = (
+        blocks.table_of(body) if size >= blocks.LARGE else (b"", crc32c(b"".join(body)))
+    )
+    return b"".join(
+        (LENGTH.pack(size + len(table) + TRAILER_SIZE), *body, table, trailer(checksum))
+    )
+
+
+def body_size(frame_size: int) -> int:
+    """For what `frame` made."""
+    return blocks.body_size(frame_size - LENGTH.size - TRAILER_SIZE)
 
 
 def stored_checksum(message: bytes | memoryview) -> int:

@@ -1,16 +1,15 @@
 """The .idx file beside each part: where its records start, and a check of each."""
 
 import struct
-from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from recordio._common import RecordError
-from recordio._format.index import FORMAT_VERSION, Shard
+from recordio._format.index import Shard
 
 SUFFIX = ".idx"
-_MAGIC = b"OFRECIDX"
+_MAGIC, _VERSION = b"OFRECIDX", 1
 _HEADER = struct.Struct("<8sQQQ32s")  # Magic, version, records, part bytes, part SHA-256.
 HEADER_SIZE = _HEADER.size
 _ENTRY = np.dtype([("offset", "<u8"), ("check", "<u4")])
@@ -42,10 +41,10 @@ def _masks(shard: Shard) -> NDArray[np.uint32]:
 
 def _header(shard: Shard) -> bytes:
     digest = bytes.fromhex(shard.sha256)
-    return _HEADER.pack(_MAGIC, FORMAT_VERSION, shard.records, shard.bytes, digest)
+    return _HEADER.pack(_MAGIC, _VERSION, shard.records, shard.bytes, digest)
 
 
-def build(shard: Shard, offsets: Sequence[int], checksums: Sequence[int] | None) -> bytes:
+def build(shard: Shard, offsets: ArrayLike, checksums: ArrayLike | None) -> bytes:
     entries = np.zeros(shard.records + 1, _ENTRY)
     entries["offset"][:-1] = offsets
     entries["offset"][-1] = shard.bytes
@@ -59,7 +58,7 @@ def described_shard(data: bytes | None, name: str, checksummed: bool) -> Shard |
     if data is None or len(data) < file_size(1):
         return None
     magic, version, records, size, digest = _HEADER.unpack_from(data)
-    if (magic, version, file_size(records)) != (_MAGIC, FORMAT_VERSION, len(data)):
+    if (magic, version, file_size(records)) != (_MAGIC, _VERSION, len(data)):
         return None
     shard = Shard(name, records, size, digest.hex(), checksummed)
     return None if parse(data, shard) is None else shard

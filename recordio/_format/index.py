@@ -10,13 +10,15 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from recordio._common import RecordError
+from recordio._format.field_types import version_for
 from recordio._storage import Folder
 
-FORMAT_VERSION = 1
+_VERSIONS = (1, 2)
 INDEX_NAME = "index.json"
 SKIPPED_NAME = "skipped.jsonl"
 WORK_FOLDER = ".packing"  # Exists only while a pack is unfinished.
 PART_NAME = re.compile(r"part-([0-9]{1,18})")
+SHARD_SUFFIXES = "", ".idx", ".col"  # Of a part, and of its sidecars.
 
 _MAX_INDEX_BYTES = 256 << 20
 # Parts lie in the work folder for a moment while one dataset replaces another.
@@ -51,6 +53,12 @@ def part_name(number: int) -> str:
     return f"part-{number:05d}"
 
 
+def part_of(name: str) -> str:
+    """The part that a sidecar of this name is for. Any other name stays as it is."""
+    stem, suffix = os.path.splitext(name)
+    return stem if suffix in SHARD_SUFFIXES else name
+
+
 @dataclass(frozen=True)
 class Index:
     fields: dict[str, str]
@@ -65,6 +73,10 @@ class Index:
     @functools.cached_property
     def records(self) -> int:
         return self.starts[-1]
+
+    @property
+    def version(self) -> int:
+        return version_for(self.fields)
 
     @property
     def bytes(self) -> int:
@@ -85,7 +97,7 @@ class Index:
     def to_json(self) -> str:
         content = {
             "format": "recordio",
-            "version": FORMAT_VERSION,
+            "version": self.version,
             "records": self.records,
             "fields": self.fields,
             "classes": self.classes,
@@ -144,11 +156,11 @@ def parse_index(text: str | bytes, location: str) -> Index:
             raise ValueError("it is not a recordio index")
         version = content["version"]
         checksum = content.pop("checksum", None)
-        only_version_changed = checksum == _digest({**content, "version": FORMAT_VERSION})
-        if type(version) is int and version > FORMAT_VERSION and not only_version_changed:
+        only_version_changed = (checksum == _digest({**content, "version": v}) for v in _VERSIONS)
+        if type(version) is int and version > _VERSIONS[-1] and not any(only_version_changed):
             raise RecordError(
                 f"{location} has format version {version}, and this release reads up to "
-                f"{FORMAT_VERSION}. Upgrade recordio-loader."
+                f"{_VERSIONS[-1]}. Upgrade recordio-loader."
             )
         index = _from_content(content)
         if checksum != _digest(content):
@@ -163,7 +175,7 @@ def parse_index(text: str | bytes, location: str) -> Index:
 
 def _from_content(content: dict[str, Any]) -> Index:
     fields, classes = content["fields"], content["classes"]
-    if content["version"] != FORMAT_VERSION:
+    if content["version"] not in _VERSIONS:
         raise ValueError("its version is unknown")
     if not (
         isinstance(fields, dict)

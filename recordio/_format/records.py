@@ -13,15 +13,22 @@ from recordio._common import (
     kernels,
     limits,
 )
-from recordio._format import framing
+from recordio._format import blocks, framing, wire
+from recordio._format.blocks import Piece
 from recordio._format.codec import stored_values
 from recordio._format.codec_array import decode_raw_array
 from recordio._format.codec_plain import to_bytes, to_text
-from recordio._format.values import decode_value, encode_value, plain_type_of, type_of, unknown_form
+from recordio._format.field_types import Fields, joined_type
+from recordio._format.values import (
+    decode_value,
+    encode_raw,
+    encode_value,
+    plain_type_of,
+    type_of,
+    unknown_form,
+)
 from recordio._image import stored_image
 from recordio.ofrecord_pb2 import Feature, OFRecord
-
-Fields = dict[str, str]  # Each field's name and type, in order.
 
 # What parsing and decoding raise for a message that is not what it claims to be.
 MALFORMED = (DecodeError, ValueError, TypeError, OverflowError)
@@ -43,24 +50,40 @@ class Encoder:
     def encode(self, record: Mapping[str, object]) -> tuple[bytes, Fields]:
         if not isinstance(record, Mapping) or not record:
             raise RecordError(f"a record is a dict with at least one field, not {record!r:.60}")
-        message = OFRecord()
-        fields = {}
-        inflation = 0
+        message, body, fields, inflation = OFRecord(), list[Piece](), {}, 0
         for name, value in record.items():
             if not isinstance(name, str) or not name:
                 raise RecordError(f"a field's name must be a non-empty str, not {name!r}")
             feature = message.feature.add(key=to_bytes(name)).value
             try:
-                check_size(getattr(value, "nbytes", len(value) if type(value) is bytes else 0))
-                encode_value(value, feature, compress=bool(self.compression), oneflow=self.oneflow)
+                check_size(
+                    size := getattr(value, "nbytes", len(value) if type(value) is bytes else 0)
+                )
+                is_large = size >= blocks.LARGE and not (self.compression or self.oneflow)
+                if is_large and (data := encode_raw(value, feature)):
+                    body += _with_last_value(message, data)
+                    message = OFRecord()
+                else:
+                    encode_value(
+                        value, feature, compress=bool(self.compression), oneflow=self.oneflow
+                    )
             except RecordError as error:
                 raise type(error)(f"field {name!r}: {error}") from None
             fields[name] = type_of(feature)
             if self.compression and feature.encoding.HasField("lz4_size"):
                 inflation += feature.encoding.lz4_size - len(feature.bytes_list.value[0])
-        body = message.SerializeToString()
-        check_size(len(body) + framing.TRAILER_SIZE + inflation)
-        return framing.frame(body), fields
+        body.append(message.SerializeToString())
+        check_size(framing.message_size(sum(map(len, body))) + inflation)
+        return framing.frame(*body), fields
+
+
+def _with_last_value(message: OFRecord, data: Piece) -> list[Piece]:
+    """The serialised message, as if its last feature held `data`, which is not copied."""
+    *before, last = message.feature
+    value = wire.delimited(1, *wire.delimited(1, data))
+    feature = wire.delimited(2, *value, last.value.SerializeToString())
+    entry = wire.delimited(1, *wire.delimited(1, last.key), *feature)
+    return [OFRecord(feature=before).SerializeToString(), *entry]
 
 
 def check_size(size: int) -> None:
@@ -73,31 +96,25 @@ def check_size(size: int) -> None:
         raise RecordError(f"{size:,} bytes is over protobuf's limit of 2 GiB a record; split it")
 
 
-def check_fields(found: Fields, expected: Fields) -> None:
-    """Refuse a record whose fields differ from the dataset's."""
-    if found == expected:
-        return
-    problems = [f"field {name!r} is missing" for name in expected if name not in found]
-    for name, kind in found.items():
-        if name not in expected:
-            problems.append(f"field {name!r} is not one of the dataset's")
-        elif kind != expected[name]:
-            problems.append(f"field {name!r} is {kind}, not {expected[name]}")
-    raise RecordError(
-        f"{'; '.join(problems)}. Give every record the fields of the first: {expected}"
-    )
-
-
-def with_classes(frame: bytes, classes: Sequence[str]) -> bytes:
-    """The same frame, also carrying the class names."""
+def _serialised_classes(classes: Sequence[str]) -> bytes:
     extra = OFRecord()
     extra.classes.name.extend(map(to_bytes, classes))
-    body = framing.body_of(frame) + extra.SerializeToString()
+    return extra.SerializeToString()
+
+
+def size_with_classes(frame_size: int, classes: Sequence[str]) -> int:
+    body_size = framing.body_size(frame_size) + len(_serialised_classes(classes))
+    return framing.LENGTH.size + framing.message_size(body_size)
+
+
+def with_classes(frame: Piece, classes: Sequence[str]) -> bytes:
+    """The same frame, also carrying the class names."""
     try:
-        check_size(len(body) + framing.TRAILER_SIZE)
+        check_size(size_with_classes(len(frame), classes) - framing.LENGTH.size)
     except RecordError as error:
         raise RecordError(f"the first record, with the class names: {error}") from None
-    return framing.frame(body)
+    body = memoryview(frame)[framing.LENGTH.size :][: framing.body_size(len(frame))]
+    return framing.frame(body, _serialised_classes(classes))
 
 
 def is_checksummed(message: bytes) -> bool:
@@ -158,11 +175,11 @@ def _name_of(key: bytes) -> str:
         return key.decode("utf-8", "surrogateescape")
 
 
-def _decode_feature(serialized: bytes) -> Value:
+def decode_feature(serialized: bytes) -> Value:
     return decode_value(Feature.FromString(serialized), None)
 
 
-_NATIVE_BUILDERS = (stored_image, decode_raw_array, _decode_feature)
+NATIVE_BUILDERS = (stored_image, decode_raw_array, decode_feature)
 
 
 class Decoder:
@@ -176,7 +193,7 @@ class Decoder:
     def values(self, message: bytes) -> list[Value]:
         """The values in the order of `names`. Raises one of MALFORMED, or KeyError."""
         if kernels is not None:
-            values: list[Value] | None = kernels.parse_record(message, self._keys, _NATIVE_BUILDERS)
+            values: list[Value] | None = kernels.parse_record(message, self._keys, NATIVE_BUILDERS)
             if values is not None:
                 return values
         features = features_in(message)
@@ -193,7 +210,7 @@ class FieldSurvey:
     """Works out field types from records. A plain field is a single value if it always is."""
 
     def __init__(self) -> None:
-        self._examples: dict[str, Feature] = {}
+        self._types: dict[str, str | Feature] = {}  # For a plain field, an example.
         self._multiple: set[str] = set()
 
     def add(self, message: bytes, location: str, record: int, offset: int) -> None:
@@ -202,10 +219,11 @@ class FieldSurvey:
             if not features:
                 raise ValueError("it has no fields")
             for name, feature in features.items():
-                if name not in self._examples or not offset:
-                    type_of(feature)
-                    self._examples.setdefault(name, feature)
-                if len(stored_values(feature)) != 1:
+                found = type_of(feature) if feature.HasField("encoding") else feature
+                known = self._types.setdefault(name, found)
+                if isinstance(known, str) and isinstance(found, str):
+                    self._types[name] = joined_type(known, found) or known
+                elif len(stored_values(feature)) != 1:
                     self._multiple.add(name)
         except MALFORMED as error:
             refuse_later_release(message, f"the record at offset {offset} of {location}")
@@ -214,8 +232,6 @@ class FieldSurvey:
     @property
     def fields(self) -> Fields:
         return {
-            name: type_of(feature)
-            if feature.HasField("encoding")
-            else plain_type_of(feature, single=name not in self._multiple)
-            for name, feature in self._examples.items()
+            name: kind if isinstance(kind, str) else plain_type_of(kind, name not in self._multiple)
+            for name, kind in self._types.items()
         }

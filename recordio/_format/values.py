@@ -1,6 +1,7 @@
 """Python values to protobuf features and back, through the table of codecs."""
 
 import functools
+from collections.abc import Mapping
 
 import lz4.block
 import numpy as np
@@ -8,10 +9,29 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 
 from recordio._common import RecordError, Value, limits
 from recordio._format.codec import LIST_DTYPES, Codec, Layout, stored_values
-from recordio._format.codec_array import ArrayCodec, ScalarCodec, dtype_name, is_later_dtype
+from recordio._format.codec_array import ArrayCodec, ScalarCodec
 from recordio._format.codec_image import ImageCodec
-from recordio._format.codec_plain import BoolCodec, BytesCodec, FloatCodec, IntCodec, StrCodec
+from recordio._format.codec_nested import MOST_LEVELS, NestedCodec, check_nesting, entries_in
+from recordio._format.codec_plain import (
+    BoolCodec,
+    BytesCodec,
+    FloatCodec,
+    IntCodec,
+    NoneCodec,
+    StrCodec,
+)
+from recordio._format.dtypes import dtype_name, is_later_dtype
+from recordio._image import from_pillow, is_pillow_image
 from recordio.ofrecord_pb2 import Encoding, Feature
+
+
+def _encode_item(value: object, feature: Feature) -> None:
+    _encode(value, feature, compress=False, oneflow=False)
+
+
+def _decode_leaf(feature: Feature) -> Value:
+    return decode_value(feature, None)
+
 
 # A value goes to the first codec that takes its type.
 CODECS: tuple[Codec, ...] = (
@@ -23,17 +43,19 @@ CODECS: tuple[Codec, ...] = (
     FloatCodec(),
     ArrayCodec(),
     ImageCodec(),
+    NoneCodec(),
+    NestedCodec(dict, _encode_item, _decode_leaf),
+    NestedCodec(list, _encode_item, _decode_leaf),
 )
 
-# The values that are neither numbers nor arrays, which a batch holds as they are.
+# The values that are not numbers, arrays or containers, which a batch holds as they are.
+_COLLATED = int, float, complex, np.generic, np.ndarray, dict, list, type(None)
 UNSTACKED_TYPES = tuple(
-    codec.types[0]
-    for codec in CODECS
-    if not issubclass(codec.types[0], int | float | complex | np.generic | np.ndarray)
+    codec.types[0] for codec in CODECS if not issubclass(codec.types[0], _COLLATED)
 )
 
 _BY_KIND = {codec.kind: codec for codec in CODECS}
-_LZ4_BEST_RATIO = 255
+LZ4_BEST_RATIO = 255
 _LZ4_MAX_INPUT = 0x7E000000
 
 
@@ -44,42 +66,58 @@ def _codec_for(value_type: type) -> Codec | None:
 
 def encode_value(value: object, feature: Feature, *, compress: bool, oneflow: bool) -> None:
     """Fill `feature`. With `oneflow`, values take the form that OneFlow's decoders read."""
-    if isinstance(value, list):
-        codec, values = _list_codec(value)
+    if isinstance(value, list | Mapping):
+        check_nesting(value)
+    _encode(value, feature, compress, oneflow)
+
+
+def _encode(value: object, feature: Feature, compress: bool, oneflow: bool) -> None:
+    if isinstance(value, list) and (flat := _flat_list(value)):
+        codec, values = flat
         feature.encoding.is_list = True
     else:
         value_type: type = type(value)
-        codec, values = _codec_for(value_type) or _array_like_codec(value), [value]
+        if found := _codec_for(value_type):
+            codec = found
+        else:
+            codec, value = _converted(value)
+        values = [value]
     feature.encoding.kind = codec.kind
     codec.encode(values, feature, oneflow)
     if compress and codec.is_compressible(value):
         _compress(feature)
 
 
-def _array_like_codec(value: object) -> Codec:
+def encode_raw(value: object, feature: Feature) -> bytes | memoryview | None:
+    """Fill only the encoding, where the value's own memory can stand as its one bytes value."""
+    value_type: type = type(value)
+    codec, value = (found, value) if (found := _codec_for(value_type)) else _converted(value)
+    if data := codec.raw_bytes(value, feature.encoding):
+        feature.encoding.kind = codec.kind
+    return data
+
+
+def _converted(value: object) -> tuple[Codec, object]:
+    """For another library's image or array."""
+    if is_pillow_image(value):
+        return _BY_KIND[Encoding.IMAGE], from_pillow(value)
     if not hasattr(value, "__array__"):
         raise RecordError(
             f"cannot store a {type(value).__name__}; convert it to str, bytes, bool, int, float, "
-            "a list of one of these, a NumPy array or a recordio.Image"
+            "a list, a dict, a NumPy array or a recordio.Image"
         )
-    return _BY_KIND[Encoding.ARRAY]
+    return _BY_KIND[Encoding.ARRAY], value
 
 
-def _list_codec(values: list[object]) -> tuple[Codec, list[object]]:
-    """The one codec of a list's items, and the items with NumPy's numbers as Python's."""
+def _flat_list(values: list[object]) -> tuple[Codec, list[object]] | None:
+    """The one codec of a list's items, if any, and the items with NumPy's numbers as Python's."""
     # `item` would also turn a date into a bare count of nanoseconds.
     values = [
         value.item() if isinstance(value, np.generic) and value.dtype.kind in "biuf" else value
         for value in values
     ]
     codec, *others = set(map(_codec_for, set(map(type, values)) or [int]))
-    if others or codec is None or not codec.fits_lists:
-        found = " and ".join(sorted({type(value).__name__ for value in values}))
-        raise RecordError(
-            f"cannot store a list of {found}; a list holds only str, only bytes, only bool, only "
-            "int or only float. For other numbers, use a NumPy array"
-        )
-    return codec, values
+    return (codec, values) if codec and codec.fits_lists and not others else None
 
 
 def _compress(feature: Feature) -> None:
@@ -123,7 +161,7 @@ def fixed_layout(feature: Feature) -> Layout | None:
     return codec.fixed_layout(feature)
 
 
-def unknown_form(feature: Feature) -> str | None:
+def unknown_form(feature: Feature, level: int = 1) -> str | None:
     """What a later release would have added to the format to write this feature, if anything."""
     encoding = feature.encoding
     if encoding.kind not in _BY_KIND:
@@ -132,6 +170,10 @@ def unknown_form(feature: Feature) -> str | None:
         return f"the dtype {encoding.dtype!r}"
     if feature.WhichOneof("kind") is None and len(UnknownFieldSet(feature)):
         return "a kind of list"
+    if encoding.kind in (Encoding.DICT, Encoding.LIST) and level <= MOST_LEVELS:
+        plain = _decompress(feature) if encoding.HasField("lz4_size") and level == 1 else feature
+        forms = (unknown_form(entry.value, level + 1) for entry in entries_in(plain))
+        return next(filter(None, forms), None)
     return None
 
 
@@ -162,7 +204,7 @@ def _decode_plain_oneflow(feature: Feature, declared_type: str | None) -> Value:
 
 def _decompress(feature: Feature) -> Feature:
     (block,), size = feature.bytes_list.value, feature.encoding.lz4_size
-    if size > limits.record_bytes or size > _LZ4_BEST_RATIO * len(block):
+    if size > limits.record_bytes or size > LZ4_BEST_RATIO * len(block):
         raise ValueError(
             f"an lz4 block of {len(block):,} bytes claims to hold {size:,}, which is impossible "
             f"or over recordio.limits.record_bytes ({limits.record_bytes:,})"

@@ -1,4 +1,4 @@
-"""Builds index.json and the .idx files from the parts."""
+"""Builds index.json and the sidecars from the parts."""
 
 import contextlib
 import json
@@ -10,6 +10,7 @@ from recordio._format import (
     FieldSurvey,
     Index,
     Shard,
+    can_join,
     idx,
     later_classes,
     load_index,
@@ -50,7 +51,7 @@ def _sound_index(folder: Folder, name: str) -> Index | None:
 
 
 def _rebuild(folder: Folder, index_name: str, progress: bool) -> tuple[Index, dict[str, bytes]]:
-    """The index, and the .idx files that differ from those in the folder."""
+    """The index, and the sidecars that differ from those in the folder."""
     known = _sound_index(folder, index_name)
     names = _part_names(folder, known)
     survey = FieldSurvey()
@@ -58,18 +59,19 @@ def _rebuild(folder: Folder, index_name: str, progress: bool) -> tuple[Index, di
     classes: list[str] = []
     files, kinds, records = {}, [], 0
     for number, name in enumerate(with_bar(names, "shards", progress)):
-        shard, table, first = survey_part(folder, name, records, survey)
+        shard, sidecars, first = survey_part(folder, name, records, survey, every=not known)
         stored = folder.read_if_there(name + idx.SUFFIX)
         if known:
             _require_same(folder, shard, known.shards[number], index_name)
         else:
             described = idx.described_shard(stored, name, shard.checksummed)
             _require_same(folder, shard, described or shard, name + idx.SUFFIX)
-        if stored != table:
-            files[name + idx.SUFFIX] = table
+        for suffix, data in sidecars.items():
+            if folder.read_if_there(name + suffix) != data:
+                files[name + suffix] = data
         classes = later_classes(classes, first, folder.locate(name))
-        kinds.append(shard.checksummed and types_in(first))
-        if known is None and kinds[-1] != kinds[0]:
+        kinds.append(types_in(first) if shard.checksummed else {})
+        if known is None and not can_join(kinds[-1], survey.fields if kinds[0] else {}):
             raise RecordError(
                 f"{folder.locate(name)} is of another dataset than {names[0]}: their fields or "
                 "checksums differ. Give each dataset a folder of its own."

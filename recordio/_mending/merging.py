@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from recordio._common import RecordError
-from recordio._format import BOX_LABELS, LABEL, hot_labels, multi_hot
+from recordio._format import BOX_LABELS, LABEL, NONE, hot_labels, joined_type, multi_hot
 from recordio._mending.rewriting import STYLE_SAMPLES, identity, require_apart, style_of
 from recordio._reading import Store, read_part
 from recordio._storage import Location, Options
@@ -79,16 +79,20 @@ def merge(
 
 
 def _require_same_fields(stores: Sequence[Store]) -> None:
-    expected = stores[0].index.fields
+    # The first store with values in each field, since one that has only None fits any type.
+    witnesses = dict.fromkeys(stores[0].index.fields, stores[0])
     for store in stores[1:]:
-        found = store.index.fields
-        for name in {**expected, **found}:
-            if found.get(name) != expected.get(name):
+        for name in {**witnesses, **store.index.fields}:
+            witness = witnesses.get(name, stores[0])
+            expected, found = witness.index.fields.get(name), store.index.fields.get(name)
+            if not (expected and found and joined_type(expected, found)):
                 raise RecordError(
-                    f"field {name!r} is {expected.get(name, 'absent')} in "
-                    f"{stores[0].folder.locate()} but {found.get(name, 'absent')} in "
-                    f"{store.folder.locate()}. Pack both with the same fields."
+                    f"field {name!r} is {expected or 'absent'} in {witness.folder.locate()} but "
+                    f"{found or 'absent'} in {store.folder.locate()}. "
+                    "Pack both with the same fields."
                 )
+            if expected == NONE:
+                witnesses[name] = store
 
 
 def _join_classes(stores: Sequence[Store]) -> tuple[list[str], dict[Store, list[int]]]:
@@ -153,6 +157,8 @@ def _relabelled(
 
 
 def _new_labels(value: object, name: str, label_map: list[int]) -> object:
+    if value is None:
+        return None
     if isinstance(value, list):
         return [_new_labels(item, name, label_map) for item in value]
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "iu":

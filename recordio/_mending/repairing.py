@@ -11,6 +11,8 @@ from recordio._format import (
     Decoder,
     Fields,
     FieldSurvey,
+    can_join,
+    joined_fields,
     later_classes,
     refuse_later_release,
     types_in,
@@ -115,8 +117,13 @@ def _commonest_fields(folder: Folder, reports: Sequence[PartReport]) -> tuple[Fi
             surveys[signature].add(message, location, 0, offset)
             if not offset:
                 classes[signature] = later_classes(classes[signature], message, location)
-    commonest = max(counts, key=counts.__getitem__, default=frozenset())
-    return surveys[commonest].fields, classes[commonest]
+    fields: Fields = {}
+    names: list[str] = []
+    for signature, _ in counts.most_common():  # Records with None are of one kind with others.
+        if not fields or (reports[0].checksummed and can_join(fields, dict(signature))):
+            fields = joined_fields(fields, surveys[signature].fields)
+            names = max(names, classes[signature], key=len)
+    return fields, names
 
 
 def _samples(
@@ -139,6 +146,6 @@ def _record(
     refuse_later_release(message, location)  # Any other failure leaves the record out.
     found = types_in(message)
     found = found if is_typed else {name: fields.get(name, "") for name in found}
-    if found != fields:
+    if not can_join(found, fields):
         raise RecordError(f"its fields are {sorted(found.items())}, unlike the dataset's")
     return dict(zip(decoder.names, decoder.values(message), strict=True))

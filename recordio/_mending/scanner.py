@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from recordio._common import CorruptRecordError, StorageError, counted, with_bar
 from recordio._format import (
@@ -10,6 +9,7 @@ from recordio._format import (
     FieldSurvey,
     Index,
     Shard,
+    col,
     idx,
     load_index,
     refuse_later_release,
@@ -23,6 +23,7 @@ from recordio._mending.part_damage import (
     sound_part,
 )
 from recordio._reading import (
+    PartSurvey,
     dataset_folder,
     gaps_in,
     has_unfinished_pack,
@@ -33,13 +34,6 @@ from recordio._reading import (
 from recordio._storage import Location, Options
 
 
-class _Survey(NamedTuple):
-    """What a part is now, where all its frames are sound."""
-
-    shard: Shard
-    offsets_file: bytes
-
-
 class Scanner:
     """`damage` is that of the folder as a whole, and `parts` gives the rest."""
 
@@ -47,7 +41,7 @@ class Scanner:
         self.folder, index_name = dataset_folder(location, storage_options)
         self.index: Index | None = None
         self.damage: list[Damage] = []
-        self._surveys: dict[str, _Survey | None] = {}
+        self._surveys: dict[str, PartSurvey | None] = {}
         self._files = self._list_files(index_name)
         self._names = sorted_parts({name.removesuffix(idx.SUFFIX) for name in self._files})
         self._expects_sidecars = True
@@ -112,18 +106,27 @@ class Scanner:
     def _exists(self, name: str) -> bool:
         return self.folder.read_if_there(name, 1) is not None
 
+    def _columns_file(self, name: str) -> bytes | None:
+        """A dataset need not have one, and a bucket that is not listed may not say so."""
+        is_listed = name + col.SUFFIX in self._files
+        with contextlib.nullcontext() if is_listed else contextlib.suppress(StorageError):
+            return self.folder.read_if_there(name + col.SUFFIX)
+        return None
+
     def _holds_checksums(self, name: str) -> bool:
         with self.folder.open(name) as part:
             return holds_checksums(part)
 
-    def _survey(self, name: str) -> _Survey | None:
+    def _survey(self, name: str) -> PartSurvey | None:
         if name not in self._surveys and self._exists(name):
             self._surveys[name] = None
             with contextlib.suppress(CorruptRecordError):
-                self._surveys[name] = _Survey(*survey_part(self.folder, name, 0, FieldSurvey())[:2])
+                self._surveys[name] = survey_part(self.folder, name, 0, FieldSurvey())._replace(
+                    first_message=b""
+                )
         return self._surveys.setdefault(name, None)
 
-    def _holder_of(self, shard: Shard) -> _Survey | None:
+    def _holder_of(self, shard: Shard) -> PartSurvey | None:
         """The file with exactly this shard's bytes, under its own name or another."""
         others = self._names if self.index else []
         surveys = map(self._survey, [shard.name, *others])
@@ -133,12 +136,14 @@ class Scanner:
         self, name: str, shard: Shard | None, offsets_file: bytes | None, first: int | None
     ) -> PartReport:
         if survey := self._holder_of(shard) if shard else self._survey(name):
-            report = sound_part(*survey, first)
+            report = sound_part(survey.shard, survey.sidecars[idx.SUFFIX], first)
             if survey.shard.name != name:
                 problem = f"its records are in the file {survey.shard.name}; rename that"
                 report.damage.append(Damage(name, problem))
-            if offsets_file not in (None, survey.offsets_file):
-                report.damage.append(_foreign_offsets(name))
+            if offsets_file not in (None, survey.sidecars[idx.SUFFIX]):
+                report.damage.append(_foreign(name + idx.SUFFIX))
+            if self._columns_file(name) not in (None, survey.sidecars.get(col.SUFFIX)):
+                report.damage.append(_foreign(name + col.SUFFIX))
         elif self._exists(name):
             report = self._check_damaged(name, shard, offsets_file, first)
             for record, _, message in report.messages(self.folder):
@@ -165,7 +170,7 @@ class Scanner:
                 has_right_header = False
                 shard = shard if self.index else None
         if offsets_file is not None and not has_right_header:
-            report.damage.append(_foreign_offsets(name))
+            report.damage.append(_foreign(name + idx.SUFFIX))
         if shard and search.size != shard.bytes:
             report.add(f"it has {search.size:,} bytes, not {shard.bytes:,}")
         elif shard and all(damage.file != name for damage in report.damage):
@@ -197,5 +202,5 @@ class Scanner:
         return report
 
 
-def _foreign_offsets(name: str) -> Damage:
-    return Damage(name + idx.SUFFIX, "it is damaged, or belongs to another shard")
+def _foreign(sidecar: str) -> Damage:
+    return Damage(sidecar, "it is damaged, or belongs to another shard")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from recordio._common import ImageError
-from recordio._format import MALFORMED, decode_value, features_in, refuse_later_release
+from recordio._format import MALFORMED, decode_value, features_in, leaves_of, refuse_later_release
 from recordio._image import Image, formats
 from recordio._mending.part_damage import Damage, PartReport
 from recordio._mending.scanner import Scanner
@@ -51,9 +51,10 @@ def _undecodable(folder: Folder, report: PartReport) -> Iterator[Damage]:
         for name, feature in features_in(message).items():
             try:
                 value = decode_value(feature, "bytes")
-                if isinstance(value, Image):
-                    value.decode()
-                elif type(value) is bytes and not report.checksummed and formats.is_image(value):
+                for leaf in leaves_of(value):
+                    if isinstance(leaf, Image):
+                        leaf.decode()
+                if type(value) is bytes and not report.checksummed and formats.is_image(value):
                     formats.check(value, formats.read_header(value))
             except (ImageError, *MALFORMED) as error:
                 location = f"{record} of {folder.locate(report.name)}"

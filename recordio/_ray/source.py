@@ -10,18 +10,10 @@ from ray.data.block import BlockAccessor, BlockMetadata
 from ray.data.datasource import Datasource, ReadTask
 
 from recordio._common import Limits, RecordError, Value, limits
-from recordio._reading import Store
+from recordio._format import version_for
+from recordio._reading import ARROW_ERRORS, Store, arrow_column
 
 _BLOCK_BYTES, _BLOCK_RECORDS = 16 << 20, 16384
-_ARROW_TYPES = {
-    "bool": pyarrow.bool_(),
-    "bytes": pyarrow.binary(),
-    "float": pyarrow.float64(),
-    "image": pyarrow.binary(),
-    "int": pyarrow.int64(),
-    "list": None,  # Arrow tells it from the values.
-    "str": pyarrow.string(),
-}
 
 
 class RecordSource(Datasource):
@@ -61,7 +53,7 @@ def _blocks(
         for name, values in zip(fields, zip(*rows, strict=True), strict=True):
             try:
                 columns[name] = _column(list(values), index.fields[name])
-            except (OverflowError, ValueError, TypeError) as error:
+            except ARROW_ERRORS as error:
                 raise RecordError(
                     f"{store.folder.locate()}: field {name!r} of records {first} to {last} does "
                     f"not fit an Arrow column: {error}. Leave it out with `fields`."
@@ -70,9 +62,9 @@ def _blocks(
 
 
 def _column(values: list[Value], kind: str) -> pyarrow.Array:
-    if kind in _ARROW_TYPES:
-        # Not by way of NumPy, which drops the zeros at the end of bytes and text.
-        values = list(map(bytes, values)) if kind == "image" else values
-        return pyarrow.array(values, _ARROW_TYPES[kind])
+    """Arrays become Ray's tensors, where those can hold them."""
+    is_numpy = kind.startswith(("array", "scalar")) and version_for({"": kind}) == 1
+    if not is_numpy:
+        return arrow_column(values, kind)
     block = BlockAccessor.batch_to_block({"values": values})
     return BlockAccessor.for_block(block).to_arrow().column("values")

@@ -1,8 +1,12 @@
 """Reader, and the readers of shards under it."""
 
+from recordio._reading.arrow import ARROW_ERRORS, arrow_column
 from recordio._reading.cached import CachedShards
+from recordio._reading.columns import shapes_of, stored_columns, values_of
 from recordio._reading.gathering import Gatherer
+from recordio._reading.handles import HANDLE_TYPES, array_of, file_of, handle_kind
 from recordio._reading.parts import (
+    PartSurvey,
     find_parts,
     gaps_in,
     read_part,

@@ -4,24 +4,28 @@ import hashlib
 import itertools
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from recordio._common import CorruptRecordError, RecordError
 from recordio._format import (
+    MALFORMED,
     PART_NAME,
     FieldSurvey,
     Index,
     Shard,
+    col,
     framing,
     idx,
     is_checksummed,
     later_classes,
+    places_of,
     refuse_later_release,
 )
 from recordio._reading.shards import missing_file
 from recordio._storage import Folder
 
 _SAMPLE_RECORDS, _SAMPLE_BYTES = 1000, 16 << 20
+_BYTES_AT_ONCE = 1 << 20
 
 
 def _number(part: str) -> int:
@@ -116,18 +120,25 @@ def locate_frames(folder: Folder, name: str, first_record: int) -> tuple[Shard, 
     return shard, idx.build(shard, offsets, None)
 
 
+class PartSurvey(NamedTuple):
+    shard: Shard
+    sidecars: dict[str, bytes]  # By suffix.
+    first_message: bytes
+
+
 def survey_part(
-    folder: Folder, name: str, first_record: int, survey: FieldSurvey
-) -> tuple[Shard, bytes, bytes]:
-    """Read a whole part, for its index entry, its .idx file and its first message."""
-    offsets, checksums = array("Q"), array("I")
+    folder: Folder, name: str, first_record: int, survey: FieldSurvey, every: bool = False
+) -> PartSurvey:
+    """Read a whole part. `survey` sees its plain records, and of ours the first or `every` one."""
+    offsets, checksums, columns = array("Q"), array("I"), _Columns()
     digest, location = hashlib.sha256(), folder.locate(name)
     for record, (offset, message) in enumerate(read_part(folder, name, first_record), first_record):
         if not offset:
             first_message, checksummed = message, is_checksummed(message)
         if checksummed:
             refuse_later_release(message, f"the record at offset {offset} of {location}")
-        if not offset or not checksummed:
+            columns.add(message)
+        if every or not offset or not checksummed:
             survey.add(message, location, record, offset)
         offsets.append(offset)
         checksums.append((framing.stored_checksum if checksummed else framing.crc32c)(message))
@@ -135,4 +146,31 @@ def survey_part(
         digest.update(message)
         size = offset + framing.LENGTH.size + len(message)
     shard = Shard(name, len(offsets), size, digest.hexdigest(), checksummed)
-    return shard, idx.build(shard, offsets, checksums), first_message
+    sidecars = {idx.SUFFIX: idx.build(shard, offsets, checksums)}
+    if checksummed and (collector := columns.finished()):
+        sidecars[col.SUFFIX] = collector.build(shard)
+    return PartSurvey(shard, sidecars, first_message)
+
+
+class _Columns:
+    """Collects them from single messages, and gives up on a part that no writer of ours made."""
+
+    def __init__(self) -> None:
+        self._collector: col.Collector | None = col.Collector()
+        self._messages: list[bytes] = []
+        self._size = 0
+
+    def add(self, message: bytes) -> None:
+        self._messages.append(message)
+        self._size += len(message)
+        if self._size >= _BYTES_AT_ONCE:
+            self.finished()
+
+    def finished(self) -> col.Collector | None:
+        messages, self._messages, self._size = self._messages, [], 0
+        try:
+            if self._collector and messages:
+                self._collector.add(b"".join(messages), places_of(list(map(len, messages))))
+        except (KeyError, *MALFORMED):
+            self._collector = None
+        return self._collector

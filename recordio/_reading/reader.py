@@ -2,15 +2,24 @@
 
 from __future__ import annotations
 
+import io
 import operator
 from collections.abc import Iterable, Iterator, Sequence
-from typing import SupportsIndex
+from typing import TYPE_CHECKING, SupportsIndex
 
 import numpy as np
 
-from recordio._common import Indices, Record, RecordError
+from recordio._common import Array, Indices, Record, RecordError
+from recordio._format import NONE, is_bulky
+from recordio._reading.arrow import arrow_table
+from recordio._reading.columns import shapes_of, values_of
+from recordio._reading.handles import array_of, file_of, handle_kind
+from recordio._reading.lazy_array import LazyArray
 from recordio._reading.store import Store
 from recordio._storage import Location, Options
+
+if TYPE_CHECKING:
+    import pyarrow
 
 
 class _NoIndexError(RecordError, TypeError):
@@ -74,12 +83,56 @@ class Reader:
     def read(
         self, indices: Iterable[SupportsIndex], fields: Sequence[str] | None = None
     ) -> list[Record]:
-        """The records at `indices`, in that order. Fields left out are not decompressed."""
+        """The records at `indices`, in that order. Large fields left out are not read."""
         store, records = self._open_store(), self._numbers(indices)
         if fields is None:
             return store.records(records, self._decoder)
         decoder = store.decoder(fields)
         return [dict(zip(decoder.names, row, strict=True)) for row in store.rows(records, decoder)]
+
+    def open(self, index: SupportsIndex, field: str) -> io.BufferedIOBase | None:
+        """A seekable binary file over a bytes or image field, or None where the value is None.
+
+        Of a large value, only what is asked for is read. Every byte is verified.
+        """
+        return file_of(*self._place(index, field, "open"))
+
+    def array(self, index: SupportsIndex, field: str) -> LazyArray | None:
+        """The same for an array. It has `shape` and `dtype`, and indexing it gives NumPy arrays."""
+        return array_of(*self._place(index, field, "array"))
+
+    def _place(self, index: SupportsIndex, field: str, method: str) -> tuple[Store, int, str]:
+        store = self._open_store()
+        if (right := handle_kind(store, field)) != method and self.fields[field] != NONE:
+            raise RecordError(
+                f"field {field!r} is {self.fields[field]}; call reader.{right} for it"
+            )
+        return store, record_number(index, len(self)), field
+
+    def column(self, field: str) -> Array:
+        """That field of every record, as an array with a row for each.
+
+        Numbers and short texts are read from the .col files, without touching the parts. The array
+        is a masked one where numbers may be None, and holds objects where no dtype fits.
+        """
+        return values_of(self._indexed_store(), field)
+
+    def shapes(self, field: str) -> Indices:
+        """A row for each record: an array's shape, an image's height and width, or a list's length.
+
+        They come from the .col files. The row of a None is all -1.
+        """
+        return shapes_of(self._indexed_store(), field)
+
+    def to_arrow(self, fields: Sequence[str] | None = None) -> pyarrow.Table:
+        """A table of these fields, or by default of those that hold a number or a text."""
+        store = self._indexed_store()
+        small = [name for name, kind in self.fields.items() if not is_bulky(kind)]
+        return arrow_table(store, store.decoder(small if fields is None else fields).names)
+
+    def _indexed_store(self) -> Store:
+        require_index(self._store)
+        return self._open_store()
 
     def as_records(self, indices: Iterable[SupportsIndex]) -> Iterator[Record]:
         """The records at `indices`, read about a megabyte at a time. `pack` reads this way."""

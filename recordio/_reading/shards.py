@@ -63,10 +63,12 @@ class Shards:
 
     def damaged(self, record: int, cause: str) -> CorruptRecordError:
         """The error for a record whose message was read but makes no sense."""
+        shard, (offset, _, _) = self.span(record)
+        return CorruptRecordError(self.folder.locate(shard.name), record, offset, cause)
+
+    def span(self, record: int) -> tuple[Shard, Span]:
         number = self._shard_of(record)
-        ((offset, _, _),) = self._spans([number], [record])
-        location = self.folder.locate(self.index.shards[number].name)
-        return CorruptRecordError(location, record, offset, cause)
+        return self.index.shards[number], self._spans([number], [record])[0]
 
     def _shard_of(self, record: int) -> int:
         return bisect.bisect_right(self.index.starts, record) - 1

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import functools
 import os
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, cast
@@ -15,14 +16,19 @@ from recordio._format import (
     MALFORMED,
     WORK_FOLDER,
     Decoder,
+    FieldView,
     Index,
     features_in,
+    field_views,
     idx,
+    is_bulky,
     load_index,
     not_a_dataset,
+    places_of,
     refuse_later_release,
 )
 from recordio._reading.cached import CachedShards
+from recordio._reading.large_records import LargeRecords
 from recordio._reading.mapped import MappedShards
 from recordio._reading.parts import find_parts, locate_frames, read_part, sample_parts
 from recordio._reading.shards import Shards, missing_file
@@ -44,6 +50,8 @@ if TYPE_CHECKING:
 _BATCH_BYTES, _BATCH_RECORDS = 1 << 20, 256
 _REMOTE_BATCHES = 32  # Read at once from a URL, where each read waits for a reply.
 _MAX_LISTED_SHARDS = 20_000
+_MOST_MEAN_FOR_VIEWS = 1 << 15
+_LEAST_MEAN_FOR_PARTS = 1 << 18  # Below this, finding a record's fields costs more than reading it.
 
 
 def dataset_folder(location: Location, storage_options: Options = None) -> tuple[Folder, str]:
@@ -143,7 +151,11 @@ class Store:
         return Shards(self.folder, self.index, self.verify, self._tables)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "shards"}
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if name not in ("shards", "large_records")
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -192,6 +204,25 @@ class Store:
                 )
         return Decoder(tuple(known if fields is None else fields), known)
 
+    @functools.cached_property
+    def large_records(self) -> LargeRecords:
+        return LargeRecords(self.shards)
+
+    def reads_in_parts(self, decoder: Decoder) -> bool:
+        """Whether records tend to be large, and the decoder leaves out what may make them so."""
+        index = self.index
+        if index.bytes <= _LEAST_MEAN_FOR_PARTS * index.records or self._cache or self.plain_parts:
+            return False
+        bulky = {name for name, kind in index.fields.items() if is_bulky(kind)}
+        left_out = index.fields.keys() - decoder.names
+        return bool(left_out & bulky if bulky & {*decoder.names} else left_out)
+
+    def messages(self, records: Indices, decoder: Decoder) -> list[bytes]:
+        """Each has at least the decoder's fields."""
+        if self.reads_in_parts(decoder):
+            return self.large_records.messages(records, decoder.names)
+        return self.shards.messages(records)
+
     def values(self, record: int, message: bytes, decoder: Decoder) -> list[Any]:
         try:
             return decoder.values(message)
@@ -203,9 +234,16 @@ class Store:
         refuse_later_release(message, f"record {record} of {self.folder.locate()}")
         return f"it has no field {error}" if isinstance(error, KeyError) else str(error)
 
+    def field_views(self, records: Indices, decoder: Decoder) -> list[FieldView] | None:
+        """For small records, of which it is quicker to take a field at a time."""
+        if kernels is None or self.index.bytes > _MOST_MEAN_FOR_VIEWS * self.index.records:
+            return None
+        messages = self.shards.messages(records)
+        return field_views(b"".join(messages), places_of(list(map(len, messages))), decoder.names)
+
     def rows(self, records: Indices, decoder: Decoder) -> list[list[Any]]:
         """Each record's values. The record numbers must be in range."""
-        messages = self.shards.messages(records)
+        messages = self.messages(records, decoder)
         try:
             return list(map(decoder.values, messages))
         except (KeyError, *MALFORMED):
@@ -218,19 +256,25 @@ class Store:
         mean_size = max(self.index.bytes // max(self.index.records, 1), 1)
         return max(1, min(_BATCH_RECORDS, _BATCH_BYTES // mean_size))
 
+    @property
+    def records_per_scan(self) -> int:
+        """The same for a caller that is sure to want them all."""
+        return self.records_per_read * (
+            1 if isinstance(self.folder, LocalFolder) else _REMOTE_BATCHES
+        )
+
     def __iter__(self) -> Iterator[dict[str, Any]]:
         """Every record in order. All those before a damaged one are delivered."""
         if self.plain_parts:
             yield from self._iterate_parts()
             return
         decoder, start, step = self.decoder(None), 0, self.records_per_read
-        longest = step if isinstance(self.folder, LocalFolder) else step * _REMOTE_BATCHES
         while start < self.index.records:
             records = np.arange(start, min(start + step, self.index.records))
             for record, message in self._messages_until_failure(records):
                 yield self.whole_record(record, message, decoder)
             # Reads start small, as a caller may want only the first record.
-            start, step = start + step, min(2 * step, longest)
+            start, step = start + step, min(2 * step, self.records_per_scan)
 
     def _messages_until_failure(self, records: Indices) -> Iterator[tuple[int, bytes]]:
         try:
@@ -248,7 +292,7 @@ class Store:
 
     def records(self, numbers: Indices, decoder: Decoder) -> list[dict[str, Any]]:
         """Whole records. Those of a plain OneFlow part have the fields that they hold."""
-        pairs = zip(numbers.tolist(), self.shards.messages(numbers), strict=True)
+        pairs = zip(numbers.tolist(), self.messages(numbers, decoder), strict=True)
         return [self.whole_record(number, message, decoder) for number, message in pairs]
 
     def whole_record(self, record: int, message: bytes, decoder: Decoder) -> dict[str, Any]:

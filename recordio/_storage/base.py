@@ -1,9 +1,9 @@
 """What the format needs of a place to keep files."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, closing
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 from recordio._common import RecordError
 
@@ -11,6 +11,8 @@ LOCK_NAME = "lock"  # How the names of the lock's files begin.
 NEAR_BYTES = 32 << 10  # Less than this is cheaper to read than to ask around.
 
 Range = tuple[str, int, int]  # A file's name, a start and a length.
+Given = TypeVar("Given")
+Result = TypeVar("Result")
 
 
 class NewFile(ABC):
@@ -45,15 +47,19 @@ class Folder(ABC):
     def read(self, name: str, start: int = 0, length: int | None = None) -> bytes:
         """Up to `length` bytes: fewer only where the file ends."""
 
-    def read_if_there(self, name: str, length: int | None = None) -> bytes | None:
+    def read_if_there(self, name: str, length: int | None = None, start: int = 0) -> bytes | None:
         try:
-            return self.read(name, 0, length)
+            return self.read(name, start, length)
         except FileNotFoundError:
             return None
 
     def read_ranges(self, ranges: Sequence[Range], gap: int = NEAR_BYTES) -> list[bytes]:
         """At a URL, ranges up to `gap` bytes apart share a request."""
         return [self.read(*wanted) for wanted in ranges]
+
+    def map(self, read: Callable[[Given], Result], items: Sequence[Given]) -> list[Result]:
+        """Each item's result. At a URL, where each read waits for a reply, several run at once."""
+        return list(map(read, items))
 
     @abstractmethod
     def open(self, name: str) -> BinaryIO:

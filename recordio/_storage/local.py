@@ -2,14 +2,17 @@
 
 import contextlib
 import errno
+import itertools
+import operator
 import os
+import sys
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from io import FileIO
 from typing import BinaryIO
 
 from recordio._common import StorageError
-from recordio._storage.base import LOCK_NAME, Folder, NewFile, busy_error
+from recordio._storage.base import LOCK_NAME, Folder, NewFile, Range, busy_error
 from recordio._storage.file_lock import FileLock
 
 _REMEDIES = {
@@ -42,7 +45,7 @@ def _sync_folder(path: str) -> None:
             os.close(descriptor)
 
 
-def write_all(file: FileIO, data: bytes | bytearray) -> None:
+def write_all(file: FileIO, data: bytes | bytearray | memoryview) -> None:
     rest = memoryview(data)
     while rest:
         rest = rest[file.write(rest) :]
@@ -57,23 +60,15 @@ class _NewLocalFile(NewFile):
         self._path = path
         self._temporary = _temporary_path(scratch)
         self._owner = os.getpid()
-        self._pending = bytearray()
         with _reporting("write", path):
             # Python's buffer would be written again by each forked child that exits normally.
             self._file = open(self._temporary, "xb", buffering=0)  # noqa: SIM115
 
     def write(self, data: bytes | memoryview) -> None:
-        self._pending += data
-        if len(self._pending) >= 1 << 20:
-            self._flush()
-
-    def _flush(self) -> None:
-        data, self._pending = self._pending, bytearray()
         with _reporting("write", self._path):
             write_all(self._file, data)
 
     def commit(self) -> None:
-        self._flush()
         with _reporting("write", self._path):
             os.fsync(self._file.fileno())
             self._file.close()
@@ -103,14 +98,18 @@ class LocalFolder(Folder):
         return []
 
     def read(self, name: str, start: int = 0, length: int | None = None) -> bytes:
-        path = self.locate(name)
-        with _reporting("read", path), open(path, "rb") as file:
-            # `read` allocates what is asked for, however short the file is.
-            available = os.fstat(file.fileno()).st_size - start
-            if available <= 0:
-                return b""
-            file.seek(start)
-            return file.read(available if length is None else min(length, available))
+        return self.read_ranges([(name, start, sys.maxsize if length is None else length)])[0]
+
+    def read_ranges(self, ranges: Sequence[Range], gap: int = 0) -> list[bytes]:
+        found = []
+        for name, own in itertools.groupby(ranges, operator.itemgetter(0)):
+            path = self.locate(name)
+            with _reporting("read", path), open(path, "rb") as file:
+                size = os.fstat(file.fileno()).st_size
+                for _, start, length in own:
+                    # `read` allocates what is asked for, however short the file is.
+                    found.append(file.read(min(length, size - file.seek(min(start, size)))))
+        return found
 
     def open(self, name: str) -> BinaryIO:
         with _reporting("read", self.locate(name)):

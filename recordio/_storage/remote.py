@@ -6,13 +6,14 @@ import copy
 import io
 import os
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import BinaryIO, cast
 
 from recordio._common import StorageError
 from recordio._storage import event_loop
-from recordio._storage.base import NEAR_BYTES, Folder, NewFile, Range
+from recordio._storage.base import NEAR_BYTES, Folder, Given, NewFile, Range, Result
 from recordio._storage.client import Client
 from recordio._storage.download import Download, RemoteFile
 from recordio._storage.lease import Lease
@@ -101,6 +102,12 @@ class RemoteFolder(Folder):
             for worker in workers:
                 worker.cancel()
         return results
+
+    def map(self, read: Callable[[Given], Result], items: Sequence[Given]) -> list[Result]:
+        if len(items) < 2:
+            return super().map(read, items)
+        with ThreadPoolExecutor(_CONNECTIONS_AT_ONCE) as pool:
+            return list(pool.map(read, items))
 
     def save(self, name: str, size: int, path: str, stop: threading.Event) -> None:
         """Download `size` bytes into a local file. Raises CancelledError once `stop` is set."""

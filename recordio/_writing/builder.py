@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from recordio._format import Fields, Index, Shard, with_classes
+from recordio._common import Indices
+from recordio._format import Fields, Index, Piece, Shard, with_classes
 from recordio._writing.cutting import Cutter
 from recordio._writing.output import Output, Receipt, Skipped
 from recordio._writing.shard import ShardWriter
@@ -31,16 +32,30 @@ class Builder:
         self.finished = self.reused = len(trusted)
         self.position = trusted[-1].next_position if trusted else 0
         self._base = output.base or Index({}, [], [])
-        self.fields: Fields = self._base.fields or (trusted[0].fields if trusted else {})
+        self.fields: Fields = trusted[-1].fields if trusted else self._base.fields
         self.classes: list[str] = output.job["classes"] or self._base.classes
 
-    def add(self, position: int, frame: bytes | memoryview) -> None:
+    def add(self, position: int, frames: Piece, sizes: Indices | None = None) -> None:
+        """One frame, or several of these sizes."""
+        if sizes is None:
+            self._add_one(position, frames)
+            return
+        rest = memoryview(frames)
+        while len(sizes):
+            writer = self._add_one(position, rest[: sizes[0]])
+            end = 1 + self.cutter.take_fitting(position + 1, sizes[1:])
+            if end > 1:
+                writer.add(rest[sizes[0] : sizes[:end].sum()], sizes[1:end])
+            position, rest, sizes = position + end, rest[sizes[:end].sum() :], sizes[end:]
+
+    def _add_one(self, position: int, frame: Piece) -> ShardWriter:
         if self.classes and not self.finished and self._writer is None:
-            frame = with_classes(bytes(frame), self.classes)
+            frame = with_classes(frame, self.classes)
         if self.cutter.starts_shard(position, len(frame)) or self._writer is None:
             self._finish_shard(position)
             self._writer = ShardWriter(self.output.folder, self.output.shard_name(self.finished))
         self._writer.add(frame)
+        return self._writer
 
     def skip(self, *skipped: Skipped) -> None:
         self._skipped += skipped

@@ -4,6 +4,10 @@ import itertools
 import re
 from dataclasses import dataclass
 
+import numpy as np
+
+from recordio._common import Indices
+
 DEFAULT_SHARD_SIZE = "256MB"
 
 _SIZE = re.compile(r"\s*([0-9]+(?:\.[0-9]+)?)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
@@ -43,6 +47,18 @@ class Cutter:
             is_first, self._run = not self._filled or run != self._run, run
         self._filled = frame_size + (0 if is_first else self._filled)
         return is_first
+
+    def take_fitting(self, position: int, frame_sizes: Indices) -> int:
+        """How many of these frames, the next ones written, go into the shard in hand."""
+        if self.shard_size is not None:
+            count = int(
+                np.searchsorted(frame_sizes.cumsum(), self.shard_size - self._filled, "right")
+            )
+        else:
+            next_run = -(-(self._run + 1) * self.length // (self.shards or 1))
+            count = min(next_run - position, len(frame_sizes))
+        self._filled += int(frame_sizes[:count].sum())
+        return count
 
     def runs(self) -> list[tuple[int, int]]:
         """Each of the `shards`' first position and end, where no sample is skipped."""

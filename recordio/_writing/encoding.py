@@ -10,16 +10,17 @@ from typing import NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from recordio._common import ImageError, RecordError, derive_key, permute
-from recordio._format import Encoder, Fields, check_fields
+from recordio._common import ImageError, Indices, RecordError, derive_key, permute
+from recordio._format import Encoder, Fields, Frames, frames_of_arrays, joined_fields
 from recordio._workers import InlinePool, ProcessPool
-from recordio._writing.source import FATAL, Deferred, Source, samples_at
+from recordio._writing.source import FATAL, Deferred, Source, own_hook, samples_at
 from recordio._writing.wrappers import holders, record_of
 
 _CHUNK_BYTES, _CHUNK_RECORDS = 2 << 20, 1024
 
-# A sample's name, its frame's length, and its fields or why it has no frame.
-_Entry = tuple[str, int, Fields | str]
+# A sample's name, its frame's length, and its fields or why it has no frame. An entry for a run of
+# samples has the first one's name, and last the size of each frame.
+_Entry = tuple[str, int, Fields | str, Indices | None]
 
 
 class Encoded(NamedTuple):
@@ -28,6 +29,7 @@ class Encoded(NamedTuple):
     frame: memoryview
     fields: Fields  # The dataset's, as far as they are known.
     problem: str | None  # Why the sample is left out.
+    sizes: Indices | None  # Where `frame` is a run of frames, which `in_runs` allows.
 
 
 class _Chunk(NamedTuple):
@@ -47,6 +49,7 @@ class Encoding:
     shuffle_seed: int | None
     keep_going: bool  # After a sample that fails.
     before_sample: Callable[[], None] | None = None  # Raises to stop the work.
+    in_runs: bool = False  # Whether a source's `as_columns` is used.
 
     def frames(
         self, fields: Fields, start: int, stop: int | None = None, workers: int = 0
@@ -76,21 +79,21 @@ class Encoding:
                 data, entries = pool.result()
                 in_flight -= 1
                 frames, offset = memoryview(data), 0
-                for name, length, outcome in entries:
+                first = position
+                for name, length, outcome, sizes in entries:
                     problem = outcome if isinstance(outcome, str) else None
                     if problem is None and outcome != fields:
-                        fields = fields or outcome
-                        problem = self._mismatch(name, outcome, fields)
-                    yield Encoded(position, name, frames[offset : offset + length], fields, problem)
-                    position, offset = position + 1, offset + length
-                size = max(1, min(_CHUNK_BYTES * len(entries) // max(offset, 1), 2 * size, largest))
-
-    def _mismatch(self, name: str, found: Fields, expected: Fields) -> str | None:
-        try:
-            check_fields(found, expected)
-        except RecordError as error:
-            return self._excused(name, error)
-        return None
+                        try:
+                            fields = joined_fields(fields, outcome)
+                        except RecordError as error:
+                            problem = self._excused(name, error)
+                    yield Encoded(
+                        position, name, frames[offset : offset + length], fields, problem, sizes
+                    )
+                    position += 1 if sizes is None else len(sizes)
+                    offset += length
+                affordable = _CHUNK_BYTES * (position - first) // max(offset, 1)
+                size = max(1, min(affordable, 2 * size, largest))
 
     def _excused(self, name: str, error: Exception) -> str:
         """The cause for the report of skipped samples, unless the pack must stop."""
@@ -103,6 +106,9 @@ class Encoding:
         if self.shuffle_seed is not None and self.length:
             key = derive_key("pack", self.shuffle_seed)
             indices = permute(np.array(indices, np.int64), self.length, key).tolist()
+        if chunk.samples is None and (run := self._run(indices)):
+            entry = f"sample {indices[0]}", len(run.data), run.fields, run.sizes
+            return np.frombuffer(run.data, np.uint8), [entry]
         samples = chunk.samples or self._read(indices)
         frames = []
         entries: list[_Entry] = []
@@ -123,12 +129,24 @@ class Encoding:
             except FATAL:
                 raise
             except Exception as error:
-                entries.append((name, 0, self._excused(name, error)))
+                entries.append((name, 0, self._excused(name, error), None))
             else:
                 shared_fields = shared_fields if fields == shared_fields else fields
                 frames.append(frame)
-                entries.append((name, len(frame), shared_fields))
+                entries.append((name, len(frame), shared_fields, None))
         return np.frombuffer(b"".join(frames), np.uint8), entries
+
+    def _run(self, indices: list[int]) -> Frames | None:
+        read = own_hook(self.dataset, "as_columns") if self.in_runs and self.names is None else None
+        try:
+            columns = read and read(indices)
+            if columns and {len(column) for column in columns.values()} == {len(indices)}:
+                return frames_of_arrays(self.encoder, columns)
+        except FATAL:
+            raise
+        except RecordError:
+            pass  # Going sample by sample finds the one at fault.
+        return None
 
     def _read(self, indices: list[int]) -> Iterable[object]:
         source = cast(Source, self.dataset)

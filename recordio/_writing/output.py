@@ -14,15 +14,18 @@ from recordio._common import RecordError, StorageError
 from recordio._format import (
     INDEX_NAME,
     PART_NAME,
+    SHARD_SUFFIXES,
     SKIPPED_NAME,
     WORK_FOLDER,
     Fields,
     Index,
     Shard,
+    col,
     idx,
     load_index,
     parse_index,
     part_name,
+    part_of,
 )
 from recordio._reading import sample_parts
 from recordio._storage import LOCK_NAME, Folder
@@ -141,7 +144,7 @@ class Output:
                     sample_parts(self.folder, [name])
                 except RecordError:
                     raise self._foreign_error(name) from None
-        own = {name + suffix for name in parts | listed for suffix in ("", idx.SUFFIX)}
+        own = {name + suffix for name in parts | listed for suffix in SHARD_SUFFIXES}
         return sorted(names & (own | {INDEX_NAME, SKIPPED_NAME})) if own else []
 
     def _foreign_error(self, name: str) -> RecordError:
@@ -190,8 +193,7 @@ class Output:
         return [
             name
             for name in self.folder.names()
-            if (match := PART_NAME.fullmatch(name.removesuffix(idx.SUFFIX)))
-            and int(match[1]) >= first_number
+            if (match := PART_NAME.fullmatch(part_of(name))) and int(match[1]) >= first_number
         ]
 
     def _discard_unfinished(self) -> None:
@@ -213,7 +215,7 @@ class Output:
         if self.base is not None:
             earlier = self.folder.read_if_there(SKIPPED_NAME) or b""
             report = earlier.decode(errors="replace") + report
-        kept = {shard.name + suffix for shard in shards for suffix in ("", idx.SUFFIX)}
+        kept = {shard.name + suffix for shard in shards for suffix in SHARD_SUFFIXES}
         old = self._own_files() if self._staged else self._parts_from(len(shards))
         commit = {
             "job": self.job,
@@ -246,6 +248,9 @@ def complete_commit(folder: Folder) -> Json | None:
         folder.write(INDEX_NAME, live.to_json().encode(), WORK_FOLDER)
         for shard in index.shards:
             for name in (shard.name, shard.name + idx.SUFFIX):
+                folder.copy(f"{WORK_FOLDER}/{name}", name)
+            name = shard.name + col.SUFFIX  # A pack that release 0.1.0 began has none.
+            if folder.read_if_there(f"{WORK_FOLDER}/{name}", 1):
                 folder.copy(f"{WORK_FOLDER}/{name}", name)
     for name in commit["obsolete"]:
         if "/" not in name and "\\" not in name:

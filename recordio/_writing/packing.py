@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from recordio._common import RecordError, record_bar
 from recordio._format import Encoder, Index
@@ -135,17 +135,18 @@ def _classes_of(dataset: object) -> list[str]:
 def _write_shards(encoding: Encoding, builder: Builder, workers: int, progress: bool) -> int:
     """Feed every remaining sample to `builder`, and return the position after the last."""
     end = builder.position
+    encoding = replace(encoding, in_runs=not encoding.keep_going)  # A skip names each sample.
     with (
         record_bar(end, encoding.length, progress) as bar,
         contextlib.closing(encoding.frames(builder.fields, end, workers=workers)) as outcomes,
     ):
-        for position, name, frame, builder.fields, problem in outcomes:
+        for position, name, frame, builder.fields, problem, sizes in outcomes:
             if problem is None:
-                builder.add(position, frame)
+                builder.add(position, frame, sizes)
             else:
                 builder.skip((name, problem))
-            end = position + 1
-            bar.update()
+            end = position + (1 if sizes is None else len(sizes))
+            bar.update(end - position)
     return end
 
 

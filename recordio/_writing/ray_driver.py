@@ -5,11 +5,11 @@ from contextlib import closing
 from typing import TypeVar
 
 from recordio._common import record_bar
-from recordio._format import framing, with_classes
+from recordio._format import joined_fields, size_with_classes
 from recordio._ray import Cluster
 from recordio._writing.builder import Builder
 from recordio._writing.encoding import Encoding
-from recordio._writing.ray_tasks import Plan, Tasks
+from recordio._writing.ray_tasks import Plan, Tasks, are_settled
 
 T = TypeVar("T")
 
@@ -31,8 +31,8 @@ class RayDriver:
         builder, first = self._builder, self._builder.finished
         if builder.position >= self._length:
             return
-        if not builder.fields:
-            (builder.fields,) = self._map(Tasks.first_fields, [()])
+        if not are_settled(builder.fields, self._keep_going):
+            (builder.fields,) = self._map(Tasks.first_fields, [(builder.position,)])
         if builder.cutter.shards is None or self._keep_going:
             plans = self._measured_plans()
         else:
@@ -45,13 +45,15 @@ class RayDriver:
             # before anything replaces them.
             earlier = plans[: len(builder.output.receipts) - first]
             with closing(self._map(Tasks.write_shard, [(p, False) for p in earlier])) as shards:
-                for plan, shard in zip(earlier, shards, strict=True):
+                for plan, (shard, fields) in zip(earlier, shards, strict=True):
+                    builder.fields = joined_fields(builder.fields, fields)
                     if not builder.reuse(shard):
                         break
                     bar.update(plan.stop - plan.start)
             rest = plans[builder.finished - first :]
             with closing(self._map(Tasks.write_shard, [(p, True) for p in rest])) as shards:
-                for plan, shard in zip(rest, shards, strict=True):
+                for plan, (shard, fields) in zip(rest, shards, strict=True):
+                    builder.fields = joined_fields(builder.fields, fields)
                     builder.add_shard(shard, plan.stop, [*plan.skipped.values()])
                     bar.update(plan.stop - plan.start)
 
@@ -67,10 +69,7 @@ class RayDriver:
         builder, length = self._builder, self._length
         step = min((length - builder.position) // (4 * self._cluster.cpus) + 1, _MEASURED_AT_ONCE)
         calls = [(at, min(at + step, length)) for at in range(builder.position, length, step)]
-        classes_size = 0
-        if builder.classes and not builder.finished:
-            empty = framing.frame(b"")
-            classes_size = len(with_classes(empty, builder.classes)) - len(empty)
+        classes = [] if builder.finished else builder.classes
         plans = [Plan(builder.position, length)]
         with (
             record_bar(builder.position, length, self._progress, "measuring") as bar,
@@ -81,8 +80,10 @@ class RayDriver:
                     if position in skipped:
                         plans[-1].skipped[position] = skipped[position]
                     else:
-                        self._place(plans, position, size + classes_size)
-                        classes_size = 0
+                        self._place(
+                            plans, position, size_with_classes(size, classes) if classes else size
+                        )
+                        classes = []
                 bar.update(len(sizes))
         if plans[0].size:
             return plans

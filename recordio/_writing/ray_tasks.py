@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from recordio._common import RecordError, StorageError
-from recordio._format import WORK_FOLDER, Fields, Shard, with_classes
+from recordio._format import NONE, WORK_FOLDER, Fields, Shard, with_classes
 from recordio._storage import Folder
 from recordio._writing.encoding import Encoded, Encoding
 from recordio._writing.output import Skipped
@@ -29,6 +29,10 @@ class Plan:
     skipped: dict[int, Skipped] = field(default_factory=dict)
     name: str = ""
     classes: list[str] = field(default_factory=list)  # For its first record to carry.
+
+
+def are_settled(fields: Fields, keep_going: bool) -> bool:
+    return bool(fields) and not (keep_going and NONE in fields.values())
 
 
 class Tasks:
@@ -59,36 +63,41 @@ class Tasks:
         self._check_permit()
         return replace(encoding, before_sample=self._check_permit).frames(self._fields, start, stop)
 
-    def first_fields(self, encoding: Encoding) -> Fields:
-        """The fields of the first sample that does not fail, if any."""
-        return next((each.fields for each in self._frames(encoding, 0, None) if each.fields), {})
+    def first_fields(self, encoding: Encoding, start: int) -> Fields:
+        """Those of the first sample that does not fail. Where samples of other types are to be
+        skipped, it reads on until each field has had a value, so that all tasks skip alike."""
+        fields = self._fields
+        for each in self._frames(encoding, start, None):
+            if are_settled(fields := each.fields, encoding.keep_going):
+                break
+        return fields
 
     def measure(
         self, encoding: Encoding, start: int, stop: int
     ) -> tuple[array[int], dict[int, Skipped]]:
         """The size of each position's frame, and the positions that are skipped."""
         sizes, skipped = array("q"), {}
-        for position, name, frame, _, problem in self._frames(encoding, start, stop):
+        for position, name, frame, _, problem, _ in self._frames(encoding, start, stop):
             sizes.append(len(frame))
             if problem is not None:
                 skipped[position] = name, problem
         return sizes, skipped
 
-    def write_shard(self, encoding: Encoding, plan: Plan, commit: bool) -> Shard:
+    def write_shard(self, encoding: Encoding, plan: Plan, commit: bool) -> tuple[Shard, Fields]:
         """Safe to repeat: the bytes are the same."""
         outcomes, classes = self._frames(encoding, plan.start, plan.stop), plan.classes
         with contextlib.closing(ShardWriter(self._folder, plan.name)) as writer:
-            for position, sample, frame, _, problem in outcomes:
+            for position, sample, frame, self._fields, problem, _ in outcomes:
                 if position in plan.skipped:
                     continue
                 if problem is not None:
                     raise _changed(f"{sample} failed ({problem})")
-                writer.add(with_classes(bytes(frame), classes) if classes else frame)
+                writer.add(with_classes(frame, classes) if classes else frame)
                 classes = []
             if plan.size not in (None, writer.shard.bytes):
                 raise _changed(f"the samples of {plan.name} had another size")
             self._check_permit()
-            return writer.commit() if commit else writer.shard
+            return writer.commit() if commit else writer.shard, self._fields
 
 
 def _changed(what: str) -> RecordError:

@@ -2,8 +2,8 @@
 
 import functools
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple, NoReturn, Protocol, cast
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, NoReturn, Protocol, cast
 
 from recordio._common import RecordError, StorageError
 
@@ -16,7 +16,8 @@ class Source(Protocol):
     A source must pickle, and give the same sample for an index each time. It may also have
     `classes`, the names of its labels; `as_record(index)`, which is packed in place of
     `source[index]`; and `as_records(indices)`, which gives those same samples for a list of
-    indices, in that order, where reading them together is faster.
+    indices, in that order, where reading them together is faster. `as_columns(indices)` gives
+    them as a dict of NumPy arrays with a row each, which is the fastest way for small samples.
     """
 
     def __len__(self) -> int: ...
@@ -52,11 +53,11 @@ def length_of(dataset: object) -> int | None:
         return None
 
 
-def _batch_reader(source: Source) -> Callable[[Sequence[int]], Iterable[object]] | None:
-    """The source's `as_records`, unless a subclass has since made samples of its own."""
+def own_hook(source: object, name: str) -> Callable[[Sequence[int]], Any] | None:
+    """The source's method of that name, unless a subclass has since made samples of its own."""
     for base in type(source).__mro__:
-        if vars(base).keys() & {"as_records", "as_record", "__getitem__"}:
-            return getattr(source, "as_records", None) if "as_records" in vars(base) else None
+        if vars(base).keys() & {name, "as_records", "as_record", "__getitem__"}:
+            return getattr(source, name, None) if name in vars(base) else None
     return None
 
 
@@ -65,7 +66,7 @@ def samples_at(
 ) -> Iterator[object]:
     """Each index's sample, or the exception that reading it raised."""
     given, unexplained = 0, None
-    if read_many := _batch_reader(source):
+    if read_many := own_hook(source, "as_records"):
         try:
             for given, sample in enumerate(read_many(indices), 1):
                 if given > len(indices):

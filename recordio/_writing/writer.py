@@ -1,15 +1,40 @@
-"""Writer: a dataset from records given one at a time."""
+"""Writer: a dataset from records given one at a time, or as columns."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from recordio._common import RecordError
-from recordio._format import Encoder, check_fields
+import numpy as np
+
+from recordio._common import Indices, RecordError, Value
+from recordio._format import Encoder, Fields, as_array, frames_of_arrays, joined_fields
 from recordio._storage import Location, Options, open_folder
 from recordio._writing.builder import Builder, checked_classes
 from recordio._writing.cutting import DEFAULT_SHARD_SIZE, Cutter, parse_size
 from recordio._writing.output import Output
+
+
+def _rows_in(columns: Mapping[str, Value]) -> int:
+    if not isinstance(columns, Mapping) or not columns:
+        raise RecordError(f"a batch is a dict with at least one column, not {columns!r:.60}")
+    for name, column in columns.items():
+        if not isinstance(column, list | tuple | range) and getattr(column, "ndim", 0) == 0:
+            raise RecordError(
+                f"column {name!r} is a {type(column).__name__}; give a list or an array, with a "
+                "value for each record"
+            )
+    lengths = {name: len(column) for name, column in columns.items()}
+    if len(set(lengths.values())) > 1:
+        raise RecordError(
+            f"the columns' lengths differ: {lengths}. Give each a value for each record"
+        )
+    return max(lengths.values())
+
+
+def _by_position(column: Value) -> Value:
+    """A pandas Series, for one, takes [] to mean a label."""
+    is_plain = isinstance(column, list | tuple | range | np.ma.MaskedArray)
+    return column if is_plain else as_array(column)
 
 
 class Writer:
@@ -48,23 +73,61 @@ class Writer:
     def write(self, record: Mapping[str, object]) -> None:
         """Add a record. One that is refused leaves the writer as it was.
 
-        Values are str, bytes, bool, int, float, lists of one of these, NumPy arrays and scalars,
-        or `Image`. Every record has the field names and types of the first; shapes may differ.
+        Values are str, bytes, bool, int, float, None, NumPy arrays and scalars, `Image`, Pillow's
+        images, and lists and dicts of these. Every record has the field names of the first, and
+        each field keeps one type, apart from None. Shapes may differ.
         """
-        if not self._is_open:
-            raise RecordError(f"the writer of {self._output.folder.locate()} is closed")
+        self._require_open()
+        frame, self._builder.fields = self._encoded(record, self._count, self._builder.fields)
+        self._add(frame, None)
+
+    def write_batch(self, columns: Mapping[str, Value]) -> None:
+        """Add a record for each row of these columns, which are arrays or lists of one length.
+
+        It is far quicker than `write` where all are NumPy arrays of numbers. If a row is refused,
+        none is added.
+        """
+        self._require_open()
+        if not (count := _rows_in(columns)):
+            return
+        columns = {name: _by_position(column) for name, column in columns.items()}
         try:
-            frame, fields = self._encoder.encode(record)
-            check_fields(fields, self._builder.fields or fields)
+            if run := frames_of_arrays(self._encoder, columns):
+                self._builder.fields = joined_fields(self._builder.fields, run.fields)
         except RecordError as error:
             raise type(error)(f"record {self._count}: {error}") from None
-        self._builder.fields = self._builder.fields or fields
+        if run:
+            self._add(run.data, run.sizes)
+            return
+        frames, fields = [], self._builder.fields
+        for row in range(count):
+            record = {name: column[row] for name, column in columns.items()}
+            frame, fields = self._encoded(record, self._count + row, fields)
+            frames.append(frame)
+        self._builder.fields = fields
+        for frame in frames:
+            self._add(frame, None)
+
+    def _require_open(self) -> None:
+        if not self._is_open:
+            raise RecordError(f"the writer of {self._output.folder.locate()} is closed")
+
+    def _encoded(
+        self, record: Mapping[str, object], number: int, known: Fields
+    ) -> tuple[bytes, Fields]:
         try:
-            self._builder.add(self._count, frame)
+            frame, fields = self._encoder.encode(record)
+            return frame, joined_fields(known, fields)
+        except RecordError as error:
+            raise type(error)(f"record {number}: {error}") from None
+
+    def _add(self, frames: bytes, sizes: Indices | None) -> None:
+        try:
+            self._builder.add(self._count, frames, sizes)
         except BaseException:
             self._release()  # The shard in hand may be half written.
             raise
-        self._count += 1
+        self._count += 1 if sizes is None else len(sizes)
 
     def close(self) -> None:
         """Commit the dataset."""

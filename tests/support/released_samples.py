@@ -1,12 +1,14 @@
-"""The contents of tests/released/v1, which the first release wrote. Those files never change.
+"""The contents of tests/released/v1 and v2. Those files never change.
 
-    python tests/support/released_samples.py FOLDER
+    python tests/support/released_samples.py VERSION FOLDER
 
-writes such a set, for when a later release has a new format version to freeze beside it.
+writes such a set, as a model for when a later release has a new format version to freeze.
 """
 
 import json
+import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -43,6 +45,30 @@ VALUES = [
 ]
 
 
+def version_2_values():
+    import ml_dtypes
+
+    point = np.dtype([("x", "<f4"), ("name", "<U2"), ("pair", "<i2", (2,))])
+    return [
+        {
+            "nothing": None,
+            "score": n / 2 if n else None,
+            "messages": [{"role": "user", "parts": ["hi", VALUES[n]["image"], np.arange(n)]}] * n,
+            "compressed": {"text": "a" * 200, "": {}},
+            "points": np.array([(n, "né", (1, -2))] * n, point),
+            "bfloat16": np.array([n, 0.5], ml_dtypes.bfloat16),
+            "float8": ml_dtypes.float8_e4m3fn(n),
+            "name": f"né {n}",
+            "class/label": n % 2,
+        }
+        for n in range(3)
+    ]
+
+
+# It is just large enough to have block checksums, and its files are kept in an archive.
+LARGE = {"volume": (np.arange(1 << 20) % 251).astype(np.uint8).reshape(64, 128, 128), "label": 3}
+
+
 class Backwards:
     def __iter__(self):
         return iter(range(8, -1, -1))
@@ -70,7 +96,15 @@ def summary(batches):
     return [{"labels": b[1].tolist(), "pixels": digests([b])[0][0][2][:16]} for b in batches]
 
 
-def freeze(folder):
+def freeze_version_2(folder):
+    values = version_2_values()
+    recordio.pack(values, folder / "values", shards=2, compression="lz4", classes=CLASSES)
+    with tempfile.TemporaryDirectory() as large:
+        recordio.pack([LARGE], large)
+        shutil.make_archive(folder / "large", "zip", large)
+
+
+def freeze_version_1(folder):
     recordio.pack(VALUES, folder / "values", shards=2, compression="lz4", classes=CLASSES)
     pack_images(folder / "photos", 9)
     saved = {}
@@ -84,4 +118,4 @@ def freeze(folder):
 
 
 if __name__ == "__main__":
-    freeze(Path(sys.argv[1]))
+    {"1": freeze_version_1, "2": freeze_version_2}[sys.argv[1]](Path(sys.argv[2]))

@@ -9,6 +9,8 @@ import numpy as np
 
 import recordio
 
+ONE_SHARD = ["part-00000", "part-00000.col", "part-00000.idx"]
+
 
 def numbered(count, start=0):
     """Records that differ from each other, and whose frames are of one size up to 128."""
@@ -37,7 +39,7 @@ def exact(value):
     if isinstance(value, list):
         return [exact(item) for item in value]
     if isinstance(value, np.ndarray | np.generic):
-        return type(value), value.dtype.str, value.shape, value.tobytes()
+        return type(value), str(value.dtype), value.shape, value.tobytes()
     return type(value), struct.pack("<d", value) if isinstance(value, float) else value
 
 
@@ -73,7 +75,7 @@ def swap(first, second):
 
 
 def remove_sidecars(folder):
-    for path in [*folder.glob("*.idx"), folder / "index.json"]:
+    for path in [*folder.glob("*.idx"), *folder.glob("*.col"), folder / "index.json"]:
         path.unlink()
 
 

@@ -10,11 +10,11 @@ import click
 import numpy as np
 
 from recordio._common import counted, printable
-from recordio._format import FORMAT_VERSION
+from recordio._format import present_type
 from recordio._reading import Store
 from recordio._storage import Options
 
-from ..contents import Balance, class_balance
+from ..contents import Balance, SizeRange, class_balance, size_ranges
 from .options import storage_option
 from .terminal import abridged, format_size, say
 
@@ -30,17 +30,18 @@ def info(dataset: str, as_json: bool, exact: bool, storage_options: Options) -> 
     records = store.count_records()
     index = store.index
     first = store.records(np.arange(1), store.decoder(None))[0] if records else {}
-    balance = class_balance(store, first, exact)
+    balance, sizes = class_balance(store, first, exact), size_ranges(store, exact)
     if not as_json:
-        say(*_lines(store, first, balance))
+        say(*_lines(store, first, balance, sizes))
         return
     summary = {
         "location": store.folder.locate(),
-        "version": FORMAT_VERSION,
+        "version": index.version,
         "indexed": not store.plain_parts,
         "records": records,
         "bytes": index.bytes,
         "fields": index.fields,
+        "sizes": sizes,
         "classes": index.classes,
         "balance": balance and dataclasses.asdict(balance),
         "shards": [{"name": s.name, "records": s.records, "bytes": s.bytes} for s in index.shards],
@@ -48,7 +49,9 @@ def info(dataset: str, as_json: bool, exact: bool, storage_options: Options) -> 
     click.echo(json.dumps(summary, indent=2))
 
 
-def _lines(store: Store, first: dict[str, object], balance: Balance | None) -> Iterator[str]:
+def _lines(
+    store: Store, first: dict[str, object], balance: Balance | None, sizes: dict[str, SizeRange]
+) -> Iterator[str]:
     records, size, shards = store.index.records, store.index.bytes, store.index.shards
     yield store.folder.locate()
     mean = f", {format_size(size / records)} a record" if records else ""
@@ -62,7 +65,8 @@ def _lines(store: Store, first: dict[str, object], balance: Balance | None) -> I
     for name, kind in store.index.fields.items():
         value = first.get(name)
         shape = f", the first of shape {value.shape}" if isinstance(value, np.ndarray) else ""
-        yield f"  {printable(name):{width}}  {kind}{shape}"
+        shape = _size_text(kind, sizes[name]) if name in sizes else shape
+        yield f"  {printable(name):{width}}  {printable(kind)}{shape}"
     if balance and balance.classes:
         title, *lines = _balance_lines(balance, records)
     else:
@@ -70,6 +74,15 @@ def _lines(store: Store, first: dict[str, object], balance: Balance | None) -> I
         title = counted(len(lines), "class", "classes")
     if lines:
         yield from ("", title, *abridged(lines, " in --json"))
+
+
+def _size_text(kind: str, size: SizeRange) -> str:
+    axes = [str(least) if least == most else f"{least} to {most}" for least, most in size]
+    if present_type(kind) == "image":
+        return f", {axes[1]} wide and {axes[0]} high"
+    if present_type(kind).startswith("list"):
+        return f", of length {axes[0]}"
+    return f", of shape ({', '.join(axes)}{',' if len(axes) == 1 else ''})"
 
 
 def _balance_lines(balance: Balance, records: int) -> Iterator[str]:

@@ -38,7 +38,7 @@ def verify(dataset: str, decode: bool, storage_options: Options) -> None:
     location = _located(dataset, storage_options)
     if result.damage:
         remedy = "Restore it from a copy, or save its intact records with `recordio repair`."
-        if all(damage.file.endswith((".idx", ".json")) for damage in result.damage):
+        if all(damage.file.endswith((".idx", ".col", ".json")) for damage in result.damage):
             remedy = "Its parts are sound: run `recordio index` on it."
         problems = counted(len(result.damage), "problem")
         raise recordio.RecordError(f"{location} has {problems}. {remedy}")
@@ -110,7 +110,7 @@ def merge(sources: tuple[str, ...], out: str, **options: Any) -> None:
 @click.argument("dataset")
 @storage_option
 def index(dataset: str, storage_options: Options) -> None:
-    """Rebuild the index.json and .idx files of DATASET.
+    """Rebuild the index.json, .idx and .col files of DATASET.
 
     The parts stay untouched. A plain OneFlow folder gains a length, random access and checksums.
     """

@@ -82,6 +82,9 @@ def _summary(value: object) -> str:
         return f"{value.dtype} array of shape {value.shape}: {_listed(value.flat, value.size)}"
     if isinstance(value, list):
         return _listed(value, len(value))
+    if isinstance(value, dict):
+        pairs = (f"{_summary(key)}: {_summary(item)}" for key, item in value.items())
+        return f"{{{_abridged(pairs, len(value))}}}"
     if isinstance(value, bytes):
         rest = f"... ({format_size(len(value))})" if len(value) > _MOST_BYTES else ""
         return repr(bytes(value[:_MOST_BYTES])) + rest
@@ -92,5 +95,9 @@ def _summary(value: object) -> str:
 
 
 def _listed(items: Iterable[object], total: int) -> str:
+    return f"[{_abridged(map(_summary, items), total)}]"
+
+
+def _abridged(texts: Iterable[str], total: int) -> str:
     rest = [f"... {total - _MOST_ITEMS:,} more"] if total > _MOST_ITEMS else []
-    return f"[{', '.join([*map(_summary, islice(items, _MOST_ITEMS)), *rest])}]"
+    return ", ".join([*islice(texts, _MOST_ITEMS), *rest])

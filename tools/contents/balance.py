@@ -11,6 +11,7 @@ from recordio._common import derive_key, permute
 from recordio._format import BOX_LABELS
 from recordio._reading import Store
 
+from .sizes import whole_column
 from .values import as_label, class_name, label_field, labels_in
 
 _READ_BYTES, _READ_RECORDS, _LEAST_RECORDS = 256 * 10**6, 200_000, 100
@@ -32,12 +33,20 @@ class Balance:
 
 
 def class_balance(store: Store, first: dict[str, object], exact: bool) -> Balance | None:
-    """Of all records if `exact`, else of a sample. None where `first` shows no labels."""
+    """Of all records if `exact` or quick, else of a sample. None where `first` shows no labels."""
     index, step = store.index, store.records_per_read
     has_boxes = isinstance(first.get(BOX_LABELS), np.ndarray)
-    field = label_field(first, index.classes) or (BOX_LABELS if has_boxes else None)
+    # A label that is None in the first record shows only in its field's type.
+    typed = {name: 0 for name, kind in index.fields.items() if kind == "optional[int]"}
+    field = label_field({**first, **typed}, index.classes) or (BOX_LABELS if has_boxes else None)
     if field is None:
         return None
+    counts: Counter[int | None] = Counter(dict.fromkeys(range(len(index.classes)), 0))
+    column = whole_column(store, field, "numbers", exact)
+    if column and column.numbers is not None and column.numbers.dtype.kind in "iu":
+        labels, times = np.unique(column.numbers, return_counts=True)
+        counts.update(dict(zip(labels.tolist(), times.tolist(), strict=True)))
+        return _balance(field, index.records, counts, index.classes)
     affordable = min(_READ_RECORDS, _READ_BYTES * index.records // index.bytes)
     size = index.records if exact else min(index.records, max(affordable, _LEAST_RECORDS))
     numbers = np.arange(size)
@@ -45,7 +54,6 @@ def class_balance(store: Store, first: dict[str, object], exact: bool) -> Balanc
         numbers = np.sort(permute(numbers, index.records, derive_key("info")))
     # Plain OneFlow records need not all have the field.
     decoder = store.decoder([field] if index.shards[0].checksummed else None)
-    counts: Counter[int | None] = Counter(dict.fromkeys(range(len(index.classes)), 0))
     for start in range(0, size, step):
         for record in store.records(numbers[start : start + step], decoder):
             value = record.get(field)
@@ -54,7 +62,15 @@ def class_balance(store: Store, first: dict[str, object], exact: bool) -> Balanc
             else:
                 counts.update(labels_in(value, index.classes) or ())
         if len(counts) > len(index.classes) + _MOST_UNNAMED_CLASSES:
-            return None
+            break
+    return _balance(field, size, counts, index.classes)
+
+
+def _balance(
+    field: str, size: int, counts: Counter[int | None], classes: list[str]
+) -> Balance | None:
+    if len(counts) > len(classes) + _MOST_UNNAMED_CLASSES:
+        return None
     labels = sorted(label for label in counts if label is not None)
-    rows = [ClassCount(label, class_name(label, index.classes), counts[label]) for label in labels]
+    rows = [ClassCount(label, class_name(label, classes), counts[label]) for label in labels]
     return Balance(field, size, rows)

@@ -8,13 +8,14 @@ import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from recordio import Image
 from recordio._common import counted, with_bar
-from recordio._format import LABEL
+from recordio._format import LABEL, NARROW_FLOATS
 from recordio._reading import Store
 
 from .output_tree import OutputTree
@@ -38,11 +39,15 @@ def unpack_into(store: Store, out: str, progress: bool, tell: Callable[[str], No
         table = files.enter_context(tree.create(f"{_TABLE_NAME}.unfinished"))
         stacks = {name: files.enter_context(tree.create(f"{name}.npy")) for name in layouts}
         for name, (dtype, shape) in layouts.items():
-            header = {"descr": dtype.str, "fortran_order": False, "shape": (total, *shape)}
+            header = {
+                "descr": np.lib.format.dtype_to_descr(dtype),
+                "fortran_order": False,
+                "shape": (total, *shape),
+            }
             np.lib.format.write_array_header_1_0(stacks[name], header)
         for record in with_bar(iter(store), "records", progress, store.index.records or None):
             for name, stack in stacks.items():
-                stack.write(np.asarray(record.pop(name), layouts[name][0]).tobytes())
+                stack.write(np.asarray(record.pop(name)).astype(layouts[name][0]).tobytes())
             table.write(json.dumps(unpacker.row(count, record)).encode() + b"\n")
             count += 1
     # These get their names last, so that a stored file of the same name keeps it.
@@ -67,9 +72,17 @@ def _original_file_field(record: Mapping[str, object]) -> str | None:
     return next((name for name, value in record.items() if isinstance(value, Image)), None)
 
 
+def _npy_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """A .npy file cannot name bfloat16 or float8, whose values float32 holds exactly."""
+    if dtype.names:
+        return np.dtype([(n, _npy_dtype(dtype[n].base), dtype[n].shape) for n in dtype.names])
+    return np.dtype(np.float32) if dtype.name in NARROW_FLOATS else dtype
+
+
 def _layout(value: object) -> _Layout | None:
     if isinstance(value, np.ndarray | np.generic):
-        return value.dtype, value.shape
+        # The header that is written here holds Latin-1, which a structure's names may not be.
+        return (_npy_dtype(value.dtype), value.shape) if str(value.dtype).isascii() else None
     if isinstance(value, int) and not -(2**63) <= value < 2**63:
         return None
     return (np.dtype(type(value)), ()) if isinstance(value, int | float) else None
@@ -134,11 +147,13 @@ class _Unpacker:
     def _cell(self, stem: str, value: object) -> object:
         if isinstance(value, list):
             return [self._cell(f"{stem}-{place}", item) for place, item in enumerate(value)]
+        if isinstance(value, dict):
+            return {key: self._cell(f"{stem}-{key}", item) for key, item in value.items()}
         if image := as_image(value):
             suffix, data = _SUFFIXES.get(image.format, image.format), bytes(image)
         elif isinstance(value, np.ndarray) and not (self.original and _is_small(value)):
             buffer = io.BytesIO()
-            np.save(buffer, value, allow_pickle=False)
+            np.save(buffer, value.astype(_npy_dtype(value.dtype), copy=False), allow_pickle=False)
             suffix, data = "npy", buffer.getvalue()
         elif isinstance(value, bytes) and not _is_short_text(value):
             suffix, data = "bin", value

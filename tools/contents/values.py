@@ -8,7 +8,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from recordio import Image, ImageError
-from recordio._format import LABEL, hot_labels
+from recordio._common import Value
+from recordio._format import LABEL, NARROW_FLOATS, hot_labels
 from recordio._image import formats
 
 _LONGEST_DECIMAL_BITS = 10_000  # Python refuses to print an int of over 4,300 digits.
@@ -53,10 +54,19 @@ def to_json(value: object) -> object:
         size = {"width": value.width, "height": value.height, "bytes": len(value.data)}
         return {"format": value.format, **size}
     if isinstance(value, np.ndarray | np.generic):
+        if names := value.dtype.names:
+            rows: Value = value
+            if value.ndim:
+                return list(map(to_json, rows))
+            return {name: to_json(rows[name]) for name in names}
+        if value.dtype.name in NARROW_FLOATS:
+            value = value.astype(np.float32)  # It holds each exactly.
         is_exact = value.dtype.kind in "biuSU" or value.dtype.char in "efd"
         return to_json((value if is_exact else value.astype(str)).tolist())
     if isinstance(value, list):
         return list(map(to_json, value))
+    if isinstance(value, dict):
+        return {key: to_json(item) for key, item in value.items()}
     if isinstance(value, bytes):
         return value.decode("utf-8", "surrogateescape")
     if isinstance(value, float) and not math.isfinite(value):

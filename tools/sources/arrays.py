@@ -15,6 +15,7 @@ from urllib.parse import unquote
 import numpy as np
 
 from recordio import RecordError, StorageError
+from recordio._common import Array
 from recordio._format import checked_text
 from recordio._storage import scheme_of
 from recordio._writing import check_size
@@ -46,6 +47,17 @@ class _Array:
             return checked_text(self.header.values(data, self.header.shape[1:]))[()]
         except ValueError as error:
             raise RecordError(f"{self.origin} is damaged in row {index}: {error}") from None
+
+    def rows(self, indices: Sequence[int]) -> Array:
+        size = self.row_bytes
+        if list(indices) == list(range(indices[0], indices[0] + len(indices))):
+            data = self.file.read(self.start + indices[0] * size, len(indices) * size)
+        else:
+            data = b"".join([self.file.read(self.start + index * size, size) for index in indices])
+        shape = self.header.shape[1:]
+        if not self.header.is_fortran:
+            return self.header.values(data, (len(indices), *shape))
+        return np.moveaxis(self.header.values(data, (*shape, len(indices))), -1, 0)
 
     def unzip(self, member: zipfile.ZipInfo, scratch: Scratch) -> None:
         """Point at plain bytes. Reading to the end is what checks their CRC."""
@@ -91,6 +103,12 @@ class ArraySource:
 
     def __getitem__(self, index: int) -> dict[str, object]:
         return {array.name: array.row(index) for array in self._arrays}
+
+    def as_columns(self, indices: Sequence[int]) -> dict[str, Array] | None:
+        """Not where there is text, which `row` checks."""
+        if any(array.header.dtype.kind in "SUV" for array in self._arrays):
+            return None
+        return {array.name: array.rows(indices) for array in self._arrays}
 
 
 @contextlib.contextmanager

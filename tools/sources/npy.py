@@ -48,8 +48,8 @@ def read_npy_header(file: IO[bytes], file_size: int) -> NpyHeader:
             "it holds pickled Python objects (dtype object), which are never loaded; save it with "
             "a numeric or string dtype, or write ragged data with recordio.Writer"
         )
-    if dtype.kind == "V" or not dtype.itemsize:
-        raise RecordError(f"its dtype {dtype} is structured or empty; save each field as an array")
+    if (dtype.kind == "V" and not dtype.names) or not dtype.itemsize:
+        raise RecordError(f"its dtype {dtype} holds no known values; save it with a numeric dtype")
     expected = start.tell() + math.prod(shape) * dtype.itemsize
     if file_size != expected:
         cause = "is truncated" if file_size < expected else "holds more than one array"

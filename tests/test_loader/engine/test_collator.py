@@ -64,10 +64,16 @@ def test_a_mismatch_names_the_field_and_the_shapes():
         Collator("pad", pad_value=-1)([np.zeros(1, np.uint8), np.zeros(2, np.uint8)])
 
 
-@pytest.mark.parametrize("values", [[None, None], [1, None], [1, "a"], [(1,), 1], [object()]])
+@pytest.mark.parametrize("values", [[1, "a"], [(1,), 1], [object()]])
 def test_other_things_are_refused(values):
     with pytest.raises(TypeError, match="field 'v'"):
         Collator()([{"v": value} for value in values])
+
+
+@pytest.mark.parametrize("samples", [[None, None], [(1, 2), None], [np.ones(2), None]])
+def test_a_whole_sample_of_none_is_refused(samples):
+    with pytest.raises(TypeError, match="the sample.*NoneType"):
+        Collator()(samples)
 
 
 @pytest.mark.parametrize("mode", ["stack", "pad"])

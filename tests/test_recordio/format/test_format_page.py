@@ -1,10 +1,12 @@
 """docs/reference/format.md says what the writer really writes."""
 
+import ast
 import re
 import struct
 from pathlib import Path
 
 import cv2
+import google_crc32c
 import lz4.block
 import pytest
 from image_files import noise
@@ -21,13 +23,30 @@ def first_feature(folder):
     return OFRecord.FromString((folder / "part-00000").read_bytes()[8:]).feature[0].value
 
 
+def listed_bytes(listing):
+    columns = (line.strip().split("  ")[0] for line in listing.splitlines())
+    return b"".join(it[1:-1].encode() if it[0] == "'" else bytes.fromhex(it) for it in columns)
+
+
+def test_the_nested_value_is_real_output(tmp_path):
+    value, listing = re.search(r"`(.*)` is this `Feature`:\n\n```text\n([^`]*)", PAGE).groups()
+    feature = first_feature(write(tmp_path, [{"x": ast.literal_eval(value)}]))
+    assert feature.SerializeToString() == listed_bytes(listing)
+
+
+def test_a_large_record_ends_in_the_running_checksums_of_its_blocks(tmp_path):
+    message = files_in(write(tmp_path, [{"x": bytes(range(256)) * 4096}]))["part-00000"][8:-5]
+    body, table = message[: -4 - 4 * 65], message[-4 - 4 * 65 :]
+    running = [google_crc32c.value(body[: 16384 * (block + 1)]) for block in range(65)]
+    assert table == bytes.fromhex("6a 84 82 00") + struct.pack("<65I", *running)
+
+
 def test_the_worked_example_is_real_output(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1], {})
     shown = {}
     for name, kind, text in re.findall(r"`example/(\S+)`:\n\n```(\w+)\n(.*?)```", PAGE, re.DOTALL):
-        columns = (line.strip().split("  ")[0] for line in text.splitlines())
-        shown[name] = text.encode() if kind == "json" else bytes.fromhex("".join(columns))
+        shown[name] = text.encode() if kind == "json" else listed_bytes(text)
     assert shown == files_in(tmp_path / "example")
 
 

@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 
+import ml_dtypes
 import numpy as np
 import pytest
 from ray_cluster import Flawed, Slow, Unsteady, ray_environment
@@ -226,6 +227,21 @@ def test_a_ray_dataset_has_every_kind_of_value(ray, tmp_path):
     (batch,) = recordio.read_ray(tmp_path, fields=["fixed"]).iter_batches(batch_size=50)
     assert list(batch) == ["fixed"]
     assert (batch["fixed"].shape, batch["fixed"].dtype) == ((50, 2, 3), np.uint8)
+
+
+def test_a_ray_dataset_has_gaps_trees_structures_and_narrow_floats(ray, tmp_path):
+    def record(number, point, weights):
+        messages = [{"role": "user", "files": [b"x"] * number}] * (number % 3)
+        late = {"score": number / 2, "tags": {"a": number}, "boxes": [[1.0, 2.0]] * number}
+        gaps = late if number > 5 else dict.fromkeys(late)
+        return {"id": number, "messages": messages, "point": point, "weights": weights, **gaps}
+
+    point, weights = np.array((1, 2.5), "i2,f4")[()], np.array([1, 0.5], ml_dtypes.bfloat16)
+    recordio.pack([record(number, point, weights) for number in range(12)], tmp_path, shards=3)
+    dataset = recordio.read_ray(tmp_path)
+    rows = sorted(dataset.take_all(), key=lambda row: row["id"])
+    assert rows == [record(number, {"f0": 1, "f1": 2.5}, [1, 0.5]) for number in range(12)]
+    assert sum(len(batch["id"]) for batch in dataset.iter_batches(batch_size=12)) == 12
 
 
 def test_a_ray_dataset_of_plain_parts_or_of_nothing(ray, tmp_path, golden):

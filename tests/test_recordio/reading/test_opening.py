@@ -25,8 +25,8 @@ pytest_plugins = ["remote_fixtures"]
 
 NUMBER = int32_list(5) + delimited(14, b"\x08\x04")
 LATER = {
-    "kind": bytes_list(b"new") + delimited(14, b"\x08\x09"),
-    "dtype": bytes_list(b"ab") + delimited(14, b"\x08\x07" + delimited(3, b"bfloat16")),
+    "kind": bytes_list(b"new") + delimited(14, b"\x08\x0c"),
+    "dtype": bytes_list(b"ab") + delimited(14, b"\x08\x07" + delimited(3, b"int4")),
     "list": delimited(6, b"") + delimited(14, b"\x08\x04"),
 }
 

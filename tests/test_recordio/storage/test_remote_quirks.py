@@ -16,6 +16,7 @@ import pytest
 from remote_data import contents, samples
 from remote_gcs import GcsMock
 from remote_proxy import QuietHandler, QuietServer
+from shard_files import ONE_SHARD
 
 import recordio
 from loader import DataLoader, RecordStream
@@ -42,7 +43,7 @@ def test_the_lock_of_a_dead_writer_is_taken_over(s3, url, monkeypatch):
     monkeypatch.setattr("recordio._storage.lease.SECONDS", 0.6)
     s3.files.pipe_file(f"{url}/.packing/lock", b"{}")  # As 0.1.0 names it.
     recordio.pack(DATA, url, storage_options=s3.options)
-    assert sorted(s3.contents(url)) == ["index.json", "part-00000", "part-00000.idx"]
+    assert sorted(s3.contents(url)) == ["index.json", *ONE_SHARD]
 
 
 def without_flock(monkeypatch, code):
@@ -59,7 +60,7 @@ def test_a_file_system_without_locks_takes_one_writer_and_a_cache(tmp_path, monk
         with pytest.raises(recordio.RecordError, match="another pack .* has no locks.* delete"):
             recordio.Writer(tmp_path / "out")
         writer.write(DATA[0])
-    assert sorted(os.listdir(tmp_path / "out")) == ["index.json", "part-00000", "part-00000.idx"]
+    assert sorted(os.listdir(tmp_path / "out")) == ["index.json", *ONE_SHARD]
     url = f"memory://{tmp_path.name}"
     recordio.pack(DATA, url, shards=3)
     assert list(RecordStream(url, cache_dir=tmp_path / "cache")) == DATA

@@ -243,7 +243,7 @@ def test_a_spoilt_download_is_made_again(open_stream, proxy, cache, local, fault
     read_all(open_stream())
     assert proxy.faults == 1
     cached = {path.read_bytes() for path in cache.iterdir()}
-    assert cached == {path.read_bytes() for path in local.glob("part-*")}
+    assert cached == {path.read_bytes() for path in local.glob("part-*[!l]")}
 
 
 def test_a_damaged_shard_is_never_cached_and_its_record_is_named(

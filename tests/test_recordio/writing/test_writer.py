@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 from image_files import noise, save
-from shard_files import exact, files_in, frame_offsets, numbered, read_all, write
+from shard_files import ONE_SHARD, exact, files_in, frame_offsets, numbered, read_all, write
 
 import recordio
 
@@ -13,7 +13,7 @@ def test_shards_are_filled_up_to_their_size(tmp_path):
     write(tmp_path, records, shard_size="1kB")
     shards = json.loads((tmp_path / "index.json").read_text())["shards"]
     assert [shard["records"] for shard in shards] == [2, 1, 1, 2]
-    parts = [f"part-0000{n}{suffix}" for n in range(4) for suffix in ("", ".idx")]
+    parts = [f"part-0000{n}{suffix}" for n in range(4) for suffix in ("", ".col", ".idx")]
     assert sorted(path.name for path in tmp_path.iterdir()) == ["index.json", *parts]
     for shard in shards:
         offsets = frame_offsets(tmp_path / shard["name"])
@@ -41,7 +41,7 @@ def test_no_records_make_a_dataset_with_no_parts(tmp_path):
         ({"x": np.zeros(2, "f4"), "y": 1, "z": 1}, "field 'z' is not one of"),
         ({"x": np.zeros(2, "f4"), "y": 1.0}, "field 'y' is float, not int"),
         ({"x": np.zeros(2), "y": 1}, r"field 'x' is array\[float64\], not array\[float32\]"),
-        ({"x": None, "y": 1}, "field 'x': cannot store"),
+        ({"x": {1}, "y": 1}, "field 'x': cannot store"),
         ({}, "at least one field"),
         ((1, 2), "is a dict"),
         ({1: 2}, "non-empty str"),
@@ -119,7 +119,7 @@ def test_a_dataset_is_replaced_only_on_request(tmp_path):
     assert files_in(tmp_path) == before
     write(tmp_path, [{"other": 1}], overwrite=True)
     assert read_all(tmp_path) == [{"other": 1}]
-    assert list(files_in(tmp_path)) == ["index.json", "notes.txt", "part-00000", "part-00000.idx"]
+    assert list(files_in(tmp_path)) == ["index.json", "notes.txt", *ONE_SHARD]
 
 
 def test_append_keeps_records_fields_and_labels(tmp_path):

@@ -104,7 +104,7 @@ def test_parts_of_two_datasets_are_refused(folder, tmp_path, records, classes, c
 
 
 def test_a_newer_or_foreign_index_is_not_replaced(folder):
-    write_index(folder, {**json.loads((folder / "index.json").read_text()), "version": 2})
+    write_index(folder, {**json.loads((folder / "index.json").read_text()), "version": 3})
     assert "Upgrade" in refusal(folder)
     (folder / "index.json").write_text('{"shards": [], "version": 2}')
     assert "another program's" in refusal(folder)

@@ -35,9 +35,11 @@ def test_info_gives_fields_counts_sizes_and_balance(folder):
         assert part in text
 
 
-def test_a_large_dataset_is_sampled_unless_exact(tmp_path, monkeypatch):
+def test_a_large_dataset_without_columns_is_sampled_unless_exact(tmp_path, monkeypatch):
     monkeypatch.setattr("recordio_tools.contents.balance._READ_RECORDS", 200)
     write(tmp_path, [{"y": np.uint8(n >= 900)} for n in range(1000)])
+    assert "in a sample" not in succeed("info", tmp_path)
+    (tmp_path / "part-00000.col").unlink()
     assert "in a sample of 200" in succeed("info", tmp_path)
 
     def counts(*options):

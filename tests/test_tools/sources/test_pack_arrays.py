@@ -80,7 +80,6 @@ def test_oneflow_gets_typed_lists(tmp_path):
         (np.zeros(4), "good.npy has 3 rows and bad.npy has 4"),
         (np.float32(1), "bad.npy has shape ()"),
         (np.zeros((0, 2)), "holds no records"),
-        (np.zeros(3, "i4,f4"), "structured"),
         (np.uint32([97, 98, 99, 1 << 22, 97, 98]).view("U2"), "bad.npy is damaged in row 1"),
         (np.array([97, 98, 0x110000], ">u4").view(">U1"), "0x110000, which is no character"),
         (np.zeros((3, 1000)), "over the limit"),

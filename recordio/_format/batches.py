@@ -1,0 +1,46 @@
+"""Many records, given as columns, to frames."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from recordio._common import Indices, Value, kernels, limits
+from recordio._format import blocks
+from recordio._format.codec import LIST_DTYPES
+from recordio._format.codec_plain import to_bytes
+from recordio._format.dtypes import dtype_of
+from recordio._format.field_types import Fields
+from recordio._format.framing import LENGTH
+from recordio._format.records import Encoder, features_in
+
+
+class Frames(NamedTuple):
+    data: bytes
+    sizes: Indices
+    fields: Fields
+
+
+def frames_of_arrays(encoder: Encoder, columns: Mapping[str, Value]) -> Frames | None:
+    """The frames that the encoder would make of each row, where native code can make them."""
+    is_plain = kernels is not None and not (encoder.compression or encoder.oneflow)
+    if not is_plain or not all(map(_has_fixed_rows, columns.values())):
+        return None
+    first, fields = encoder.encode({name: column[0] for name, column in columns.items()})
+    # Only integers vary in size, each by ten bytes with the lengths around it.
+    if len(first) + 16 * len(columns) > min(blocks.LARGE, limits.record_bytes):
+        return None
+    sources = []
+    for name, feature in features_in(first[LENGTH.size :]).items():
+        kind = feature.WhichOneof("kind")
+        dtype = "<i8" if kind.startswith("int") else LIST_DTYPES.get(kind, feature.encoding.dtype)
+        number = feature.DESCRIPTOR.fields_by_name[kind].number
+        data = columns[name].astype(dtype_of(dtype), copy=False).tobytes()
+        sources.append((to_bytes(name), feature.encoding.SerializeToString(), number, data))
+    sizes = np.empty(len(next(iter(columns.values()))), np.int64)
+    return Frames(kernels.frames(tuple(sources), sizes), sizes, fields)
+
+
+def _has_fixed_rows(column: object) -> bool:
+    """A row of a 1-D array of text is a str, of its own length."""
+    return type(column) is np.ndarray and column.dtype.kind in "biufcmMV"

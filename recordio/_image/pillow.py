@@ -1,0 +1,51 @@
+"""Pillow's images as image files."""
+
+import contextlib
+import io
+import sys
+from pathlib import Path
+from typing import Any
+
+from recordio._common import ImageError
+from recordio._image.image import Image
+
+_PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
+_TIFF_MODES = ("CMYK", "I;16B")
+
+
+def is_pillow_image(value: object) -> bool:
+    module = sys.modules.get("PIL.Image")
+    return module is not None and isinstance(value, module.Image)
+
+
+def from_pillow(picture: Any) -> Image:
+    """The file that it came from, if it still has those pixels, and else a lossless one."""
+    with contextlib.suppress(OSError, ValueError, ImageError):
+        original = _original_file(picture)
+        if _content(sys.modules["PIL.Image"].open(io.BytesIO(original))) == _content(picture):
+            return Image(original)
+    if picture.mode not in (*_PNG_MODES, *_TIFF_MODES):
+        raise ImageError(
+            f"cannot store a Pillow image of mode {picture.mode}; convert it to RGB, or keep its "
+            "values with np.asarray"
+        )
+    file = io.BytesIO()
+    try:
+        # A copy has no tags of a TIFF file, whose orientation would turn the pixels again.
+        picture.copy().save(file, "PNG" if picture.mode in _PNG_MODES else "TIFF")
+    except (OSError, ValueError) as error:
+        raise ImageError(f"Pillow cannot give the image's pixels: {error}") from None
+    return Image(file.getvalue())
+
+
+def _original_file(picture: Any) -> bytes:
+    if name := getattr(picture, "filename", ""):
+        return Path(name).read_bytes()
+    if (file := getattr(picture, "fp", None)) is None:  # Pillow drops it once it has the pixels.
+        return b""
+    file.seek(0)
+    return bytes(file.read())
+
+
+def _content(picture: Any) -> tuple[object, ...]:
+    return picture.tobytes(), picture.mode, picture.size, picture.getpalette()
