@@ -30,6 +30,20 @@ def test_the_cnn_reaches_95_percent_on_held_out_digits(public_data):
     assert float(re.findall(r"accuracy ([\d.]+)%", output)[-1]) >= 95
 
 
+def test_audio_segments_come_from_where_they_say():
+    found = re.findall(r"recording (\d) at ([\d.]+) s: (\d+)", run(EXAMPLES / "audio_segments.py"))
+    assert len({start for _, start, _ in found}) == len(found) == 8
+    for label, start, pitch in found:
+        assert int(pitch) == pytest.approx(500 * (1 + int(label)) + 2 * (float(start) + 1), abs=3)
+
+
+def test_video_clips_come_from_where_they_say():
+    pattern = r"video (\d) from frame (\d+): shape \(8, 3, 64, 64\), red (\d+)"
+    found = re.findall(pattern, run(EXAMPLES / "video_clips.py"))
+    assert sorted(label for label, *_ in found) == list("0123")
+    assert all(abs(int(first) - int(red)) < 5 for _, first, red in found)
+
+
 def torchrun(ranks, *arguments):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
