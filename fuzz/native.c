@@ -3,6 +3,7 @@
 
 #include "crc32c.h"
 #include "draw.h"
+#include "field.h"
 
 static unsigned take16(Slice *input) {
     if (input->size < 2) return 0;
@@ -128,6 +129,20 @@ void fuzz_gather(Slice input) {
         for (int i = 0; i < 3; i++) free(spans[i].target);
     }
     free((void *)shard.offsets.data);
+}
+
+/* The input is two serialised features. They are copied whether or not they were found alike. */
+void fuzz_fields(Slice input) {
+    size_t item_size = 1 << take16(&input) % 5, row_size = take16(&input) % 1024, cut = take16(&input);
+    Place places[] = {{0, cut}, {cut, input.size}};
+    Row rows[2];
+    Form form;
+    if (describe_field(input, places, 2, rows, &form))
+        for (int i = 0; i < 2; i++)
+            if (!slice_at(input, rows[i].payload, &(Slice){0}) || form.rank > MOST_AXES) abort();
+    uint8_t *out = malloc(2 * row_size);
+    copy_field(input, places, 2, out, row_size, item_size);
+    free(out);
 }
 
 static Axis take_axis(Slice *input) {

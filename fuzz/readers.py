@@ -13,6 +13,7 @@ import resource
 import shutil
 import struct
 import sys
+import warnings
 import zlib
 from pathlib import Path
 
@@ -26,11 +27,12 @@ with atheris.instrument_imports(include=["recordio", "loader", "recordio_tools"]
     from loader import DataLoader, RecordDataset, RecordStream
     from loader.dataset import CIFAR10, MNIST, ImageNet, PascalVOC
     from recordio._common import kernels
+    from recordio._format import framing
     from recordio._format import records as messages
     from recordio_tools.cli import main
 
 import json_mutator
-from seeds import DEVKIT, RECORDS, encoded, published_files
+from seeds import BALLAST, DEVKIT, RECORDS, encoded, published_files
 from shard_files import exact  # Of the tests, which `seeds` puts on the path.
 
 TARGET, WORK, CORPUS = sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3])
@@ -69,6 +71,8 @@ def frames(data):
         command("repair", INPUT, OUT)
         return False
     accepts(lambda: list(DataLoader(RecordDataset(INPUT, decode=False), collator=list)))
+    for name in (reader := recordio.Reader(INPUT)).fields:
+        accepts(lambda name=name: (reader.column(name), reader.shapes(name)))
     return accepts(lambda: list(RecordDataset(INPUT)))
 
 
@@ -81,6 +85,37 @@ def values(data):
             found.append(exact(messages.Decoder(["x", "y"], {}).values(message)))
     assert found[:1] == found[-1:]
     return bool(found)
+
+
+def parts(data):
+    """A message, which is made large. A field read alone must be what the whole record has."""
+    shutil.rmtree(INPUT, ignore_errors=True)
+    INPUT.mkdir()
+    (INPUT / "part-0").write_bytes(framing.frame(data, BALLAST))
+    if not command("index", INPUT):
+        return False
+    reader = recordio.Reader(INPUT)
+
+    def compare():
+        for name, value in reader[0].items():
+            assert exact(reader.read([0], [name])) == exact([{name: value}])
+            if reader.fields[name] == "bytes":
+                assert reader.open(0, name).read() == value
+            elif reader.fields[name].startswith("array"):
+                assert exact(reader.array(0, name)[...]) == exact(value)
+
+    return accepts(compare)
+
+
+def columns(data):
+    """The directory is given a true checksum, or hardly any input would get past that."""
+    text = data[72 : data.rfind(b"}") + 1]
+    checks = struct.pack("<II", len(text), google_crc32c.value(text))
+    (DATASET / "part-00000.col").write_bytes(data[:64] + checks + data[72:])
+    command("info", DATASET)
+    reader = recordio.Reader(DATASET)
+    with warnings.catch_warnings(action="ignore"):
+        return accepts(lambda: [reader.column("y"), reader.shapes("x"), reader.to_arrow()])
 
 
 def reads_rightly():

@@ -20,7 +20,7 @@ from seeds import make_seeds
 
 HERE = Path(__file__).resolve().parent
 KERNELS = HERE.parent / "recordio" / "_c"
-NATIVE = ("walk", "decode", "gather", "resize")
+NATIVE = ("walk", "decode", "gather", "fields", "resize")
 MAX_FILE_BYTES = 256 << 20  # A finding may write without end, to its output or to its log.
 
 

@@ -11,6 +11,7 @@ import zlib
 from pathlib import Path
 
 import cv2
+import ml_dtypes
 import numpy as np
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests" / "support"))
@@ -20,9 +21,11 @@ import vision_files
 import recordio
 from loader import DataLoader
 from recordio._common import kernels
-from recordio.ofrecord_pb2 import Feature
+from recordio.ofrecord_pb2 import Feature, OFRecord
 
 RECORDS = [{"x": np.full(4, n, np.uint8), "y": n} for n in range(3)]
+_ZEROS = {"bytes_list": {"value": [bytes(1 << 20)]}, "encoding": {"kind": 2}}
+BALLAST = OFRecord(feature=[{"key": b"ballast", "value": _ZEROS}]).SerializeToString()
 DEVKIT = "ILSVRC2012_devkit_t12"
 NOISE = np.random.default_rng(0).integers(0, 256, (66, 70, 3), np.uint8)
 
@@ -118,19 +121,21 @@ def states():
 
 def make_seeds(work: Path) -> dict[str, list[bytes]]:
     recordio.pack(RECORDS, work / "numbers", classes=["a", "b"])
-    part, offsets, index = (
+    part, offsets, columns, index = (
         (work / "numbers" / name).read_bytes()
-        for name in ("part-00000", "part-00000.idx", "index.json")
+        for name in ("part-00000", "part-00000.idx", "part-00000.col", "index.json")
     )
     values = [
         *("text", b"bytes", True, 2**70, 0.5, [1, 2], ["a", "b"], np.float32(1), np.zeros((9, 9))),
         *(np.array(["a", "bc"]), np.datetime64(1, "ms"), np.uint64(7), np.ones((2, 1), bool)),
-        recordio.Image(encoded(".png")),
+        *(recordio.Image(encoded(".png")), None, {"a": [None, {"b": np.ones(2)}], "c": "c" * 99}),
+        *([[1], "a"], np.zeros(2, [("a", "f4", 2), ("b", "U1")]), np.ones(2, ml_dtypes.bfloat16)),
     ]
     messages = []
     for number, value in enumerate(values):
         recordio.pack([{"x": value, "y": 1}], work / str(number), compression="lz4")
         messages.append((work / str(number) / "part-00000").read_bytes()[8:-5])
+    features = [OFRecord.FromString(each).feature[0].value.SerializeToString() for each in messages]
     # Long enough for the checksum's vector loops.
     recordio.pack([{**record, "z": NOISE.tobytes()[:4000]} for record in RECORDS], work / "long")
     photo = recordio.Image(next(jpegs()))
@@ -153,12 +158,15 @@ def make_seeds(work: Path) -> dict[str, list[bytes]]:
         "walk": [numbers + jpeg for numbers, jpeg in drawn],
         "decode": [n + prefixed(kernels.jpeg_seek_table(j, 1) or b"") + j for n, j in drawn],
         "gather": [*shards(work / "numbers"), *shards(work / "long"), *shards(work / "photos")],
+        "fields": [struct.pack("<3H", 3, 700, len(each)) + each * 2 for each in features],
         "resize": [
             struct.pack("<16H", n, n // 6, 25, 25, *(40, 25, 0, 1, 0, 40) * 2) for n in range(24)
         ],
         "frames": [b"\0" + part, *(b"\1" + message for message in messages)],
         "values": messages,
+        "parts": messages,
         "offsets": [offsets],
+        "columns": [columns],
         "index": [index],
         "state": [json.dumps(state).encode() for state in states()],
         "image": [*(encoded(suffix) for suffix in suffixes), *jpegs()],
