@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Container, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from loader._common import Batch, Sample, one_of
+from loader._common import Batch, Sample, WholeList, one_of
 from loader._sources import Views
-from recordio._format import MALFORMED, UNSTACKED_TYPES, FieldView
+from recordio._format import MALFORMED, NARROW_FLOATS, UNSTACKED_TYPES, FieldView
 from recordio._reading import HANDLE_TYPES
 from recordio._workers import Empty
 
@@ -51,7 +51,7 @@ class Collator:
 
     def apply(self, inputs: Sequence[Sample]) -> Batch:
         """The batch of these samples."""
-        return self._batch_of(inputs, {}, np.empty, ())
+        return self._batch_of(inputs, {}, np.empty)
 
     def __call__(self, inputs: Sequence[Sample]) -> Batch:
         return self.apply(inputs)
@@ -61,17 +61,16 @@ class Collator:
         samples: Sequence[Sample],
         stacked: Mapping[Path, Batch],
         empty: Empty,
-        trees: Container[Path],
     ) -> Batch:
         if not len(samples):
             raise ValueError("cannot collate an empty batch")
-        return _Collation(self, stacked, empty, trees).collate(samples, ())
+        return _Collation(self, stacked, empty).collate(samples, ())
 
-    def _batch_of_views(self, views: Views, empty: Empty, trees: Container[Path]) -> Batch:
+    def _batch_of_views(self, views: Views, empty: Empty) -> Batch:
         """What `_batch_of` gives for the samples of these fields, or None if it must be asked."""
         if "" in self._modes:
             return None
-        collation = _Collation(self, {}, empty, trees)
+        collation = _Collation(self, {}, empty)
         try:
             if isinstance(views, dict):
                 return {key: collation.of_view(view, (key,), list) for key, view in views.items()}
@@ -86,19 +85,18 @@ class _Collation(NamedTuple):
     rules: Collator
     stacked: Mapping[Path, Batch]
     empty: Empty
-    trees: Container[Path]  # Where a list is one stored value, such as a chat, and not fields.
 
     def collate(self, values: Sequence[Sample], path: Path) -> Batch:
         if path in self.stacked:
             return self.stacked[path]
         first, modes, default = values[0], self.rules._modes, self.rules._default
         mode = modes.get(_dotted(path)) if modes else None
-        if mode is None and path in self.trees and isinstance(first, list):
-            return list(values)
         if path and type(None) in map(type, values):
             return self._with_gaps(values, path, mode or default)
         if mode is None and default and _are_single_values(values, path):
             mode = default
+        if mode is None and WholeList in map(type, values):
+            return list(values)
         if mode is None and isinstance(first, Mapping | tuple | list):
             return self._collate_fields(values, path)
         if (mode or default) == "list":
@@ -116,14 +114,8 @@ class _Collation(NamedTuple):
         """Numbers are copied straight into their batch."""
         mode = self.rules._modes.get(_dotted(path), self.rules._default)
         form = view.form
-        is_one_value = form and path not in self.trees and (mode or not form.is_list)
-        if (
-            form
-            and is_one_value
-            and mode != "list"
-            and view.dtype is not None
-            and not view.has_gaps
-        ):
+        is_array = form and (mode or not form.is_list) and mode != "list" and not view.has_gaps
+        if form and is_array and view.dtype is not None:
             pads = mode == "pad" and form.rank > 0
             allocate = partial(_padding, path=path, collation=self) if pads else self.empty
             if (batch := view.numbers(allocate, may_pad=pads)) is not None:
@@ -152,7 +144,7 @@ class _Collation(NamedTuple):
                 if value.keys() != first.keys():
                     raise ValueError(
                         f"{_name(path)} has keys {list(first)} in one sample and {list(value)} "
-                        "in another; give every sample the same keys"
+                        'in another; give every sample the same keys, or collate it as a "list"'
                     )
             return {key: self.collate([v[key] for v in values], (*path, key)) for key in first}
         if len(lengths := set(map(len, values))) > 1:
@@ -316,4 +308,6 @@ def _padding(
 def _fits(value: Any, dtype: np.dtype[Any]) -> bool:
     if isinstance(value, str | bytes):
         return dtype.kind in "mM"  # Such as "NaT".
+    if dtype.name in NARROW_FLOATS:
+        return np.array_equal(np.array(value).astype(dtype).astype(float), value, equal_nan=True)
     return dtype.kind not in "iub" or bool(np.array(value).astype(dtype) == value)

@@ -64,7 +64,7 @@ class Stages:
     def __init__(self, source: Any, settings: Settings, is_read_by_caller: bool) -> None:
         self.source: Any = None if is_read_by_caller else source
         self._transform = with_order(settings.transform, spatial_order(source))
-        self._collator, self._trees = settings.collator, getattr(source, "_trees", ())
+        self._collator = settings.collator
         self._batch_transform = settings.batch_transform
         parts = self.source, settings.transform, settings.collator, settings.batch_transform
         self.is_all_ours = all(map(runs_only_our_code, parts))
@@ -114,7 +114,7 @@ class Stages:
             and (views := read_views(self.source, task.indices))
         ):
             job.lap("read")
-            return collator._batch_of_views(views, job.empty, self._trees)
+            return collator._batch_of_views(views, job.empty)
         job.lap("read")
         return batch
 
@@ -148,7 +148,7 @@ class Stages:
 
     def _collate(self, job: Job, samples: list[Any], columns: dict[Place, Any]) -> Any:
         if is_called_as(self._collator, Collator):
-            batch = self._collator._batch_of(samples, columns, job.empty, self._trees)
+            batch = self._collator._batch_of(samples, columns, job.empty)
         else:
             batch = as_callable(self._collator)(samples)
         job.lap("collate")

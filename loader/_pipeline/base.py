@@ -149,6 +149,10 @@ class Chain:
                 stage.edit(sample[0], draws)
             return sample
         fields = find_fields(sample, self.order)
+        if gaps := [it for it in fields if it[0] is not None and sample[it[0]] is None]:
+            fields = [it for it in fields if it not in gaps]
+            if not any(role in ("image", "mask") for _, role in fields):
+                return sample
         places, roles = [place for place, _ in fields], [role for _, role in fields]
         values = [value_at(sample, place) for place in places]
         image = values[roles.index("image")] if "image" in roles else None

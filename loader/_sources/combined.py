@@ -64,10 +64,6 @@ class Combined(BuiltinDataset):
     def order(self, roles: Sequence[str]) -> None:
         vars(self)["order"] = roles
 
-    @property
-    def _trees(self) -> object:
-        return getattr(self.datasets[0], "_trees", ())
-
     def _inner_stages(self) -> list[Indexed]:
         return self.datasets
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from loader._common import Stage
+from loader._common import Stage, with_whole_lists
 from loader._pipeline import IMAGE_NAMES, BatchChain, annotation_role, batch_edits, order_by_names
 from loader._pixels import ImagePlan, timed
 from loader._sources import Columns, Drawing, TransformedDataset, Views, spatial_order
@@ -50,6 +50,8 @@ class Records(TransformedDataset):
         self._as_dicts = fields is None
         self._may_reduce = reduced_decode
         self.fields = store.decoder(fields).names
+        if isinstance(lazy, str):
+            raise TypeError(f"lazy is a sequence of names: write lazy=[{lazy!r}]")
         if unread := set(store.decoder(lazy).names) - set(self.fields):
             raise ValueError(f"lazy names {min(unread)!r}, which is not among the fields; add it")
         self._handles = [
@@ -61,6 +63,8 @@ class Records(TransformedDataset):
         self._reads_in_parts = bool(lazy) or store.reads_in_parts(self._decoder)
         self.classes = list(store.index.classes)
         self._types = {name: present_type(kind) for name, kind in store.index.fields.items()}
+        kinds = enumerate(map(self._types.get, self.fields))
+        self._trees = [at for at, kind in kinds if kind in (NESTED_LIST, "dict")]
         images = set(self._image_fields() if decode else ()) - set(lazy)
         default = "RGB" if isinstance(color, Mapping) else color
         colors = color if isinstance(color, Mapping) else {}
@@ -85,13 +89,6 @@ class Records(TransformedDataset):
             return None
         stored = [at for at, name in enumerate(self.fields) if self._types[name] == "image"]
         return order_by_names(self.fields, stored or [at for at, *_ in self._images])
-
-    @property
-    def _trees(self) -> set[tuple[object]]:
-        """For the collator: the places of the fields whose lists hold more than plain values."""
-        places = enumerate(self.fields)
-        trees = [(at, name) for at, name in places if self._types[name] == NESTED_LIST]
-        return {(name if self._as_dicts else at,) for at, name in trees}
 
     def _image_fields(self) -> list[str]:
         types, shards = self._types, self._store.index.shards
@@ -134,6 +131,8 @@ class Records(TransformedDataset):
         return map(self._finished, indices.tolist(), self._rows(indices))
 
     def _finished(self, index: int, row: list[Any]) -> Any:
+        for at in self._trees:
+            row[at] = with_whole_lists(row[at])
         for at, color, may_be_mask in self._images:
             if row[at] is None:
                 continue
@@ -152,7 +151,7 @@ class Records(TransformedDataset):
     @property
     def _gives_stored_values(self) -> bool:
         is_changed = self.transform is not None or self.target_transform is not None
-        return not (self._images or is_changed or self._reads_in_parts)
+        return not (self._images or self._trees or is_changed or self._reads_in_parts)
 
     def _columns(self, indices: Indices, epoch: int, empty: Empty) -> Columns | None:
         columns = self._gatherer.columns(indices, empty) if self._gives_stored_values else None
@@ -244,9 +243,12 @@ class RecordDataset(Records):
 
     @functools.cached_property
     def targets(self) -> list[Any]:
-        """Each record's label as stored: the second of `fields`, or else "class/label"."""
-        name = self.fields[1] if len(self.fields) > 1 and not self._as_dicts else LABEL
+        """Each record's label as stored: "class/label" if it is read, or the second of `fields`."""
+        is_second = len(self.fields) > 1 and not self._as_dicts and LABEL not in self.fields
+        name = self.fields[1] if is_second else LABEL
         if name not in self._types:
             raise AttributeError(f"targets needs fields=(input, target), or a {LABEL!r} field")
         values = values_of(self._store, name)
-        return list(values.tolist() if values.ndim == 1 else values)
+        return list(
+            values.tolist() if values.ndim == 1 and values.dtype.kind not in "mM" else values
+        )

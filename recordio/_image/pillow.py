@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from recordio._common import ImageError
+from recordio._image import formats
 from recordio._image.image import Image
 
+_PILLOW_ERRORS = OSError, ValueError, AssertionError  # The last for a closed file.
 _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
 _TIFF_MODES = ("CMYK", "I;16B")
 
@@ -20,9 +22,13 @@ def is_pillow_image(value: object) -> bool:
 
 def from_pillow(picture: Any) -> Image:
     """The file that it came from, if it still has those pixels, and else a lossless one."""
-    with contextlib.suppress(OSError, ValueError, ImageError):
+    with contextlib.suppress(*_PILLOW_ERRORS, ImageError):
         original = _original_file(picture)
-        if _content(sys.modules["PIL.Image"].open(io.BytesIO(original))) == _content(picture):
+        # We would decode a file upright, and Pillow shows it as it is stored.
+        is_upright = formats.read_header(original).orientation == 1
+        if is_upright and _content(sys.modules["PIL.Image"].open(io.BytesIO(original))) == _content(
+            picture
+        ):
             return Image(original)
     if picture.mode not in (*_PNG_MODES, *_TIFF_MODES):
         raise ImageError(
@@ -33,8 +39,9 @@ def from_pillow(picture: Any) -> Image:
     try:
         # A copy has no tags of a TIFF file, whose orientation would turn the pixels again.
         picture.copy().save(file, "PNG" if picture.mode in _PNG_MODES else "TIFF")
-    except (OSError, ValueError) as error:
-        raise ImageError(f"Pillow cannot give the image's pixels: {error}") from None
+    except _PILLOW_ERRORS as error:
+        cause = str(error) or "its file is closed; write it before the `with` block ends"
+        raise ImageError(f"Pillow cannot give the image's pixels: {cause}") from None
     return Image(file.getvalue())
 
 
@@ -48,4 +55,5 @@ def _original_file(picture: Any) -> bytes:
 
 
 def _content(picture: Any) -> tuple[object, ...]:
-    return picture.tobytes(), picture.mode, picture.size, picture.getpalette()
+    pixels = picture.tobytes(), picture.mode, picture.size
+    return *pixels, picture.getpalette(), picture.info.get("transparency")

@@ -16,12 +16,15 @@ from recordio._writing.output import Output
 
 def _rows_in(columns: Mapping[str, Value]) -> int:
     if not isinstance(columns, Mapping) or not columns:
-        raise RecordError(f"a batch is a dict with at least one column, not {columns!r:.60}")
+        found = type(columns).__name__
+        raise RecordError(
+            f"a batch is a dict with at least one column, as dict(table) is, not this {found}"
+        )
     for name, column in columns.items():
         if not isinstance(column, list | tuple | range) and getattr(column, "ndim", 0) == 0:
             raise RecordError(
-                f"column {name!r} is a {type(column).__name__}; give a list or an array, with a "
-                "value for each record"
+                f"column {name!r} is a {type(column).__name__}; give a list or a NumPy array, with "
+                "a value for each record"
             )
     lengths = {name: len(column) for name, column in columns.items()}
     if len(set(lengths.values())) > 1:
@@ -32,9 +35,20 @@ def _rows_in(columns: Mapping[str, Value]) -> int:
 
 
 def _by_position(column: Value) -> Value:
-    """A pandas Series, for one, takes [] to mean a label."""
-    is_plain = isinstance(column, list | tuple | range | np.ma.MaskedArray)
-    return column if is_plain else as_array(column)
+    """A list or an array, with None for a gap. A pandas Series would take [] to mean a label."""
+    if isinstance(column, np.ma.MaskedArray) and column.ndim == 1:
+        return [None if value is np.ma.masked else value for value in column]
+    if isinstance(column, list | tuple | range | np.ma.MaskedArray):
+        return column
+    if hasattr(column, "isna") and (
+        column.dtype == object or not isinstance(column.dtype, np.dtype)
+    ):
+        pairs = zip(column.astype(object), column.isna(), strict=True)
+        return [None if is_gap else value for value, is_gap in pairs]
+    try:
+        return as_array(column)
+    except (TypeError, ValueError, RuntimeError) as error:  # Such as a tensor on a GPU.
+        raise RecordError(f"cannot make a NumPy array of a column: {error}") from None
 
 
 class Writer:

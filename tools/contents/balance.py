@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 
@@ -37,7 +38,8 @@ def class_balance(store: Store, first: dict[str, object], exact: bool) -> Balanc
     index, step = store.index, store.records_per_read
     has_boxes = isinstance(first.get(BOX_LABELS), np.ndarray)
     # A label that is None in the first record shows only in its field's type.
-    typed = {name: 0 for name, kind in index.fields.items() if kind == "optional[int]"}
+    kinds = index.fields.items()
+    typed = {name: 0 for name, kind in kinds if re.match(r"optional\[(scalar\[)?u?int", kind)}
     field = label_field({**first, **typed}, index.classes) or (BOX_LABELS if has_boxes else None)
     if field is None:
         return None

@@ -34,7 +34,9 @@ def contact_sheet(
     """The bytes of a PNG file, and the number of images in it."""
     store.decoder(None if field is None else [field])  # Refuses an unknown field.
     records = _sample(store, count, seed)
-    pictures = _Pictures(records, field or _image_field(store, records))
+    field = field or _image_field(store, records)
+    records = [it for it in records if it[1].get(field, b"") is not None] or records
+    pictures = _Pictures(records, field)
     if augment:
         stages = [transform.RandomResizedCrop(size), transform.RandomHorizontalFlip()]
         batches = loader.DataLoader(pictures, transform=transform.Compose(stages), seed=seed)
@@ -58,8 +60,9 @@ def _sample(store: Store, count: int, seed: int) -> Records:
 
 def _image_field(store: Store, records: Records) -> str:
     for looks_right in (as_image, _is_picture):
-        for name, value in records[0][1].items():
-            if looks_right(value):
+        for name in records[0][1]:
+            values = (record[name] for _, record in records if record.get(name) is not None)
+            if looks_right(next(values, None)):
                 return name
     raise RecordError(
         f"{store.folder.locate()} has no field of images or of 2-D arrays. "

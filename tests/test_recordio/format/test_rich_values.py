@@ -27,6 +27,7 @@ from shard_files import (
 
 import recordio
 from loader import Collator, DataLoader, RecordDataset, RecordStream
+from loader.transform import RandomHorizontalFlip
 
 PHOTO = recordio.Image(save(noise(70, 90, 3), "JPEG"))
 POINT = np.dtype([("x", "<f4"), ("name", "<U3"), ("inner", [("pair", "<i2", (2,))])])
@@ -200,6 +201,23 @@ def test_a_pillow_image_that_no_file_of_ours_holds_is_refused(tmp_path, mode):
         stored_picture(tmp_path, PIL.Image.new(mode, (2, 2)))
 
 
+def test_a_pillow_image_keeps_the_geometry_and_transparency_that_pillow_shows(tmp_path):
+    (exif := PIL.Image.Exif())[0x112] = 3
+    turned = PIL.Image.open(io.BytesIO(save(noise(8, 16, 3), "JPEG", exif=exif)))
+    np.testing.assert_array_equal(stored_picture(tmp_path, turned).decode(), turned)
+    keyed = PIL.Image.open(io.BytesIO(save(noise(8, 8, 3)[..., 0], "PNG")))
+    keyed.info["transparency"] = 3
+    assert PIL.Image.open(io.BytesIO(bytes(stored_picture(tmp_path, keyed)))).info == keyed.info
+
+
+def test_a_pillow_image_whose_file_is_closed_says_so(tmp_path):
+    (path := tmp_path / "photo.jpg").write_bytes(bytes(PHOTO))
+    with PIL.Image.open(path) as picture:
+        pass
+    with pytest.raises(recordio.ImageError, match="field 'picture'.*closed"):
+        stored_picture(tmp_path / "out", picture)
+
+
 def test_a_turned_pillow_image_is_not_turned_again(tmp_path):
     exif = PIL.Image.Exif()
     exif[0x112] = 6
@@ -215,6 +233,44 @@ def test_a_batch_holds_chats_and_gaps_as_lists(chats, kind, batch_size):
         [chat["messages"] for chat in CHATS]
     )
     assert [score for batch in batches for score in batch[1]] == [c["score"] for c in CHATS]
+
+
+def reordered(sample):
+    return sample["wrapped"], sample["chat"]
+
+
+@pytest.mark.parametrize("options", [{}, {"num_workers": 1, "worker_type": "process"}])
+def test_a_chat_stays_whole_wherever_it_is_put(tmp_path, options):
+    chats = [[{"say": f"{n}a"}, {"say": f"{n}b"}] for n in range(2)]
+    dataset = RecordDataset(write(tmp_path, [{"chat": it, "wrapped": {"in": it}} for it in chats]))
+    assert Collator()([dataset[0], dataset[1]]) == {"chat": chats, "wrapped": {"in": chats}}
+    for source in (dataset, list(dataset), iter(list(dataset))):
+        (batch,) = DataLoader(source, batch_size=2, transform=reordered, **options)
+        assert batch == [{"in": chats}, chats]
+
+
+def test_lists_that_mix_ints_and_floats_are_padded(tmp_path):
+    dataset = RecordDataset(write(tmp_path, [{"x": [0.5]}, {"x": [0, 0.5]}]))
+    (batch,) = DataLoader(dataset, 2, collator=Collator("pad"))
+    assert batch["x"].tolist() == [[0.5, 0], [0, 0.5]]
+
+
+@pytest.mark.parametrize("value", [-100, -np.inf])
+def test_a_pad_value_that_a_narrow_float_would_change_is_refused(value):
+    rows = [np.ones(n, ml_dtypes.float8_e4m3fn) for n in (1, 2)]
+    with pytest.raises(ValueError, match="does not fit"):
+        Collator("pad", pad_value=value)(rows)
+
+
+def test_transforms_and_commands_pass_a_none_by(tmp_path):
+    boxes = np.array([[0, 0, 10, 10]], "f4")
+    records = [{"image": None, "boxes": boxes}, {"image": PHOTO, "boxes": None}]
+    folder = write(tmp_path / "data", [*records, {"image": PHOTO, "boxes": boxes}])
+    (batch,) = DataLoader(RecordDataset(folder), 3, transform=RandomHorizontalFlip(1))
+    assert batch["image"][0] is None and (batch["image"][1] == PHOTO.decode()[:, ::-1]).all()
+    assert [it is not None and it[0, 0] for it in batch["boxes"]] == [0, False, 80]
+    assert "Drew 2 images" in succeed("preview", folder, tmp_path / "sheet.png")
+    assert "a second" in succeed("bench", folder, "--seconds=0.01", "--workers=0")
 
 
 def test_padding_fills_the_row_of_a_none(chats):
@@ -248,7 +304,7 @@ def test_structures_and_narrow_floats_are_shown_unpacked_and_packed(tmp_path):
     assert shown == {"p": {"x": 0.5, "name": "né", "inner": {"pair": [1, 2]}}, "h": [0.5]}
     succeed("unpack", tmp_path / "data", tmp_path / "out")
     assert exact(np.load(tmp_path / "out/h.npy")) == exact(halves.astype("f4"))
-    succeed("pack", "arrays", tmp_path / "out/p.npy", tmp_path / "again")
+    succeed("pack", "arrays", f"p={tmp_path}/out/p.npy", tmp_path / "again")
     assert exact([record["p"] for record in read_all(tmp_path / "again")]) == exact(list(points))
 
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as numpy_strategies
-from shard_files import files_in, read_all, write
+from shard_files import exact, files_in, read_all, write
 
 import recordio
 from recordio._common import kernels
@@ -43,6 +43,14 @@ def test_lists_and_series_are_taken_by_position(tmp_path):
         writer.write_batch({"a": [None, "x"], "b": pandas.Series([5, 6], index=[1, 0])})
         writer.write_batch({"a": [], "b": []})
     assert read_all(tmp_path) == [{"a": None, "b": 5}, {"a": "x", "b": 6}]
+
+
+def test_gaps_in_pandas_and_masked_columns_become_none(tmp_path):
+    frame = pandas.DataFrame({"id": pandas.array([2**53 + 1, None]), "name": ["a", None]})
+    with recordio.Writer(tmp_path) as writer:
+        writer.write_batch({**frame, "score": np.ma.array([1.5, 0], mask=[0, 1])})
+    first = {"id": 2**53 + 1, "name": "a", "score": np.float64(1.5)}
+    assert exact(read_all(tmp_path)) == exact([first, dict.fromkeys(first)])
 
 
 @pytest.mark.parametrize(
