@@ -11,7 +11,7 @@ import recordio
 from recordio._common import native, printable
 from recordio._workers import WorkerError
 
-from .commands import COMMANDS
+from .commands import COMMANDS, advice
 
 
 class _Interrupted(click.ClickException):
@@ -21,7 +21,20 @@ class _Interrupted(click.ClickException):
 class _Group(click.Group):
     """Ends every foreseen failure with one line of plain text and a non-zero status."""
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.obj = list(args)
+        return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> object:
+        try:
+            return self._invoke_plainly(ctx)
+        except click.ClickException as error:
+            if isinstance(error, _Interrupted) or not (further := printable(advice(self, ctx.obj))):
+                raise
+            kind = click.UsageError if isinstance(error, click.UsageError) else click.ClickException
+            raise kind(f"{error.format_message().rstrip('.')}.{further}") from None
+
+    def _invoke_plainly(self, ctx: click.Context) -> object:
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):  # Its encoding may lack a name's script.
                 stream.reconfigure(errors="backslashreplace")

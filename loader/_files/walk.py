@@ -8,7 +8,7 @@ import os
 import stat
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from recordio import RecordError
 from recordio._format import INDEX_NAME, PART_NAME, SKIPPED_NAME, part_of
@@ -46,7 +46,7 @@ class Tally:
 
 class Found(NamedTuple):
     path: str  # Relative to the root, with "/".
-    status: os.stat_result | None
+    status: Any  # From os.stat, or None where there is a problem.
     problem: str | None = None
 
 
@@ -58,9 +58,10 @@ class _OpenFolder(NamedTuple):
 
 
 class Walk:
-    """Iterates over the images under `root`. The dataset in `output` is not part of it."""
+    """Iterates over the images, or all files, under `root`, but for the dataset in `output`."""
 
-    def __init__(self, root: str, output: str | None = None) -> None:
+    def __init__(self, root: str, output: str | None = None, takes_all: bool = False) -> None:
+        self._takes_all = takes_all
         self._root = os.path.join(root, "")
         self._output = output and os.path.realpath(os.path.expanduser(output))
         self.not_images = Tally()
@@ -85,7 +86,8 @@ class Walk:
         try:
             status = os.stat(self._root + path)
             is_folder = stat.S_ISDIR(status.st_mode)
-            if not is_folder and (has_image_suffix(path) or _is_image(self._root + path, status)):
+            is_wanted = self._takes_all or has_image_suffix(path)
+            if not is_folder and (is_wanted or _is_image(self._root + path, status)):
                 return Found(path, status)
         except OSError as error:
             what = "the link's target" if os.path.islink(self._root + path) else "it"

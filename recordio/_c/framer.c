@@ -26,12 +26,17 @@ static uint8_t *put_field(uint8_t *at, int field, Slice content) {
 typedef struct {
     Slice payload;
     size_t list, feature, entry;
+    int list_number;
 } Sizes;
 
 static Sizes sizes_of(const Source *source, size_t row, uint8_t varint[10]) {
-    Sizes sizes = {.payload = {source->rows + row * source->row_size, source->row_size}};
-    if (source->list >= LIST_INT32)
-        sizes.payload = (Slice){varint, put_varint(varint, load64(sizes.payload.data)) - varint};
+    Sizes sizes = {.payload = {source->rows + row * source->row_size, source->row_size},
+                   .list_number = source->list};
+    if (source->list >= LIST_INT32) {
+        int64_t value = load64(sizes.payload.data);
+        if (value != (int32_t)value) sizes.list_number = LIST_INT64;
+        sizes.payload = (Slice){varint, put_varint(varint, value) - varint};
+    }
     sizes.list = field_size(sizes.payload.size);
     sizes.feature = field_size(sizes.list) + field_size(source->encoding.size);
     sizes.entry = field_size(source->key.size) + field_size(sizes.feature);
@@ -50,7 +55,7 @@ size_t write_frame(const Source *sources, size_t count, size_t row, uint8_t *fra
     for (const Source *source = sources; source < sources + count; source++) {
         Sizes sizes = sizes_of(source, row, varint);
         at = put_field(put_head(at, 1, sizes.entry), 1, source->key);
-        at = put_head(put_head(at, 2, sizes.feature), source->list, sizes.list);
+        at = put_head(put_head(at, 2, sizes.feature), sizes.list_number, sizes.list);
         at = put_field(put_field(at, 1, sizes.payload), 14, source->encoding);
     }
     uint32_t checksum = crc32c_copy((Copy){body, body, at - body, at});

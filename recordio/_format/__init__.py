@@ -1,12 +1,12 @@
 """The format, from a value up to index.json."""
 
 from recordio._format import blocks, col, framing, idx, records, wire
-from recordio._format.batches import Frames, frames_of_arrays
+from recordio._format.batches import Frames, Numbers, frames_of_arrays
 from recordio._format.blocks import BLOCK, Piece
 from recordio._format.codec_nested import leaves_of, with_leaves
 from recordio._format.codec_plain import to_bytes, to_text
 from recordio._format.columns import Column, column_of, joined_columns
-from recordio._format.dtypes import NARROW_FLOATS, as_array, checked_text, dtype_of
+from recordio._format.dtypes import NARROW_FLOATS, as_array, checked_text, dtype_of, text_of
 from recordio._format.field_types import (
     NESTED_LIST,
     NONE,
@@ -50,4 +50,4 @@ from recordio._format.records import (
     types_in,
     with_classes,
 )
-from recordio._format.values import UNSTACKED_TYPES, decode_value, fixed_layout
+from recordio._format.values import UNSTACKED_TYPES, decode_value, encode_value, fixed_layout

@@ -1,7 +1,7 @@
 """Many records, given as columns, to frames."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,10 @@ from recordio._format.framing import LENGTH
 from recordio._format.records import Encoder, features_in
 
 
+class Numbers(np.ndarray[Any, Any]):
+    """A column whose values are to be stored as Python's numbers, and not as NumPy's."""
+
+
 class Frames(NamedTuple):
     data: bytes
     sizes: Indices
@@ -26,7 +30,9 @@ def frames_of_arrays(encoder: Encoder, columns: Mapping[str, Value]) -> Frames |
     is_plain = kernels is not None and not (encoder.compression or encoder.oneflow)
     if not is_plain or not all(map(_has_fixed_rows, columns.values())):
         return None
-    first, fields = encoder.encode({name: column[0] for name, column in columns.items()})
+    # The native code widens a Python int that needs it, so here one must take the narrow form.
+    row = {k: v.dtype.type(0).item() if type(v) is Numbers else v[0] for k, v in columns.items()}
+    first, fields = encoder.encode(row)
     # Only integers vary in size, each by ten bytes with the lengths around it.
     if len(first) + 16 * len(columns) > min(blocks.LARGE, limits.record_bytes):
         return None
@@ -43,4 +49,6 @@ def frames_of_arrays(encoder: Encoder, columns: Mapping[str, Value]) -> Frames |
 
 def _has_fixed_rows(column: object) -> bool:
     """A row of a 1-D array of text is a str, of its own length."""
+    if type(column) is Numbers:
+        return column.dtype != np.uint64 or bool(column.max() < 2**63)
     return type(column) is np.ndarray and column.dtype.kind in "biufcmMV"

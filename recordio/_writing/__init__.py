@@ -6,5 +6,6 @@ from recordio._writing.files import check_size, read_whole, regular_file
 from recordio._writing.packed_list import PackedList
 from recordio._writing.packing import PackResult, pack
 from recordio._writing.source import Deferred, Source, length_of, refused
+from recordio._writing.tables import ArrowSource, TableSource, with_index
 from recordio._writing.wrappers import holders, record_of, shared_classes
 from recordio._writing.writer import Writer

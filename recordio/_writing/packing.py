@@ -14,6 +14,7 @@ from recordio._writing.encoding import Encoding
 from recordio._writing.output import Output
 from recordio._writing.ray_driver import RayDriver
 from recordio._writing.source import Source, length_of
+from recordio._writing.tables import as_source
 from recordio._writing.wrappers import classes_of
 
 
@@ -51,7 +52,8 @@ def pack(
 ) -> PackResult:
     """Write `dataset`, a `Source` or any iterable, to the folder or URL `path`.
 
-    Samples are dicts, or tuples named by `fields`. `classes` defaults to the source's own.
+    Samples are dicts, or tuples named by `fields`. `classes` defaults to the source's own. A
+    Hugging Face dataset, a DataFrame or an Arrow table gives a record for each row.
     Give `shard_size` (256MB by default) or a number of `shards`. `oneflow` stores arrays as the
     typed lists that OneFlow decodes. The bytes are the same for any `num_workers`.
 
@@ -64,6 +66,7 @@ def pack(
     source is unchanged, unless `source_id`, a text that changes whenever the source does, vouches
     for that.
     """
+    dataset = as_source(dataset)
     length = length_of(dataset)
     if on_error not in ("raise", "skip"):
         raise ValueError(f"on_error must be 'raise' or 'skip', not {on_error!r}")

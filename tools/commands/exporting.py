@@ -1,4 +1,4 @@
-"""`recordio preview` and `unpack`, which turn records into ordinary files."""
+"""`recordio preview`, `unpack` and `export`, which turn records into ordinary files."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from recordio._common import counted
 from recordio._reading import Store
 from recordio._storage import Options
 
-from ..contents import OutputFile, contact_sheet, unpack_into
+from ..contents import OutputFile, contact_sheet, export_parquet, unpack_into
 from .options import LocalPath, storage_option
 from .terminal import say
 
@@ -64,3 +64,24 @@ def unpack(dataset: str, out: str, storage_options: Options) -> None:
     store = Store(dataset, True, storage_options)
     count = unpack_into(store, out, sys.stderr.isatty(), say)
     say(f"Unpacked {counted(count, 'record')} into {out}")
+
+
+@click.command()
+@click.argument("dataset")
+@click.argument("out", metavar="OUT.parquet", type=LocalPath(dir_okay=False))
+@click.option("--overwrite", is_flag=True, help="Replace OUT.parquet.")
+@storage_option
+def export(dataset: str, out: str, overwrite: bool, storage_options: Options) -> None:
+    """Write DATASET as a Parquet file, with images in Hugging Face's form.
+
+    `recordio pack table` turns the file back into equal records.
+    """
+    if not out.lower().endswith(".parquet"):
+        raise click.UsageError(f"the output's name must end in .parquet, and {out!r} does not")
+    if os.path.lexists(out) and not overwrite:
+        raise RecordError(f"{out} exists. Choose another name, or pass --overwrite.")
+    store = Store(dataset, True, storage_options)
+    as_json = export_parquet(store, out, sys.stderr.isatty())
+    say(f"Exported {counted(store.index.records, 'record')} to {out}")
+    if as_json:
+        say(f"Values that no one Parquet type holds are JSON text, in: {', '.join(as_json)}")

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import os
+from typing import Any
 
 import click
 
 from recordio._storage import shown
 
 from .. import sources
-from ..sources import Recoder, TFRecordSource, WebDatasetSource
+from ..sources import ArchiveSource, MXNetSource, Recoder, Scratch, TFRecordSource, WebDatasetSource
 from .options import LocalPath, PathOrUrl
+from .pack_folders import files, yolo
 from .pack_images import background_option, classes_from_option, images, oneflow_option
 from .pack_options import PackOptions, pack_options
+from .pack_table import table
 
 Texts = tuple[str, ...]
 
 
-@click.group(commands=[images])
+@click.group(commands=[files, images, table, yolo])
 def pack() -> None:
     """Convert data into a dataset. After a failure, the same command resumes."""
 
@@ -27,13 +30,13 @@ def pack() -> None:
 @oneflow_option
 @pack_options(shuffle=False)
 def arrays(src: Texts, options: PackOptions) -> None:
-    """Pack NumPy arrays.
+    """Pack NumPy or HDF5 arrays.
 
-    Each SRC is a .npy file, a .npz file or NAME=file.npy. An array becomes a field, and its first
-    axis counts the records.
+    Each SRC is a .npy, .npz or HDF5 file, a part of one such as data.h5/train, or NAME=file.npy.
+    An array becomes a field, and its first axis counts the records.
     """
     with options.scratch() as scratch:
-        source = sources.ArraySource(src, scratch)
+        source = sources.ArraySource(src, scratch, options.shuffle)
         options.pack(source, source.source_id)
 
 
@@ -75,6 +78,28 @@ def coco(
     options.pack(source, source.source_id())
 
 
+@pack.command()
+@click.argument("src", nargs=-1, required=True)
+@classes_from_option
+@pack_options(shuffle=True)
+def mxnet(src: Texts, classes_from: str | None, options: PackOptions) -> None:
+    """Pack MXNet's .rec files of images, such as those of InsightFace.
+
+    MXNet is not needed. The fields are `encoded`, `id`, and `class/label` or `labels`.
+    """
+    classes = sources.read_classes(classes_from, options.storage_options) if classes_from else ()
+    with options.scratch() as scratch:
+        source = MXNetSource(scratch.inputs(src), (), classes, keep_going=options.keep_going)
+        _pack_archives(source, scratch, options)
+
+
+def _pack_archives(source: ArchiveSource[Any], scratch: Scratch, options: PackOptions) -> None:
+    source.scan(options.progress)
+    for file in source.files if options.shuffle else ():
+        file.make_seekable(scratch)
+    options.pack(source, source.source_id())
+
+
 def _add_archive_command(name: str, kind: type[TFRecordSource | WebDatasetSource]) -> None:
     @pack.command(name, help=kind.__doc__)
     @click.argument("src", nargs=-1, required=True)
@@ -88,12 +113,9 @@ def _add_archive_command(name: str, kind: type[TFRecordSource | WebDatasetSource
     @pack_options(shuffle=False)
     def command(src: Texts, keep_bytes: Texts, recode: Recoder, options: PackOptions) -> None:
         with options.scratch() as scratch:
-            files = scratch.inputs(src)
-            source = kind(files, keep_bytes, recode=recode, keep_going=options.keep_going)
-            source.scan(options.progress)
-            for file in files if options.shuffle else ():
-                file.make_seekable(scratch)
-            options.pack(source, source.source_id())
+            inputs = scratch.inputs(src)
+            source = kind(inputs, keep_bytes, recode=recode, keep_going=options.keep_going)
+            _pack_archives(source, scratch, options)
 
 
 _add_archive_command("tfrecord", TFRecordSource)

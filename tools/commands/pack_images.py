@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import io
+import os
 import re
 
 import click
 
+from loader._files import Walk
 from recordio import RecordError
 from recordio._format import LABEL
-from recordio._storage import shown
+from recordio._storage import scheme_of, shown
 
 from .. import sources
-from ..sources import DEFAULT_QUALITY, NONE, Color, Recoder, TableFlags
+from ..sources import DEFAULT_QUALITY, NONE, Color, ImageSource, Recoder, TableFlags
 from .options import LocalPath, PathOrUrl, parsed_by
 from .pack_options import PackOptions, pack_options
 
+_ARCHIVE = re.compile(r"\.(zip|tar|tgz|tar\.\w+)(\?|$)", re.IGNORECASE)
 _COLORS = {"white": "ffffff", "black": "000000", "grey": "808080", "gray": "808080"}
 
 
@@ -47,11 +50,17 @@ classes_from_option = click.option(
     metavar="DATASET_OR_FILE",
     help="Give each class the label that its name has in a dataset, or in a list of names.",
 )
+encoding_option = click.option(
+    "--encoding",
+    metavar="NAME",
+    callback=parsed_by(_encoding),
+    help="Of text files, such as cp1252 or gbk. [default: UTF-8, -16 or -32]",
+)
 oneflow_option = click.option("--oneflow", is_flag=True, help="Write only what OneFlow decodes.")
 
 
 @click.command()
-@click.argument("src", type=LocalPath(exists=True, file_okay=False))
+@click.argument("src")
 @click.option(
     "--labels",
     type=PathOrUrl(exists=True, dir_okay=False),
@@ -61,12 +70,7 @@ oneflow_option = click.option("--oneflow", is_flag=True, help="Write only what O
 @click.option("--label-column", metavar="NAME", help=f"Likewise that of labels, or `{NONE}`.")
 @click.option("--multi-label", is_flag=True, help="Several labels an image, as a bool a class.")
 @click.option("--label-separator", metavar="TEXT", help=f"What parts a cell's labels, or `{NONE}`.")
-@click.option(
-    "--encoding",
-    metavar="NAME",
-    callback=parsed_by(_encoding),
-    help="Of the table and the class list, such as cp1252 or gbk. [default: UTF-8, -16 or -32]",
-)
+@encoding_option
 @classes_from_option
 @click.option("--numeric-classes", is_flag=True, help="Take folder names as the labels.")
 @click.option("--max-side", type=click.IntRange(1), help="Shrink images to this many pixels.")
@@ -89,7 +93,7 @@ def images(
     recode: Recoder,
     options: PackOptions,
 ) -> None:
-    """Pack a folder of images.
+    """Pack a folder of images, or a zip or tar of one.
 
     Each folder in SRC is a class, unless --labels gives a table. A flat folder has no labels.
     The fields are `encoded`, `class/label` and `filename`.
@@ -100,7 +104,13 @@ def images(
         raise click.UsageError("--path-column, --label-column and --multi-label need --labels")
     if flags.label_separator is not None and not flags.multi_label:
         raise click.UsageError("--label-separator needs --multi-label")
-    if flags.encoding and labels is None and classes_from is None:
+    archive, inner = sources.split_inner(src)
+    is_archive = os.path.isfile(archive) or bool(scheme_of(src) and _ARCHIVE.search(src))
+    if not is_archive:
+        LocalPath(exists=True).convert(src, None, None)
+    elif labels:
+        raise click.UsageError("--labels needs a folder, so unpack the archive")
+    if flags.encoding and labels is None and classes_from is None and not is_archive:
         raise click.UsageError("--encoding needs a file from --labels or --classes-from")
     base = options.appended_to()
     known = base.classes if base and LABEL in base.fields else None
@@ -108,9 +118,12 @@ def images(
     if classes_from is not None:
         labeller.known = sources.read_classes(classes_from, options.storage_options, flags.encoding)
         labeller.closed_by = shown(classes_from)
-    source = sources.ImageSource(src, labeller, recode=recode, keep_going=options.keep_going)
+    source = sources.ImageSource(shown(src), labeller, recode=recode, keep_going=options.keep_going)
+    if is_archive:
+        _pack_archive(source, archive, inner, flags.encoding, options)
+        return
     if labels is None:
-        sources.list_folders(source, options.out)
+        sources.list_folders(source, Walk(src, options.out))
     else:
         with options.scratch(is_for_workers=False) as scratch:
             table = sources.Table(scratch.input(labels), src, flags)
@@ -121,3 +134,16 @@ def images(
             "Pack into another folder, and join the two with `recordio merge`."
         )
     options.pack(source, source.source_id(), labeller.shown)
+
+
+def _pack_archive(
+    settings: ImageSource, archive: str, inner: str, encoding: str | None, options: PackOptions
+) -> None:
+    with options.scratch() as scratch:
+        source = sources.ArchivedImages(**vars(settings), file=scratch.input(archive))
+        walk = sources.ArchiveWalk(source.file, inner, encoding)
+        sources.list_folders(source, walk)
+        if walk.inner != inner:
+            source.notes.insert(0, f"The images are those in its folder {walk.inner}.")
+        source.file.make_seekable(scratch)
+        options.pack(source, source.source_id(), source.labeller.shown)

@@ -84,8 +84,9 @@ class PackOptions:
             width = len(str(max(classes)))
             lines = [f"  {label:>{width}}  {name}" for label, name in classes.items()]
             say(f"{counted(len(classes), 'class', 'classes')}:", *abridged(lines))
+        say(*getattr(source, "notes", ()))
         if isinstance(source, ListedSource):
-            say(*source.notes, *image_notes(source))
+            say(*image_notes(source))
         if self.append or not self.shuffle:
             self._check_order()
 

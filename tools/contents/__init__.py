@@ -4,6 +4,7 @@ from .balance import Balance, class_balance
 from .class_order import field_in_class_order
 from .contact_sheet import contact_sheet
 from .output_tree import OutputFile
+from .parquet import export_parquet
 from .sizes import SizeRange, size_ranges
 from .unpacking import unpack_into
 from .values import as_image, as_label, class_name, label_field, to_json

@@ -12,6 +12,8 @@ from recordio._common import Value
 from recordio._format import LABEL, NARROW_FLOATS, hot_labels
 from recordio._image import formats
 
+LABEL_NAMES = (LABEL, "label", "labels", "y")
+
 _LONGEST_DECIMAL_BITS = 10_000  # Python refuses to print an int of over 4,300 digits.
 
 
@@ -40,8 +42,7 @@ def labels_in(value: object, classes: Sequence[str]) -> list[int] | None:
 
 def label_field(record: Mapping[str, object], classes: Sequence[str]) -> str | None:
     """The field that most likely holds the record's class or classes."""
-    names = (LABEL, "label", "labels", "y")
-    return next((name for name in names if labels_in(record.get(name), classes) is not None), None)
+    return next((it for it in LABEL_NAMES if labels_in(record.get(it), classes) is not None), None)
 
 
 def class_name(label: int | None, classes: Sequence[str]) -> str | None:

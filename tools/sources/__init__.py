@@ -1,12 +1,19 @@
 """What `recordio pack` can read: a file or folder for each kind of input."""
 
+from .archives import ArchiveSource
 from .arrays import ArraySource
 from .coco import CocoSource, with_background
-from .files import Scratch
-from .images import ImageSource, Labeller, list_folders, list_table
-from .listing import ListedSource
+from .files import Scratch, split_inner
+from .images import ArchivedImages, ArchiveWalk, ImageSource, Labeller, list_folders, list_table
+from .kinds import DATASET, kind_of_input
+from .listing import ListedSource, source_id
+from .member_values import FileDecoder
+from .mxnet import MXNetSource
 from .notes import image_notes
+from .paired import PairedSource, parse_folder
 from .recode import DEFAULT_QUALITY, Color, Recoder
+from .rows import Reshaped, Stack, TextFlags, open_tables, parse_stack
 from .tables import NONE, Table, TableFlags, read_classes
 from .tfrecord import TFRecordSource
 from .webdataset import WebDatasetSource
+from .yolo import YoloSource

@@ -1,4 +1,4 @@
-"""What TFRecord and WebDataset input share: files of many samples, scanned before the pack."""
+"""What TFRecord, WebDataset and MXNet input share: files of many samples, scanned first."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ MAX_FIELDS = 10_000
 @dataclass
 class ArchiveSource(ListedSource[Row]):
     """The scan sees every sample, so that each field gets one type that fits them all."""
+
+    names_are_paths = False
 
     files: Sequence[InputFile]
     keep_bytes: Collection[str]  # Fields that stay bytes, and are empty where a sample lacks them.

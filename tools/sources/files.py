@@ -14,6 +14,7 @@ import tempfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from io import BufferedReader
+from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from recordio import RecordError, StorageError
@@ -46,6 +47,13 @@ def stamp_of(status: os.stat_result) -> Stamp:
 
 def decompressor_of(start: bytes) -> Opener | None:
     return next((opener for magic, opener in _OPENERS.items() if re.match(magic, start)), None)
+
+
+def split_inner(location: str) -> tuple[str, str]:
+    """A path such as data.h5/train goes on inside a file. This gives the file, and the rest."""
+    parents = () if scheme_of(location) else Path(location).parents
+    file = next(filter(os.path.isfile, parents), None)
+    return (str(file), Path(location).relative_to(file).as_posix()) if file else (location, "")
 
 
 def blocks_of(stream: SupportsRead[bytes]) -> Iterator[bytes]:

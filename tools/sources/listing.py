@@ -8,7 +8,7 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import ClassVar, Generic, TypeVar
 
 from recordio import RecordError, __version__, limits
 from recordio._writing import Deferred, PackedList, failure, refused
@@ -25,6 +25,8 @@ class ListedSource(ABC, Generic[Row]):
     A sample that is known to be bad stops the pack at once. With `keep_going` it keeps its place
     and fails in its turn, so that the report of skipped samples lists it.
     """
+
+    names_are_paths: ClassVar[bool] = True  # Of files that can be read by themselves.
 
     keep_going: bool
     recode: Recoder = field(default_factory=Recoder)

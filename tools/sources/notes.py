@@ -12,7 +12,6 @@ from recordio._common import counted
 from recordio._image import formats
 from recordio._writing import read_whole
 
-from .archives import ArchiveSource
 from .listing import ListedSource, Row
 
 _MOST_NAMES, _MOST_IMAGES = 20_000, 1_000
@@ -61,7 +60,7 @@ def image_notes(source: ListedSource[Row]) -> list[str]:
 
 
 def _images(source: ListedSource[Row]) -> Iterator[tuple[str, bytes]]:
-    if isinstance(source, ArchiveSource):  # It may be compressed, so only its start is cheap.
+    if not source.names_are_paths:  # It may be compressed, so only its start is cheap.
         for index in range(min(len(source), _MOST_IMAGES)):
             with contextlib.suppress(RecordError, ValueError):
                 name, load = source[index]

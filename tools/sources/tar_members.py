@@ -24,8 +24,8 @@ class _HeaderReader:
         return self._stream.read(size)
 
 
-def members_of(stream: IO[bytes]) -> Iterator[tarfile.TarInfo]:
-    """Each member but folders. EOFError means a cut: all members before the last are whole."""
+def members_of(stream: IO[bytes], with_folders: bool = False) -> Iterator[tarfile.TarInfo]:
+    """EOFError means a cut: all members before the last are whole."""
     while True:
         headers = cast(IO[bytes], _HeaderReader(stream))
         archive: Any = tarfile.TarFile(fileobj=headers, encoding="utf-8")
@@ -33,7 +33,7 @@ def members_of(stream: IO[bytes]) -> Iterator[tarfile.TarInfo]:
             if member.size < 0:
                 raise ValueError(f"{member.name!r} has a negative size")
             archive.members.clear()  # It would keep every one.
-            if not member.isdir():
+            if with_folders or not member.isdir():
                 yield member
             # A sparse member's size is not its size in the archive, so go by the offset.
             stream.seek(archive.offset - 1)

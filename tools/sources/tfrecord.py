@@ -21,14 +21,14 @@ Row = list[int]  # A file's number, a record's number in it, and its payload's s
 _HEAD_SIZE, _CRC_SIZE = 12, 4  # The head is the payload's length. A CRC ends each of the two.
 
 
-def _is_intact(data: bytes) -> bool:
+def is_intact(data: bytes) -> bool:
     crc = crc32c(data[:-_CRC_SIZE])
     masked = ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
     return masked.to_bytes(_CRC_SIZE, "little") == data[-_CRC_SIZE:]
 
 
 def _payload(data: bytes) -> bytes:
-    if not _is_intact(data):
+    if not is_intact(data):
         raise RecordError("its data does not match its CRC, so it is damaged")
     return data[:-_CRC_SIZE]
 
@@ -46,7 +46,7 @@ class TFRecordSource(ArchiveSource[Row]):
 
     def scan_file(self, number: int, file: InputFile) -> None:
         head = file.start()[:_HEAD_SIZE]
-        if not _is_intact(head):  # A plain file's first length may look like any signature.
+        if not is_intact(head):  # A plain file's first length may look like any signature.
             is_zlib = len(head) > 1 and head[0] & 0x8F == 8 and (head[0] << 8 | head[1]) % 31 == 0
             file.decompressor = open_zlib if is_zlib else decompressor_of(head)
         row = [number, 0]
@@ -63,7 +63,7 @@ class TFRecordSource(ArchiveSource[Row]):
         if len(head) < _HEAD_SIZE:
             raise EOFError("it is truncated")
         start, length = stream.tell(), int.from_bytes(head[:-_CRC_SIZE], "little")
-        if not _is_intact(head) or length >= 2**48:
+        if not is_intact(head) or length >= 2**48:
             kind = "damaged" if row[1] else "damaged, or not a TFRecord file (plain, GZIP or ZLIB)"
             raise OSError(f"a length does not match its CRC, so it is {kind}")
         size = length + _CRC_SIZE

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import gzip
-import io
 import json
 import re
 from collections import Counter
@@ -17,32 +15,21 @@ from recordio import RecordError, limits
 from recordio._writing import PackedList, check_size
 
 from .archives import MAX_FIELDS, ArchiveSource
-from .files import STREAM_ERRORS, InputFile, blocks_of, decompressor_of
+from .files import STREAM_ERRORS, InputFile, decompressor_of
+from .member_values import KEY_FIELD, NUMBER, NUMBER_BYTES, WHOLE_NUMBERS, decoded, gunzip, kind_of
 from .notes import converted_note, passed_over
-from .npy import read_npy_header
-from .recode import Recoder
 from .tar_members import TAR_ERRORS, members_of
 
 Member = tuple[str, int, int]  # Its extension, start and size, which is -1 if it is no plain file.
 Row = tuple[int, str, list[Member]]  # A file's number, and a sample's key and members.
 
-KEY_FIELD = "__key__"
-
-_WHOLE_NUMBERS = ("cls", "cls2", "class", "count", "index", "inx", "id")
-_TEXT = ("txt", "text", "transcript", "json", "jsn")
 _CONVERTED = ("avif", "heic", "heif", "hif")
-_NUMBER = re.compile(rb"\s*[+-]?[0-9]{1,30}\s*")
-_NUMBER_BYTES = 64
-
-
-def _kind(extension: str) -> str:
-    return extension.removesuffix(".gz").rpartition(".")[2]
 
 
 def _slot(extension: str) -> str:
     """The same for "left.jpg" and "left.png", which may be one field in two formats."""
     name = extension.removesuffix(".gz")
-    return name.removesuffix(_kind(name)) + "image" if has_image_suffix(f".{name}") else name
+    return name.removesuffix(kind_of(name)) + "image" if has_image_suffix(f".{name}") else name
 
 
 @dataclass
@@ -90,9 +77,9 @@ class WebDatasetSource(ArchiveSource[Row]):
             extension, size = extension.lower(), info.size
             if not info.isreg() or info.issparse():
                 size = -1
-            if size > 0 and extension.rpartition(".")[2] in _WHOLE_NUMBERS:
+            if size > 0 and extension.rpartition(".")[2] in WHOLE_NUMBERS:
                 stream.seek(info.offset_data)
-                is_number = size < _NUMBER_BYTES and _NUMBER.fullmatch(stream.read(size))
+                is_number = size < NUMBER_BYTES and NUMBER.fullmatch(stream.read(size))
                 self._not_numbers[extension] += not is_number
             yield folder + slash + stem, (extension, info.offset_data, size)
 
@@ -119,15 +106,15 @@ class WebDatasetSource(ArchiveSource[Row]):
             self._field_names[extension] = name
             field_uses[name] += uses[extension]
             is_words = 2 * self._not_numbers[extension] > uses[extension]
-            self._fields.setdefault(name, "txt" if is_words else _kind(extension))
+            self._fields.setdefault(name, "txt" if is_words else kind_of(extension))
         for name, count in field_uses.items():
             if name in self.keep_bytes:
                 self._fields[name] = ""
             elif 2 * count < samples:
                 del self._fields[name]
         self.notes += passed_over(self._passed_over, "member", "hidden, or without an extension")
-        decoded = (each for each in uses if self._field_names[each] not in self.keep_bytes)
-        if converted := [each for each in decoded if _kind(each) in _CONVERTED]:
+        opened = (each for each in uses if self._field_names[each] not in self.keep_bytes)
+        if converted := [each for each in opened if kind_of(each) in _CONVERTED]:
             self.notes.append(converted_note(f"the .{converted[0]} members"))
         return field_uses
 
@@ -142,8 +129,8 @@ class WebDatasetSource(ArchiveSource[Row]):
         for extension, start, size in members:
             name, data = self._field_names[extension], self.files[number].read(start, size)
             try:
-                data = _gunzip(data, room) if extension.endswith(".gz") else data
-                record[name] = _decode(data, self._fields[name], self.recode)
+                data = gunzip(data, room) if extension.endswith(".gz") else data
+                record[name] = decoded(data, self._fields[name], self.recode)
             except RecordError as error:
                 raise type(error)(f"its .{extension}: {error}") from None
             room -= len(data)
@@ -172,34 +159,3 @@ class WebDatasetSource(ArchiveSource[Row]):
                     f"--sort=name; --keep-bytes {name} makes the field optional)"
                 )
         check_size(sum(size for _, _, size in members))
-
-
-def _gunzip(data: bytes, room: int) -> bytes:
-    result = bytearray()
-    try:
-        for block in blocks_of(gzip.GzipFile(fileobj=io.BytesIO(data))):
-            result += block
-            if len(result) > room:
-                raise RecordError(f"it inflates past the limit, {limits.record_bytes:,} bytes")
-    except STREAM_ERRORS as error:
-        raise RecordError(f"it is not intact gzip data: {error}") from None
-    return bytes(result)
-
-
-def _decode(data: bytes, kind: str, recode: Recoder) -> object:
-    """Kinds that are not known here, pickles among them, stay bytes."""
-    if has_image_suffix(f".{kind}"):
-        return recode(data)
-    if kind in _WHOLE_NUMBERS:
-        if not _NUMBER.fullmatch(data):
-            raise RecordError(f"{data[:20]!r} is not a whole number, as most others are")
-        return int(data)
-    if kind in _TEXT:
-        try:
-            return data.decode()
-        except UnicodeDecodeError:
-            raise RecordError("it is not UTF-8 text") from None
-    if kind == "npy":
-        header = read_npy_header(io.BytesIO(data), len(data))
-        return header.values(data[header.size :], header.shape)
-    return data

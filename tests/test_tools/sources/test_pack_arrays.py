@@ -13,7 +13,7 @@ from pack_inputs import pack, records, refusal
 
 import recordio
 from recordio.ofrecord_pb2 import OFRecord
-from recordio_tools.sources import arrays
+from recordio_tools.sources import npy_rows
 
 
 @pytest.fixture(autouse=True)
@@ -41,7 +41,7 @@ ARRAYS = {
 
 @pytest.mark.parametrize("form", ["npy", "savez", "savez_compressed"])
 def test_every_layout_round_trips(form, tmp_path, monkeypatch):
-    monkeypatch.setattr(arrays, "_TRANSPOSE_BYTES", 150)
+    monkeypatch.setattr(npy_rows, "_TRANSPOSE_BYTES", 150)
     (tmp_path / "scratch").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "scratch"))
     if form == "npy":

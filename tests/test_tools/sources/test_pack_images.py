@@ -24,6 +24,7 @@ from pack_inputs import (
 )
 
 import recordio
+from loader._files import Walk
 from loader._files import walk as _walk
 from recordio_tools.cli import main
 from recordio_tools.sources.images import ImageSource, Labeller, list_folders
@@ -343,7 +344,7 @@ def test_progress_goes_to_a_terminal(src, out, capsys, monkeypatch):
 def test_the_listing_is_small_and_travels_to_workers(src, out):
     image = picture("one")
     make_tree(src, {f"n0{c}/n0{c}_{n}.JPEG": image for c in range(2) for n in range(1000)})
-    list_folders(source := ImageSource(str(src), Labeller(), keep_going=False), str(out))
+    list_folders(source := ImageSource(str(src), Labeller(), keep_going=False), Walk(str(src)))
     pickled = pickle.dumps(source)
     assert len(pickled) < 12 * 2000
     assert pickle.loads(pickled)[1999].load()["filename"] == "n01/n01_999.JPEG"

@@ -53,7 +53,7 @@ def folder_doubts(files: dict[str, list[str]]) -> Iterator[str]:
         if is_named or is_pair or all(first[stem] != second[stem] for stem in shared):
             yield (
                 f"Warning: {a} and {b} became two classes, but their files have the same names, "
-                "as images and their masks do. To store such pairs, use recordio.pack in Python."
+                "as images and their masks do. To store such pairs, use `recordio pack files`."
             )
             return
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Protocol
 
-from loader._files import Tally, Walk
+from loader._files import Found, Tally
 from recordio import RecordError
 from recordio._common import counted
 from recordio._format import LABEL, multi_hot
@@ -40,9 +42,15 @@ class ImageSource(ListedSource[Row]):
     def name(self, row: Row) -> str:
         return os.path.join(self.root, row[0])
 
+    def add_found(self, path: str, folder: str | None, status: os.stat_result) -> None:
+        self.add((path, folder, []), stamp_of(status))
+
     def load(self, row: Row) -> dict[str, object]:
+        return self.record(row, read_whole(self.name(row)))
+
+    def record(self, row: Row, data: bytes) -> dict[str, object]:
         (path, names, cells), labels = row, self.labeller.labels
-        record: dict[str, object] = {IMAGE_FIELD: self.recode(read_whole(self.name(row)))}
+        record: dict[str, object] = {IMAGE_FIELD: self.recode(data)}
         if isinstance(names, list):
             record[LABEL] = multi_hot([labels[name] for name in names], len(self.classes))
         elif names is not None:
@@ -60,17 +68,27 @@ class ImageSource(ListedSource[Row]):
         return source_id(super().source_id(), sorted(self.labeller.labels.items()), columns)
 
 
-def list_folders(source: ImageSource, output: str) -> None:
+class Tree(Protocol):
+    """A Walk, of a folder or of an archive."""
+
+    not_images: Tally
+    system: Tally
+    empty_folders: list[str]
+
+    def __iter__(self) -> Iterator[Found]: ...
+
+
+def list_folders(source: ImageSource, walk: Tree) -> None:
     """Each folder in the root is a class, at whatever depth its images lie."""
     root, labeller, notes = source.root, source.labeller, source.notes
-    walk, loose, nested = Walk(root, output), Tally(), 0
+    loose, nested = Tally(), 0
     classes: dict[str, list[str]] = {}  # With the first few paths in each.
     for path, status, problem in walk:
         if status is None:
             source.refuse(os.path.join(root, path), problem)
             continue
         folder, slash, rest = path.partition("/")
-        source.add((path, folder if slash else None, []), stamp_of(status))
+        source.add_found(path, folder if slash else None, status)
         nested += "/" in rest
         if not slash:
             loose.add(path)

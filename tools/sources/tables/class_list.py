@@ -12,7 +12,7 @@ from recordio._storage import Options
 from ..files import InputFile
 from ..spelling import composed, folded, whole_number
 from . import json_rows
-from .formats import DELIMITERS, WORKBOOK, Sheet, TableFile
+from .formats import DELIMITERS, Sheet, TableFile
 from .headings import columns_called
 
 MAX_NUMBERED_CLASSES = 100_000
@@ -46,7 +46,7 @@ def read_classes(location: str, storage_options: Options, encoding: str | None =
 
 
 def _from_file(file: TableFile) -> list[str]:
-    if file.magic in WORKBOOK:
+    if file.is_workbook:
         sheets = [file.only_sheet(file.sheets())]
         rows = {number: "\t".join(map(str, cells)) for number, cells in sheets[0].rows_from(1)}
         lines = [rows.get(n + 1, "") for n in range(max(rows, default=0))]

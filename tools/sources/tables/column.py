@@ -99,6 +99,10 @@ def _plain(cell: str) -> str:
     return text.replace(grouped["mark"], "") if grouped else text
 
 
+def is_missing(cell: str) -> bool:
+    return cell.strip().lower() in _MISSING
+
+
 def _text_kind(cell: str) -> str:
     text = _plain(cell)
     if text in _MISSING:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import csv
 import io
 import json
 import re
 import warnings
+import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
+from typing import Any
 
 from recordio import RecordError, limits
 from recordio._common import require
@@ -25,6 +28,7 @@ WORKBOOK, PARQUET = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"), b"PAR1"  # How the fil
 DELIMITERS = (",", "\t", ";", "|")
 PAIR, WORDS = "a space", "spaces"  # A list's line is a path and the rest, or a cell for each word.
 
+_ZSTD = b"\x28\xb5\x2f\xfd"
 _SUFFIX = "|".join(map(re.escape, formats.SUFFIXES))
 _PATH_THEN_REST = re.compile(rf'([^"].{{0,4096}}?(?:{_SUFFIX}))\s+(\S.*)', re.IGNORECASE)
 _WORD_THEN_REST = re.compile(r'([^"\s]+)\s+(.+)')
@@ -48,21 +52,28 @@ class Sheet:
 class TableFile:
     def __init__(self, file: InputFile, encoding: str | None) -> None:
         self.name, self._file = file.name, file
-        file.decompressor = decompressor_of(file.start())
+        start = file.start()
+        file.decompressor = _open_zstd if start.startswith(_ZSTD) else decompressor_of(start)
         try:
             self.magic = file.start()[:4]
         except STREAM_ERRORS as error:
             raise self._damaged(error) from None
         self._encoding = encoding or json.detect_encoding(self.magic)
+        self.is_workbook = self.magic in WORKBOOK
+
+    @property
+    def starts_as_json(self) -> bool:
+        start = (line[:99] for line in islice(self.lines(), SAMPLE_ROWS))
+        text = "".join(line for line in start if not line.startswith(("#", "//")))
+        return bool(_JSON_START.match(text))
 
     def sheets(self) -> list[Sheet]:
         """Each sheet of a workbook, or text as each delimiter would part it."""
-        if self.magic in WORKBOOK:
+        if self.is_workbook:
             return self._workbook()
         if self.magic == PARQUET:
             return [_sheet(json_rows.as_rows(self.name, self._parquet_rows, "row"), "row")]
-        start = (line[:99] for line in islice(self.lines(), SAMPLE_ROWS))
-        if _JSON_START.match("".join(line for line in start if not line.startswith(("#", "//")))):
+        if self.starts_as_json:
             return [_sheet(*json_rows.read(self.name, self.lines))]
         return list(map(self.parted_at, (*DELIMITERS, PAIR, WORDS)))
 
@@ -127,21 +138,37 @@ class TableFile:
             ) from None
 
     def _workbook(self) -> list[Sheet]:
-        openpyxl, sheets = require("openpyxl", "tables"), []
+        sheets = []
+        with self.worksheets() as worksheets:
+            for sheet in worksheets:
+                rows = enumerate(map(_workbook_cells, sheet.iter_rows(values_only=True)), 1)
+                if filled := [row for row in rows if row[1]]:
+                    sheets.append(_sheet(filled.copy, "row", "\t", sheet.title))
+        return sheets or [_sheet(list, "row")]
+
+    @contextlib.contextmanager
+    def worksheets(self) -> Iterator[list[Any]]:
+        openpyxl = require("openpyxl", "tables")
         try:
             with self._file.open() as stream, warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # Of styles and the like, which are not read.
-                for sheet in openpyxl.load_workbook(stream, True, data_only=True).worksheets:
+                size = sum(member.file_size for member in zipfile.ZipFile(stream).infolist())
+                if size > limits.record_bytes:
+                    raise RecordError(
+                        f"{self.name} expands to {size:,} bytes, which is over the limit of "
+                        f"{limits.record_bytes:,} for a workbook. Save it as CSV."
+                    )
+                sheets = openpyxl.load_workbook(stream, True, data_only=True).worksheets
+                for sheet in sheets:
                     sheet.reset_dimensions()  # Some programs state too few rows.
-                    rows = enumerate(map(_workbook_cells, sheet.iter_rows(values_only=True)), 1)
-                    if filled := [row for row in rows if row[1]]:
-                        sheets.append(_sheet(filled.copy, "row", "\t", sheet.title))
+                yield sheets
+        except RecordError:
+            raise
         except Exception as error:  # openpyxl passes on whatever its parsers raise.
             raise RecordError(
                 f"{self.name} is a spreadsheet or a ZIP archive, but no readable xlsx file "
                 f"({error}). Save it as xlsx or CSV, or unzip it."
             ) from None
-        return sheets or [_sheet(list, "row")]
 
     def _parquet_rows(self) -> Iterator[tuple[int, object]]:
         arrow, parquet = require("pyarrow", "tables"), require("pyarrow.parquet", "tables")
@@ -161,6 +188,10 @@ class TableFile:
         except (arrow.ArrowException, *STREAM_ERRORS, ValueError, OverflowError, KeyError) as error:
             cause = f"is no readable Parquet file ({error})"
             raise RecordError(f"{self.name} {cause}. Save it anew.") from None
+
+
+def _open_zstd(file: object, mode: str) -> io.BufferedReader:
+    return io.BufferedReader(require("pyarrow", "tables").input_stream(file, "zstd"))
 
 
 def _as_text(value: object) -> str:

@@ -63,13 +63,12 @@ def as_rows(file: str, items: Numbered, unit: str) -> Numbered:
 
 def values(file: str, lines: Iterator[str]) -> Iterator[tuple[int, Json]]:
     """The value on each line, until one that spans lines; from there the text is read whole."""
-    decoder = json.JSONDecoder(object_pairs_hook=_object)
     number = 0
     try:
         for number, line in enumerate(lines, 1):
             if line.strip() and not line.lstrip().startswith(("#", "//")):
                 try:
-                    yield number, decoder.decode(line)
+                    yield number, DECODER.decode(line)
                 except json.JSONDecodeError:
                     break
         else:
@@ -77,7 +76,7 @@ def values(file: str, lines: Iterator[str]) -> Iterator[tuple[int, Json]]:
         text, position = line + "".join(lines), 0
         while start := re.compile(r"[^\s,]").search(text, position):
             number += text.count("\n", position, start.start())
-            value, position = decoder.raw_decode(text, start.start())
+            value, position = DECODER.raw_decode(text, start.start())
             yield number, value
             number += text.count("\n", start.start(), position)
     except RecordError:
@@ -91,6 +90,9 @@ def _object(pairs: list[tuple[str, object]]) -> dict[str, object]:
     if len(result := dict(pairs)) < len(pairs):
         raise ValueError(f"the key {mode(key for key, _ in pairs)!r} is repeated")
     return result
+
+
+DECODER = json.JSONDecoder(object_pairs_hook=_object)
 
 
 def _items(value: Json) -> list[Json]:

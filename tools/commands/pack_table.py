@@ -1,0 +1,103 @@
+"""`recordio pack table`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+
+import click
+
+from .. import sources
+from ..sources import FileDecoder, Recoder, Stack, TextFlags
+from .options import Command, LocalPath, parsed_by
+from .pack_images import encoding_option
+from .pack_options import PackOptions, pack_options
+
+
+def _delimiter(text: str) -> str:
+    delimiter = {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text)
+    if len(delimiter) != 1 or delimiter in '"\r\n':
+        raise ValueError("give one character, or the word tab")
+    return delimiter
+
+
+def text_options(command: Command) -> Command:
+    """For a command that gets them as a `TextFlags`."""
+    options: list[Callable[[Command], Command]] = [
+        encoding_option,
+        click.option(
+            "--delimiter",
+            metavar="CHARACTER",
+            callback=parsed_by(_delimiter),
+            help="What parts a CSV file's cells. [default: the one that fits of , tab ; |]",
+        ),
+        click.option(
+            "--header/--no-header",
+            default=None,
+            help="Whether the first row names the columns, which are otherwise called 1, 2, ...",
+        ),
+        click.option(
+            "--quotes/--no-quotes", default=True, help="Whether quotes may enclose a cell."
+        ),
+        click.option(
+            "--text",
+            metavar="COLUMN",
+            multiple=True,
+            help="Keep this column as text, though it looks like numbers. Repeatable.",
+        ),
+    ]
+    for add in reversed(options):
+        command = add(command)
+    return command
+
+
+@click.command()
+@click.argument("src", nargs=-1, required=True)
+@click.option(
+    "--stack",
+    metavar="NAME[:DTYPE]=COLUMNS",
+    multiple=True,
+    callback=parsed_by(lambda texts: list(map(sources.parse_stack, texts))),
+    help="Make one array of these columns: a,b,c or 'pixel*' or first..last. Repeatable.",
+)
+@click.option(
+    "--embed",
+    metavar="COLUMN",
+    multiple=True,
+    help="Store the files whose paths this column holds. Repeatable.",
+)
+@click.option(
+    "--root",
+    type=LocalPath(exists=True, file_okay=False),
+    help="The folder that those paths start from. [default: that of the first table]",
+)
+@text_options
+@pack_options(shuffle=False)
+def table(
+    src: tuple[str, ...],
+    stack: list[Stack],
+    embed: tuple[str, ...],
+    root: str | None,
+    flags: TextFlags,
+    options: PackOptions,
+) -> None:
+    """Pack the rows of tables.
+
+    Each SRC is a Parquet, Arrow, CSV, TSV, JSON Lines or xlsx file, plain or compressed, or a
+    folder that Hugging Face's save_to_disk wrote. A column becomes a field.
+    """
+    if root and not embed:
+        raise click.UsageError("--root needs --embed")
+    with options.scratch() as scratch:
+        rows, identity = sources.open_tables(
+            src,
+            flags,
+            scratch,
+            keep_going=options.keep_going,
+            for_shuffle=options.shuffle,
+            progress=options.progress,
+        )
+        root = os.path.abspath(root or os.path.dirname(src[0].rstrip("/")))
+        source = sources.Reshaped(rows, stack, embed, root, FileDecoder(Recoder(), flags.encoding))
+        # Nothing vouches for embedded files, so a resumed pack compares its finished shards.
+        options.pack(source, None if embed else sources.source_id(identity, stack))

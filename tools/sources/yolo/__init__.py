@@ -1,0 +1,3 @@
+"""YOLO's folders of images and label files."""
+
+from .source import YoloSource
