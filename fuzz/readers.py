@@ -227,6 +227,33 @@ def arrays(data):
     return converts(name, data, "arrays", INPUT / name)
 
 
+def table(data):
+    """What packs must export, and come back."""
+    if not converts("a.table", data, "table", INPUT / "a.table"):
+        return False
+    packed = exact(list(recordio.Reader(OUT.rename(INPUT / "packed"))))
+    assert command("export", INPUT / "packed", INPUT / "a.parquet", "--overwrite")
+    shutil.rmtree(INPUT / "packed")
+    assert command("pack", "table", INPUT / "a.parquet", OUT, "--workers", "0")
+    assert exact(list(recordio.Reader(OUT))) == packed
+    return True
+
+
+def mxnet(data):
+    return converts("a.rec", data, "mxnet", INPUT / "a.rec")
+
+
+def archive(data):
+    return converts("a.zip", data, "images", INPUT / "a.zip")
+
+
+def yolo(data):
+    """The YAML file, then a zero byte, then a label file."""
+    settings, _, objects = data.partition(b"\0")
+    (INPUT / "images/a.txt").write_bytes(objects)
+    return converts("a.yaml", settings, "yolo", INPUT / "a.yaml")
+
+
 def labels(data):
     return converts("a.csv", data, "images", "--labels", INPUT / "a.csv", INPUT / "images")
 

@@ -7,6 +7,7 @@ import pickle
 import struct
 import sys
 import tarfile
+import zipfile
 import zlib
 from pathlib import Path
 
@@ -26,6 +27,7 @@ from recordio.ofrecord_pb2 import Feature, OFRecord
 RECORDS = [{"x": np.full(4, n, np.uint8), "y": n} for n in range(3)]
 _ZEROS = {"bytes_list": {"value": [bytes(1 << 20)]}, "encoding": {"kind": 2}}
 BALLAST = OFRecord(feature=[{"key": b"ballast", "value": _ZEROS}]).SerializeToString()
+TESTS = Path(vision_files.__file__).parents[1]
 DEVKIT = "ILSVRC2012_devkit_t12"
 NOISE = np.random.default_rng(0).integers(0, 256, (66, 70, 3), np.uint8)
 
@@ -73,6 +75,14 @@ def tar(kind):
             member.size = len(data)
             archive.addfile(member, io.BytesIO(data))
         return stream.getvalue()  # Before closing pads it. The target adds the end mark.
+
+
+def archives():
+    for method in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        with zipfile.ZipFile(stream := io.BytesIO(), "w", method) as archive:
+            for name in ("top/a/1.png", "top/b/1.png"):
+                archive.writestr(zipfile.ZipInfo(name), encoded(".png", NOISE[:2, :2]), method)
+        yield stream.getvalue()
 
 
 def arrays():
@@ -176,6 +186,18 @@ def make_seeds(work: Path) -> dict[str, list[bytes]]:
         ],
         "coco": [json.dumps(coco).encode()],
         "arrays": list(arrays()),
+        "table": [
+            b'Title\nname,n,x,ok\n"a,b",1,0.5,true\nc,,NA,\n',
+            b"a;b\r\n1,5;007\r\n2;x\r\n",
+            b'{"a": [1, {"b": null}], "c": "x"}\n{"a": [], "d": 1.5}\n',
+            b'[{"a": 1}, {"a": "b"}]',
+        ],
+        "mxnet": [path.read_bytes() for path in sorted(TESTS.glob("golden/mxnet/*.rec"))],
+        "archive": list(archives()),
+        "yolo": [
+            b"train: images\nnames: [a, b]\0" + b"1 0.5 0.5 0.2 0.2\n0 0 0 1 0 1 1\n",
+            b"train: [images]\nnames: {0: a}\nkpt_shape: [1, 3]\0" + b"0 .5 .5 1 1 .5 .5 2",
+        ],
         "labels": [
             b"path,label,n\na.png,cat,1\nb.jpg,dog,2.5\n",
             b"a.png 3\nb.jpg 0\n",
