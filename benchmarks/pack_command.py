@@ -1,4 +1,4 @@
-"""`recordio pack images`, for every benchmark that packs photos."""
+"""`recordio pack`, for every benchmark that packs."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ import sysconfig
 from pathlib import Path
 
 
-def pack_command(source: Path, out: Path, *flags: str) -> list[str]:
+def pack_command(source: Path, out: Path, *flags: str, kind: str = "images") -> list[str]:
     # Unlike `python -m`, the script never imports a checkout that is in the working folder.
     program = [str(Path(sysconfig.get_path("scripts"), "recordio"))]
-    return [*program, "pack", "images", str(source), str(out), "--no-progress", *flags]
+    return [*program, "pack", kind, str(source), str(out), "--no-progress", *flags]
 
 
 def pack_images(source: Path, out: Path, *flags: str) -> None:

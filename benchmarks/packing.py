@@ -33,9 +33,9 @@ class Run(NamedTuple):
     peak_megabytes: float  # Of the largest process, whether the parent or a worker.
 
 
-def run_pack(source: Path, scratch: Path, workers: int) -> Run:
+def run_pack(source: Path, scratch: Path, workers: int, *flags: str, kind: str = "images") -> Run:
     out = scratch / "out"
-    command = pack_command(source, out, f"--workers={workers}")
+    command = pack_command(source, out, f"--workers={workers}", *flags, kind=kind)
     start = time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         _, status, usage = os.wait4(process.pid, 0)

@@ -53,6 +53,11 @@ def test_the_benchmark_of_records_runs_each_case():
     assert len(rates) == 15 and "did not run" not in rates.values()
 
 
+def test_the_benchmark_of_tables_runs_each_case(options):
+    rates = rows("tables.py", *options[:2], "--rounds=1", "--repeat=1", "--rows=50")
+    assert len(rates) == 5 and "did not run" not in rates.values()
+
+
 def test_a_first_epoch_from_s3_leaves_no_files(tmp_path, options, weed):
     rates = rows("remote.py", *options, "--only=recordio")
     assert rates["remote", "recordio"] != "did not run"
