@@ -150,6 +150,8 @@ def make_seeds(work: Path) -> dict[str, list[bytes]]:
     recordio.pack([{**record, "z": NOISE.tobytes()[:4000]} for record in RECORDS], work / "long")
     photo = recordio.Image(next(jpegs()))
     recordio.pack([{**record, "z": photo} for record in RECORDS], work / "photos")
+    raw = recordio.Image(b"P6\n7 9\n255\n" + NOISE[:9, :7].tobytes())
+    recordio.pack([{**record, "z": raw} for record in RECORDS], work / "raw")
     # A box, then a scale, a filter, two windows, a colour, instructions and an output.
     drawn = [
         (struct.pack("<17H", 20, 10, 30, 40, n, n, *(33, 1, n) * 2, n, n, n, 30, 30), jpeg)
@@ -167,7 +169,9 @@ def make_seeds(work: Path) -> dict[str, list[bytes]]:
     return {
         "walk": [numbers + jpeg for numbers, jpeg in drawn],
         "decode": [n + prefixed(kernels.jpeg_seek_table(j, 1) or b"") + j for n, j in drawn],
-        "gather": [*shards(work / "numbers"), *shards(work / "long"), *shards(work / "photos")],
+        "gather": [
+            it for name in ("numbers", "long", "photos", "raw") for it in shards(work / name)
+        ],
         "fields": [struct.pack("<3H", 3, 700, len(each)) + each * 2 for each in features],
         "resize": [
             struct.pack("<16H", n, n // 6, 25, 25, *(40, 25, 0, 1, 0, 40) * 2) for n in range(24)

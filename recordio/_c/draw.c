@@ -1,6 +1,7 @@
 #include "draw.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <time.h>
 
 static double seconds(void) {
@@ -47,6 +48,25 @@ Outcome draw_jpeg(StoredImage source, const Plan *plan, Color color, const Outpu
     return outcome;
 }
 
+/* For the files that `pack images --raw` writes, whose pixels are used where they lie. */
+static bool draw_raw(StoredImage source, const Plan *plan, Color color, const Output *out, Seconds *spent) {
+    char header[32];
+    size_t length = snprintf(header, sizeof header, "P%d\n%d %d\n255\n", color == GRAY ? 5 : 6, source.width, source.height);
+    size_t stride = (size_t)source.width * out->channels;
+    Box box = plan->box;
+    if (color == BGR || plan->reduce != 1 || out->channels != channels_of(color) ||
+        source.file.size != length + stride * source.height || memcmp(source.file.data, header, length))
+        return false;
+    Resample job = {.source = source.file.data + length + box.y * stride + (size_t)box.x * out->channels,
+                    .row_stride = stride, .filter = plan->filter, .out = *out,
+                    .x = {box.width, plan->x.scaled, plan->x.start, plan->x.flip, 0, box.width},
+                    .y = {box.height, plan->y.scaled, plan->y.start, plan->y.flip, 0, box.height}};
+    double start = seconds();
+    bool is_drawn = resample(&job);
+    spent->drawing += seconds() - start;
+    return is_drawn;
+}
+
 bool store_drawing(const Column *column, Slice serialised, size_t row) {
     const Drawing *drawing = column->context;
     Feature feature;
@@ -59,6 +79,7 @@ bool store_drawing(const Column *column, Slice serialised, size_t row) {
         parse_feature(serialised, &feature) && parse_encoding(feature.encoding, &encoding) &&
         single_image(&feature, &encoding, &image) &&
         make_plan(&drawing->recipe, load64(drawing->keys + 8 * row), image.width, image.height, &plan) &&
-        draw_jpeg(image, &plan, drawing->color, &out, drawing->spent) == DECODED;
+        (image.table.size ? draw_jpeg(image, &plan, drawing->color, &out, drawing->spent) == DECODED
+                          : draw_raw(image, &plan, drawing->color, &out, drawing->spent));
     return true;
 }
