@@ -6,7 +6,7 @@ from recordio._mending import merge, repair, verify
 from recordio._ray import read_ray
 from recordio._reading import Reader
 from recordio._version import __version__
-from recordio._writing import PackResult, Source, Writer, pack
+from recordio._writing import PackResult, Source, Writer, derive, pack
 
 __all__ = [
     "CorruptRecordError",
@@ -19,6 +19,7 @@ __all__ = [
     "StorageError",
     "Writer",
     "__version__",
+    "derive",
     "limits",
     "merge",
     "pack",

@@ -38,7 +38,7 @@ def rows(script, *arguments):
 
 
 def test_comparisons_add_up_to_one_report(tmp_path, options):
-    ours = "recordio,recordio_wrapped,recordio_batch_transform,released_recordio"
+    ours = "recordio,recordio_wrapped,recordio_derived,recordio_batch_transform,released_recordio"
     released = f"--python=released={sys.executable}"
     first = rows("compare.py", *options, "--workloads=train", f"--only={ours}", released)
     second = rows("compare.py", *options, "--workloads=decode")
@@ -56,6 +56,13 @@ def test_the_benchmark_of_records_runs_each_case():
 def test_the_benchmark_of_tables_runs_each_case(options):
     rates = rows("tables.py", *options[:2], "--rounds=1", "--repeat=1", "--rows=50")
     assert len(rates) == 5 and "did not run" not in rates.values()
+
+
+def test_the_benchmarks_of_deriving_run(options):
+    output = subprocess.check_output(command("deriving.py", "--records=200"), text=True)
+    assert output.count("| 200 |") == 7
+    output = subprocess.check_output(command("duplicates.py", *options[:2]), text=True)
+    assert "| Half the size |" in output
 
 
 def test_a_first_epoch_from_s3_leaves_no_files(tmp_path, options, weed):

@@ -47,6 +47,12 @@ def test_version_2_values_read_back():
     assert exact(list(recordio.Reader(RELEASED / "v2" / "values"))) == exact(version_2_values())
 
 
+def test_version_2_derived_datasets_read_back():
+    first, _, last = version_2_values()
+    expected = [{**last, "n": 7, "more": None}, {**first, "name": "fixed", "n": 8, "more": 0.5}]
+    assert exact(list(recordio.Reader(RELEASED / "v2" / "annotated"))) == exact(expected)
+
+
 def test_version_2_columns_answer_without_the_parts(tmp_path):
     folder = shutil.copytree(RELEASED / "v2" / "values", tmp_path / "values")
     for part in folder.glob("part-?????"):
@@ -64,7 +70,7 @@ def test_version_2_block_checksums_verify_a_part_alone(tmp_path):
     assert exact(recordio.Reader(tmp_path).array(0, "volume")[-3:]) == exact(LARGE["volume"][-3:])
 
 
-@pytest.mark.parametrize("name", ["v1/values", "v1/photos", "v2/values"])
+@pytest.mark.parametrize("name", ["v1/values", "v1/photos", "v2/values", "v2/annotated"])
 def test_released_datasets_verify(name):
     assert "no damage" in succeed("verify", RELEASED / name, "--decode")
 

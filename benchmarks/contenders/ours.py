@@ -41,6 +41,18 @@ def packed(job: Job) -> Path:
     return job.pack("recordio-raw" if job.raw else "recordio", write)
 
 
+def derived(job: Job) -> Path:
+    """It selects every record, in another order, and has labels of its own."""
+
+    def write(folder: Path) -> None:
+        import recordio
+
+        keep = np.random.default_rng(0).permutation(len(job))
+        recordio.derive(packed(job), folder, keep=keep, columns={FIELDS[1]: keep % 2})
+
+    return job.pack("recordio-derived", write)
+
+
 def transform_for(job: Job, antialias: bool) -> Any:
     from loader import transform as T
 
@@ -69,12 +81,21 @@ def relabelled(dataset: Any) -> Any:
 
 
 def epochs(
-    job: Job, stream: bool = False, antialias: bool = False, wrapped: bool = False, **options: Any
+    job: Job,
+    stream: bool = False,
+    antialias: bool = False,
+    wrapped: bool = False,
+    is_derived: bool = False,
+    **options: Any,
 ) -> Epoch:
     from loader import DataLoader, RecordDataset, RecordStream
 
     kind = RecordStream if stream else RecordDataset
-    dataset = kind(packed(job), FIELDS, reduced_decode=job.workload == "large_reduced")
+    dataset = kind(
+        derived(job) if is_derived else packed(job),
+        FIELDS,
+        reduced_decode=job.workload == "large_reduced",
+    )
     dataset = relabelled(dataset) if wrapped else dataset
     options = {"num_workers": WORKERS, "transform": transform_for(job, antialias), **options}
     loader = DataLoader(dataset, batch_size=job.batch, shuffle=True, **options)

@@ -22,7 +22,7 @@ from loader.dataset._records import Records
 from loader.dataset._stream_part import StreamPart
 from recordio import RecordError
 from recordio._common import Indices
-from recordio._reading import Store
+from recordio._reading import open_store
 from recordio._storage import Location, Options, cache_at
 from recordio._writing import parse_size
 
@@ -66,7 +66,7 @@ class RecordStream(EpochCounter, StreamDataset):
         cache_size: int | str = "20GB",
     ) -> None:
         cache = cache_at(cache_dir, parse_size(cache_size))
-        self._store = Store(path, verify, storage_options, cache)
+        self._store = open_store(path, verify, storage_options, cache)
         self._records = Records(
             self._store, fields, color, decode, reduced_decode, transform, target_transform
         )
@@ -95,7 +95,7 @@ class RecordStream(EpochCounter, StreamDataset):
         return self._records.fingerprint
 
     def _order(self, shuffle: bool) -> Order:
-        return stream_order(self._store, self._window, shuffle)
+        return stream_order(self._store, self._window, shuffle, self.fields)
 
     def __iter__(self) -> Iterator[Sample]:
         """This rank's samples. In a worker of torch's DataLoader, that worker's part of them."""

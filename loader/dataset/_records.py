@@ -22,6 +22,7 @@ from recordio._reading import (
     array_of,
     file_of,
     handle_kind,
+    open_store,
     require_index,
     values_of,
 )
@@ -29,6 +30,8 @@ from recordio._storage import Location, Options
 from recordio._workers import Empty
 
 Field = TypeVar("Field")
+
+_TELLING_BATCH = 16
 
 
 class Records(TransformedDataset):
@@ -49,6 +52,7 @@ class Records(TransformedDataset):
         self._store = store
         self._as_dicts = fields is None
         self._may_reduce = reduced_decode
+        self._is_undrawable = False  # Native code takes none of its images, so would read in vain.
         self.fields = store.decoder(fields).names
         if isinstance(lazy, str):
             raise TypeError(f"lazy is a sequence of names: write lazy=[{lazy!r}]")
@@ -115,7 +119,7 @@ class Records(TransformedDataset):
     def _row(self, index: int) -> list[Any]:
         if self._reads_in_parts:
             return self._rows(np.array([index]))[0]
-        return self._store.values(index, self._store.shards.message(index), self._decoder)
+        return self._store.values(index, self._store.message(index, self._decoder), self._decoder)
 
     def _rows(self, indices: Indices) -> list[list[Any]]:
         rows = self._store.rows(indices, self._decoder)
@@ -179,7 +183,7 @@ class Records(TransformedDataset):
         own_stages = batch_edits(self.transform)
         if own_stages is None or self.target_transform is not None or not self._has_lone_image:
             return None
-        if self._reads_in_parts or not self._gatherer.may_gather(indices):
+        if self._reads_in_parts or self._is_undrawable or not self._gatherer.may_gather(indices):
             return None
         ((place, color, _),) = self._images
         name = self.fields[place]
@@ -190,6 +194,7 @@ class Records(TransformedDataset):
         if others is None:
             return None
         rows = sheet.finish(drawing.clock)
+        self._is_undrawable = len(rows) == len(indices) >= _TELLING_BATCH
         for row, sample in zip(rows, self._stored(indices[rows]) if rows else (), strict=True):
             if (plan := timed(sample, drawing.clock)[name if self._as_dicts else place]) is None:
                 return None
@@ -235,7 +240,7 @@ class RecordDataset(Records):
         storage_options: Options = None,
         lazy: Sequence[str] = (),
     ) -> None:
-        store = Store(path, verify, storage_options)
+        store = open_store(path, verify, storage_options)
         require_index(store)
         super().__init__(
             store, fields, color, decode, reduced_decode, transform, target_transform, lazy

@@ -18,6 +18,7 @@ from recordio._common.shuffle import (
     Keys,
     derive_key,
     keys_at,
+    mix,
     permute,
     permute_rounds,
 )

@@ -5,7 +5,17 @@ from recordio._format.batches import Frames, Numbers, frames_of_arrays
 from recordio._format.blocks import BLOCK, Piece
 from recordio._format.codec_nested import leaves_of, with_leaves
 from recordio._format.codec_plain import to_bytes, to_text
-from recordio._format.columns import Column, column_of, joined_columns
+from recordio._format.columns import Column, column_of, joined_columns, taken
+from recordio._format.derivation import (
+    OWN_FILE,
+    Base,
+    DamagedDerivationError,
+    Derivation,
+    OwnColumn,
+    derivation_from,
+    numbers_file,
+    read_numbers,
+)
 from recordio._format.dtypes import NARROW_FLOATS, as_array, checked_text, dtype_of, text_of
 from recordio._format.field_types import (
     NESTED_LIST,
@@ -27,6 +37,7 @@ from recordio._format.index import (
     SKIPPED_NAME,
     WORK_FOLDER,
     DamagedIndexError,
+    DerivedDatasetError,
     Index,
     Shard,
     load_index,

@@ -17,7 +17,7 @@ from recordio._format.values import decode_value
 from recordio._image import Image
 from recordio.ofrecord_pb2 import Encoding
 
-_LONGEST_TEXT = 255
+_LONGEST_TEXT, _ROWS_AT_ONCE = 255, 1 << 16
 _SMALL_KINDS = Encoding.STR, Encoding.BOOL, Encoding.INT, Encoding.FLOAT, Encoding.SCALAR
 
 
@@ -45,6 +45,22 @@ def joined_columns(columns: Sequence[Column]) -> Column:
 
     _, *parts = zip(*([each for each in columns if each.present.any()] or columns), strict=True)
     return Column(np.concatenate([each.present for each in columns]), *map(joined, parts))
+
+
+def taken(column: Column, records: Indices) -> Column:
+    """The column of these records alone."""
+    present = column.present[records]
+    rows = (np.cumsum(column.present) - 1)[records[present]]
+    shapes, numbers, sizes = (None if part is None else part[rows] for part in column[1:4])
+    if sizes is None or column.text is None or column.text_sizes is None:
+        return Column(present, shapes, numbers)
+    starts = (np.cumsum(column.text_sizes, dtype=np.int64) - column.text_sizes)[rows]
+    texts = []
+    for at in range(0, len(rows), _ROWS_AT_ONCE):  # The place of each byte takes eight.
+        own, firsts = sizes[at : at + _ROWS_AT_ONCE], starts[at : at + _ROWS_AT_ONCE]
+        shifts = np.repeat(firsts - np.cumsum(own, dtype=np.int64) + own, own)
+        texts.append(column.text[shifts + np.arange(len(shifts))])
+    return Column(present, shapes, numbers, sizes, np.concatenate([column.text[:0], *texts]))
 
 
 def columns_in(buffer: Piece, messages: Indices, names: Sequence[str]) -> list[Column]:

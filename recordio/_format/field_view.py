@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import math
 import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -50,9 +51,9 @@ class FieldView:
         form = kernels.describe_field(buffer, places, self.rows)
         self.form = form and Form(*form)
 
-    @property
+    @functools.cached_property
     def has_gaps(self) -> bool:
-        return bool((self.rows["count"] < 0).any())
+        return bool(self.rows["count"].min() < 0)
 
     def values(self) -> list[Value]:
         """Raises one of MALFORMED."""
@@ -84,13 +85,15 @@ class FieldView:
         """
         if not self.form or (dtype := self.dtype) is None or not (plain := self._inflated()):
             return None
-        present = self.rows["count"] >= 0
+        present = self.rows["count"] >= 0 if self.has_gaps else slice(None)
         shapes = self.rows["shape"][present, : self.form.rank]
-        largest, free = shapes.max(0), int(may_pad)
-        unit = dtype.itemsize if self.form.list == _BYTES_LIST else 1
-        if (shapes[:, free:] != largest[free:]).any() or not largest.all():
+        is_even = shapes.tobytes() == shapes[0].tobytes() * len(shapes)
+        largest = shapes[0] if is_even else shapes.max(0)
+        if not (is_even or (may_pad and (shapes[:, 1:] == largest[1:]).all())):
             return None
-        if (shapes.prod(1, float) * unit != plain.rows["count"][present]).any():
+        unit = dtype.itemsize if self.form.list == _BYTES_LIST else 1
+        sizes = math.prod(map(float, largest.tolist())) if is_even else shapes.prod(1, float)
+        if 0 in largest.tolist() or (plain.rows["count"][present] != sizes * unit).any():
             return None
         out = allocate((len(self.rows), *largest.tolist()), dtype)
         return out if plain.copy_into(out) else None
@@ -121,9 +124,9 @@ class FieldView:
 
 def places_of(sizes: Sequence[int] | Indices, skipped: int = 0) -> Indices:
     """The start and end of each of these pieces once joined, less its first `skipped` bytes."""
-    places = np.empty((len(sizes), 2), np.int64)
-    places[:, 1] = np.cumsum(sizes)
-    places[:, 0] = places[:, 1] - sizes + skipped
+    lengths, places = np.asarray(sizes, np.int64), np.empty((len(sizes), 2), np.int64)
+    places[:, 1] = ends = lengths.cumsum()
+    places[:, 0] = ends - lengths + skipped
     return places
 
 

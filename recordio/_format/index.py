@@ -41,6 +41,20 @@ class DamagedIndexError(RecordError):
         )
 
 
+class DerivedDatasetError(RecordError):
+    """The index is that of a derived dataset. Whoever can read one catches this."""
+
+    def __init__(self, location: str, content: dict[str, Any], checksum: object) -> None:
+        super().__init__(location, content, checksum)
+        self.location, self.content, self.checksum = self.args
+
+    def __str__(self) -> str:
+        return (
+            f"{self.location} is the index of a derived dataset, which has no parts of its own. "
+            "Give its base, or first make it a dataset of its own with `recordio merge`."
+        )
+
+
 class Shard(NamedTuple):
     name: str
     records: int
@@ -92,7 +106,7 @@ class Index:
     @functools.cached_property
     def fingerprint(self) -> str:
         """Tells this data from any other, wherever it is stored."""
-        return _digest([(shard.records, shard.bytes, shard.sha256) for shard in self.shards])[:32]
+        return digest_of([(shard.records, shard.bytes, shard.sha256) for shard in self.shards])[:32]
 
     def to_json(self) -> str:
         content = {
@@ -103,7 +117,7 @@ class Index:
             "classes": self.classes,
             "shards": [shard._asdict() for shard in self.shards],
         }
-        text = json.dumps({**content, "checksum": _digest(content)}, indent=1) + "\n"
+        text = sealed_json(content)
         if len(text) > _MAX_INDEX_BYTES:
             raise RecordError(
                 f"the index of {len(self.shards):,} shards and {len(self.classes):,} classes would "
@@ -112,8 +126,12 @@ class Index:
         return text
 
 
-def _digest(content: object) -> str:
+def digest_of(content: object) -> str:
     return hashlib.sha256(json.dumps(content, separators=(",", ":")).encode()).hexdigest()
+
+
+def sealed_json(content: dict[str, Any]) -> str:
+    return json.dumps({**content, "checksum": digest_of(content)}, indent=1) + "\n"
 
 
 def not_a_dataset(location: str) -> RecordError:
@@ -123,10 +141,7 @@ def not_a_dataset(location: str) -> RecordError:
     if PART_NAME.fullmatch(stem) or name == SKIPPED_NAME:
         return RecordError(f"{location} is only one file of a dataset. Give its folder, {folder}")
     if suffix == ".rec":
-        remedy = (
-            "MXNet's RecordIO files are another format: read the samples with a library for it, "
-            "and give them to recordio.pack."
-        )
+        remedy = "MXNet's RecordIO files are another format, which `recordio pack mxnet` converts."
     else:
         remedy = (
             "`recordio pack` makes one from other files. A OneFlow part needs a folder in which "
@@ -156,14 +171,16 @@ def parse_index(text: str | bytes, location: str) -> Index:
             raise ValueError("it is not a recordio index")
         version = content["version"]
         checksum = content.pop("checksum", None)
-        only_version_changed = (checksum == _digest({**content, "version": v}) for v in _VERSIONS)
+        only_version_changed = (checksum == digest_of({**content, "version": v}) for v in _VERSIONS)
         if type(version) is int and version > _VERSIONS[-1] and not any(only_version_changed):
             raise RecordError(
                 f"{location} has format version {version}, and this release reads up to "
                 f"{_VERSIONS[-1]}. Upgrade recordio-loader."
             )
+        if "base" in content:
+            raise DerivedDatasetError(location, content, checksum)
         index = _from_content(content)
-        if checksum != _digest(content):
+        if checksum != digest_of(content):
             raise ValueError("its checksum does not match, so it was edited or damaged")
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         cause = {KeyError: f"it lacks {error}", RecursionError: "it is nested too deeply"}
@@ -183,7 +200,7 @@ def _from_content(content: dict[str, Any]) -> Index:
         and all(isinstance(text, str) for text in (*fields.values(), *classes))
     ):
         raise ValueError("its fields or classes are not text")
-    index = Index(fields, classes, [_shard_from(entry) for entry in content["shards"]])
+    index = Index(fields, classes, [shard_from(entry) for entry in content["shards"]])
     if index.records != content["records"] or index.records >= 2**62:
         raise ValueError("its shards do not add up to its number of records")
     if len({shard.name for shard in index.shards}) < len(index.shards):
@@ -191,7 +208,7 @@ def _from_content(content: dict[str, Any]) -> Index:
     return index
 
 
-def _shard_from(entry: dict[str, Any]) -> Shard:
+def shard_from(entry: dict[str, Any]) -> Shard:
     shard = Shard(**entry)
     if not _SAFE_NAME.fullmatch(shard.name):
         raise ValueError(f"the shard name {shard.name!r} is not a file in its folder")

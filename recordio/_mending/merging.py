@@ -12,7 +12,7 @@ import numpy as np
 from recordio._common import RecordError
 from recordio._format import BOX_LABELS, LABEL, NONE, hot_labels, joined_type, multi_hot
 from recordio._mending.rewriting import STYLE_SAMPLES, identity, require_apart, style_of
-from recordio._reading import Store, read_part
+from recordio._reading import Store, open_store, read_part
 from recordio._storage import Location, Options
 from recordio._writing import Deferred, pack
 
@@ -46,10 +46,10 @@ def merge(
     """
     if isinstance(sources, str | os.PathLike):
         raise TypeError("sources is a list of datasets: write merge([first, second], path)")
-    given = [Store(source, True, storage_options) for source in sources]
+    given = [open_store(source, True, storage_options) for source in sources]
     if not given:
         raise ValueError("sources is empty; give at least one dataset")
-    require_apart([store.folder for store in given], path, storage_options)
+    require_apart([folder for store in given for folder in store.folders], path, storage_options)
     ((folder, times),) = Counter(identity(store.folder) for store in given).most_common(1)
     if times > 1:
         raise RecordError(f"{folder} is given twice, which would repeat its records.")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, cast
 
 from recordio._common import require
-from recordio._reading import Store
+from recordio._reading import open_store
 from recordio._storage import Location, Options
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ def read_ray(
         require(module, "ray")
     from recordio._ray.source import RecordSource
 
-    store = Store(path, True, storage_options)
+    store = open_store(path, True, storage_options)
     store.count_records()
     source = RecordSource(store, store.decoder(fields).names)
     return cast("Dataset", require("ray.data", "ray").read_datasource(source))

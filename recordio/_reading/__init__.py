@@ -1,8 +1,9 @@
 """Reader, and the readers of shards under it."""
 
-from recordio._reading.arrow import ARROW_ERRORS, arrow_column
+from recordio._reading.arrow import ARROW_ERRORS, arrow_column, arrow_table
 from recordio._reading.cached import CachedShards
 from recordio._reading.columns import shapes_of, stored_columns, values_of
+from recordio._reading.derived import MOST_BASES, DerivedStore, open_store
 from recordio._reading.gathering import Gatherer
 from recordio._reading.handles import HANDLE_TYPES, array_of, file_of, handle_kind
 from recordio._reading.parts import (
@@ -17,6 +18,7 @@ from recordio._reading.parts import (
 from recordio._reading.prefetch import Need, Prefetcher, worth_fetching
 from recordio._reading.reader import Reader, record_number, require_index
 from recordio._reading.store import (
+    Layer,
     Store,
     dataset_folder,
     has_unfinished_pack,

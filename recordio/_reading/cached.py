@@ -37,6 +37,7 @@ class CachedShards(Shards):
     """Never downloads a shard; a `Prefetcher` does. Always verifies, as copies are not synced."""
 
     folder: RemoteFolder
+    can_gather = True
 
     def __init__(self, folder: RemoteFolder, index: Index, cache: DiskCache) -> None:
         super().__init__(folder, index, verify=True)

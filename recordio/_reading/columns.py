@@ -17,18 +17,41 @@ from recordio._format import (
     column_of,
     joined_columns,
     present_type,
+    taken,
     to_text,
 )
+from recordio._reading.derived import DerivedStore
 from recordio._reading.store import Store
 
 _PLAIN_DTYPES = {"bool": "bool", "int": "int64", "float": "float64"}
 
 
 def stored_columns(store: Store, field: str, *parts: str) -> list[Column | None]:
-    """For each shard, what its .col file has of these parts, or None if it has no sound one."""
+    """For each shard, what its .col file has of these parts, or None if it has no sound one.
+
+    A derived dataset counts as one shard.
+    """
     store.decoder([field])  # Refuses an unknown field.
+    if isinstance(store, DerivedStore):
+        return [_derived_column(store, field, parts)]
     read = functools.partial(_stored_column, store, field, parts)
     return store.folder.map(read, range(len(store.index.shards)))
+
+
+def _derived_column(store: DerivedStore, field: str, parts: Sequence[str]) -> Column | None:
+    """Takes each record's row from the base's columns, followed by its own."""
+    overlay, records = store.shards, np.arange(store.index.records)
+    found: list[Column | None] = [Column(np.zeros(1, bool))]
+    rows, length = np.zeros(len(records), np.int64), 1
+    if overlay.inherited([field]):
+        found = stored_columns(store.base, field, *parts)
+        rows, length = overlay.in_base(records), store.base.index.records
+    if patch := overlay.patches.get(field):
+        found += stored_columns(patch.store, field, *parts)
+        places, own = patch.find(records)
+        rows[places] = length + own
+    columns = [column for column in found if column]
+    return taken(joined_columns(columns), rows) if 0 < len(columns) == len(found) else None
 
 
 def _stored_column(store: Store, field: str, parts: Sequence[str], number: int) -> Column | None:
@@ -48,7 +71,8 @@ def _stored_column(store: Store, field: str, parts: Sequence[str], number: int) 
 
 
 def _scanned(store: Store, field: str, number: int) -> Iterator[list[Value]]:
-    decoder, (start, end) = store.decoder([field]), store.index.starts[number : number + 2]
+    starts = [0, store.index.records] if isinstance(store, DerivedStore) else store.index.starts
+    decoder, (start, end) = store.decoder([field]), starts[number : number + 2]
     for first in range(start, end, step := store.records_per_scan):
         yield [row[0] for row in store.rows(np.arange(first, min(first + step, end)), decoder)]
 
@@ -57,7 +81,7 @@ def shapes_of(store: Store, field: str) -> Indices:
     columns = [
         stored
         if stored and (stored.shapes is not None or not stored.present.any())
-        else joined_columns(list(map(column_of, _scanned(store, field, number))))
+        else joined_columns([column_of([]), *map(column_of, _scanned(store, field, number))])
         for number, stored in enumerate(stored_columns(store, field, "shapes"))
     ]
     if not any(column.present.any() for column in columns):

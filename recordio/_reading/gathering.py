@@ -10,8 +10,6 @@ from numpy.typing import NDArray
 
 from recordio._common import Indices
 from recordio._format import features_in, fixed_layout, to_bytes
-from recordio._reading.cached import CachedShards
-from recordio._reading.mapped import MappedShards
 from recordio._reading.store import Store
 
 Allocate = Callable[[tuple[int, ...], "np.dtype[Any]"], NDArray[Any]]
@@ -51,7 +49,7 @@ class Gatherer:
         return self._layouts_for(records) is not None
 
     def _layouts_for(self, records: Indices) -> list[Layout] | None:
-        if self._has_given_up or not isinstance(self._store.shards, MappedShards | CachedShards):
+        if self._has_given_up or not self._store.shards.can_gather:
             return None
         if self._layouts is None:
             self._layouts = self._layouts_of(int(records[0]))
@@ -59,7 +57,7 @@ class Gatherer:
         return self._layouts
 
     def _layouts_of(self, record: int) -> list[Layout] | None:
-        message = self._store.shards.message(record)
+        message = self._store.message(record, self._decoder)
         self._store.values(record, message, self._decoder)  # Proves the shapes that size a batch.
         features, layouts = features_in(message), []
         for name in self._decoder.names:

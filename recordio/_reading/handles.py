@@ -34,6 +34,9 @@ def handle_kind(store: Store, field: str) -> str:
 
 
 def file_of(store: Store, record: int, field: str) -> ValueFile | None:
+    if (holder := store.holder(record, field)) is None:
+        return None
+    store, record = holder
     ahead = _LOCAL_AHEAD if isinstance(store.folder, LocalFolder) else _REMOTE_AHEAD
     found = store.large_records.value(record, field)
     if found and found[0].kind in (Encoding.BYTES, Encoding.IMAGE):
@@ -43,6 +46,9 @@ def file_of(store: Store, record: int, field: str) -> ValueFile | None:
 
 
 def array_of(store: Store, record: int, field: str) -> LazyArray | None:
+    if (holder := store.holder(record, field)) is None:
+        return None
+    store, record = holder
     found = store.large_records.value(record, field)
     if found and found[0].kind == Encoding.ARRAY:
         with contextlib.suppress(*MALFORMED):  # Reading it whole says what is wrong.

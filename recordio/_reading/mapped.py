@@ -35,6 +35,8 @@ _FIRST_SHARDS = 256
 class MappedShards(Shards):
     """Holds no descriptor. A read that fails here is repeated the portable way, for its error."""
 
+    can_gather = True
+
     def __init__(self, folder: Folder, index: Index, verify: bool) -> None:
         super().__init__(folder, index, verify)
         self._starts = np.array(index.starts, np.int64)

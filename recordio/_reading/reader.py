@@ -13,6 +13,7 @@ from recordio._common import Array, Indices, Record, RecordError
 from recordio._format import NONE, is_bulky
 from recordio._reading.arrow import arrow_table
 from recordio._reading.columns import shapes_of, values_of
+from recordio._reading.derived import open_store
 from recordio._reading.handles import array_of, file_of, handle_kind
 from recordio._reading.lazy_array import LazyArray
 from recordio._reading.store import Store
@@ -54,7 +55,7 @@ class Reader:
     def __init__(
         self, path: Location, *, verify: bool = True, storage_options: Options = None
     ) -> None:
-        self._store = Store(path, verify, storage_options)
+        self._store = open_store(path, verify, storage_options)
         self._decoder = self._store.decoder(None)
         self._closed = False
 

@@ -31,6 +31,8 @@ class Shards:
     `tables` stands in for the .idx files of a folder that has none; those hold no checks.
     """
 
+    can_gather = False
+
     def __init__(
         self, folder: Folder, index: Index, verify: bool, tables: Sequence[bytes] | None = None
     ) -> None:

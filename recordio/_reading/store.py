@@ -5,8 +5,8 @@ from __future__ import annotations
 import bisect
 import functools
 import os
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, cast
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
@@ -54,8 +54,12 @@ _MOST_MEAN_FOR_VIEWS = 1 << 15
 _LEAST_MEAN_FOR_PARTS = 1 << 18  # Below this, finding a record's fields costs more than reading it.
 
 
-def dataset_folder(location: Location, storage_options: Options = None) -> tuple[Folder, str]:
+def dataset_folder(
+    location: Location | Folder, storage_options: Options = None
+) -> tuple[Folder, str]:
     """The folder of a dataset given as a folder or as its index file, and that file's name."""
+    if isinstance(location, Folder):
+        return location, INDEX_NAME
     text, query = split_query(os.fspath(location))
     name = INDEX_NAME
     if text.endswith(".json") and not os.path.isdir(text):
@@ -101,15 +105,25 @@ def unindexed_parts(folder: Folder) -> list[str]:
     return parts
 
 
+class Layer(NamedTuple):
+    """Shards that a dataset reads, and the numbers there of its records, or of those nearest."""
+
+    store: Store
+    numbers_of: Callable[[Indices], Indices]
+
+
 class Store:
     """What Reader and the loader's datasets share. Safe across threads, forks and pickling."""
 
+    stored_order: Indices | None = None  # The records as they lie in the shards, if that differs.
+
     def __init__(
         self,
-        location: Location,
+        location: Location | Folder,
         verify: bool,
         storage_options: Options,
         cache: DiskCache | None = None,
+        index: Index | None = None,
     ) -> None:
         self.folder, index_name = dataset_folder(location, storage_options)
         self.verify = verify
@@ -117,7 +131,7 @@ class Store:
         self.plain_parts: list[str] = []  # Only for a folder with no index.
         self._tables: list[bytes] | None = None
         try:
-            self.index = load_index(self.folder, index_name)
+            self.index: Index = index or load_index(self.folder, index_name)
         except FileNotFoundError:
             self._open_unindexed(index_name)
         else:
@@ -160,6 +174,24 @@ class Store:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self.shards = self._new_shards()
+
+    def forget_appends(self, shards: int) -> None:
+        """Stand for the dataset as it was when it had this many shards."""
+        self.index = Index(self.index.fields, self.index.classes, self.index.shards[:shards])
+        self.shards = self._new_shards()
+
+    @property
+    def folders(self) -> list[Folder]:
+        """Its own, then those of any datasets that it is derived from."""
+        return [self.folder]
+
+    def layers(self, names: Sequence[str]) -> list[Layer]:
+        """Those that hold these fields. The packed dataset is always the first."""
+        return [Layer(self, np.asarray)]
+
+    def holder(self, record: int, field: str) -> tuple[Store, int] | None:
+        """The packed record that has this value, unless a derived dataset leaves it None."""
+        return self, record
 
     def narrowed(self, start: int, stop: int) -> Store:
         """For the counted records from `start` up to `stop` alone, and so small to pickle."""
@@ -217,6 +249,9 @@ class Store:
         left_out = index.fields.keys() - decoder.names
         return bool(left_out & bulky if bulky & {*decoder.names} else left_out)
 
+    def message(self, record: int, decoder: Decoder) -> bytes:
+        return self.shards.message(record)
+
     def messages(self, records: Indices, decoder: Decoder) -> list[bytes]:
         """Each has at least the decoder's fields."""
         if self.reads_in_parts(decoder):
@@ -238,8 +273,9 @@ class Store:
         """For small records, of which it is quicker to take a field at a time."""
         if kernels is None or self.index.bytes > _MOST_MEAN_FOR_VIEWS * self.index.records:
             return None
-        messages = self.shards.messages(records)
-        return field_views(b"".join(messages), places_of(list(map(len, messages))), decoder.names)
+        messages = self.messages(records, decoder)
+        places = places_of(np.fromiter(map(len, messages), np.int64, len(messages)))
+        return field_views(b"".join(messages), places, decoder.names)
 
     def rows(self, records: Indices, decoder: Decoder) -> list[list[Any]]:
         """Each record's values. The record numbers must be in range."""

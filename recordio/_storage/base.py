@@ -1,5 +1,7 @@
 """What the format needs of a place to keep files."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, closing
@@ -38,6 +40,14 @@ class Folder(ABC):
     @abstractmethod
     def locate(self, name: str = "") -> str:
         """The path or URL of a file, fit for messages."""
+
+    @abstractmethod
+    def way_to(self, other: Folder) -> str | None:
+        """The relative path to another folder, with "/", if both lie in one tree."""
+
+    @abstractmethod
+    def beside(self, way: str) -> Folder:
+        """The folder that `way_to` gave this path for."""
 
     @abstractmethod
     def names(self, subfolder: str = "") -> list[str]:

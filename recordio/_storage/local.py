@@ -91,6 +91,15 @@ class LocalFolder(Folder):
     def locate(self, name: str = "") -> str:
         return os.path.join(self.path, name) if name else self.path
 
+    def way_to(self, other: Folder) -> str | None:
+        if not isinstance(other, LocalFolder):
+            return None
+        way = os.path.relpath(os.path.realpath(other.path), os.path.realpath(self.path))
+        return way.replace(os.sep, "/")
+
+    def beside(self, way: str) -> Folder:
+        return LocalFolder(os.path.join(os.path.realpath(self.path), way))
+
     def names(self, subfolder: str = "") -> list[str]:
         path = self.locate(subfolder)
         with contextlib.suppress(FileNotFoundError), _reporting("read", path):

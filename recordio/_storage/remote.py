@@ -5,10 +5,11 @@ import contextlib
 import copy
 import io
 import os
+import posixpath
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import BinaryIO, cast
 
 from recordio._common import StorageError
@@ -57,7 +58,7 @@ def _names_in(files: FileSystem, path: str) -> list[str]:
 
 class RemoteFolder(Folder):
     def __init__(self, url: Url, storage_options: Mapping[str, object]) -> None:
-        self._url = url
+        self._url, self._storage_options = url, storage_options
         self._client = Client(url, storage_options)
         self._lease: Lease | None = None
 
@@ -66,6 +67,17 @@ class RemoteFolder(Folder):
 
     def locate(self, name: str = "") -> str:
         return self._url.public(name)
+
+    def way_to(self, other: Folder) -> str | None:
+        if not isinstance(other, RemoteFolder):
+            return None
+        here, there = self._url, other._url
+        is_near = (here.scheme, here.host) == (there.scheme, there.host)
+        return posixpath.relpath(f"/{there.path}", f"/{here.path}") if is_near else None
+
+    def beside(self, way: str) -> Folder:
+        path = posixpath.normpath(f"/{self._url.key(way)}").strip("/")
+        return RemoteFolder(replace(self._url, path=path), self._storage_options)
 
     def names(self, subfolder: str = "") -> list[str]:
         if self._url.is_http:

@@ -1,6 +1,7 @@
 """Writing datasets: encoding, cutting into shards, and committing them safely."""
 
 from recordio._writing.cutting import DEFAULT_SHARD_SIZE, parse_size
+from recordio._writing.deriving import Partly, derive, staged
 from recordio._writing.encoding import failure
 from recordio._writing.files import check_size, read_whole, regular_file
 from recordio._writing.packed_list import PackedList

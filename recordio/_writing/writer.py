@@ -4,51 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-import numpy as np
-
 from recordio._common import Indices, RecordError, Value
-from recordio._format import Encoder, Fields, as_array, frames_of_arrays, joined_fields
+from recordio._format import Encoder
 from recordio._storage import Location, Options, open_folder
 from recordio._writing.builder import Builder, checked_classes
+from recordio._writing.columns import by_position, frame_of, frames_of_columns, rows_in
 from recordio._writing.cutting import DEFAULT_SHARD_SIZE, Cutter, parse_size
 from recordio._writing.output import Output
-
-
-def _rows_in(columns: Mapping[str, Value]) -> int:
-    if not isinstance(columns, Mapping) or not columns:
-        found = type(columns).__name__
-        raise RecordError(
-            f"a batch is a dict with at least one column, as dict(table) is, not this {found}"
-        )
-    for name, column in columns.items():
-        if not isinstance(column, list | tuple | range) and getattr(column, "ndim", 0) == 0:
-            raise RecordError(
-                f"column {name!r} is a {type(column).__name__}; give a list or a NumPy array, with "
-                "a value for each record"
-            )
-    lengths = {name: len(column) for name, column in columns.items()}
-    if len(set(lengths.values())) > 1:
-        raise RecordError(
-            f"the columns' lengths differ: {lengths}. Give each a value for each record"
-        )
-    return max(lengths.values())
-
-
-def _by_position(column: Value) -> Value:
-    """A list or an array, with None for a gap. A pandas Series would take [] to mean a label."""
-    if isinstance(column, np.ma.MaskedArray) and column.ndim == 1:
-        return [None if value is np.ma.masked else value for value in column]
-    if isinstance(column, list | tuple | range | np.ma.MaskedArray):
-        return column
-    if hasattr(column, "isna") and (
-        column.dtype == object or not isinstance(column.dtype, np.dtype)
-    ):
-        pairs = zip(column.astype(object), column.isna(), strict=True)
-        return [None if is_gap else value for value, is_gap in pairs]
-    try:
-        return as_array(column)
-    except (TypeError, ValueError, RuntimeError) as error:  # Such as a tensor on a GPU.
-        raise RecordError(f"cannot make a NumPy array of a column: {error}") from None
 
 
 class Writer:
@@ -92,7 +54,9 @@ class Writer:
         each field keeps one type, apart from None. Shapes may differ.
         """
         self._require_open()
-        frame, self._builder.fields = self._encoded(record, self._count, self._builder.fields)
+        frame, self._builder.fields = frame_of(
+            self._encoder, record, self._builder.fields, self._count
+        )
         self._add(frame, None)
 
     def write_batch(self, columns: Mapping[str, Value]) -> None:
@@ -102,38 +66,18 @@ class Writer:
         none is added.
         """
         self._require_open()
-        if not (count := _rows_in(columns)):
-            return
-        columns = {name: _by_position(column) for name, column in columns.items()}
-        try:
-            if run := frames_of_arrays(self._encoder, columns):
-                self._builder.fields = joined_fields(self._builder.fields, run.fields)
-        except RecordError as error:
-            raise type(error)(f"record {self._count}: {error}") from None
-        if run:
-            self._add(run.data, run.sizes)
-            return
-        frames, fields = [], self._builder.fields
-        for row in range(count):
-            record = {name: column[row] for name, column in columns.items()}
-            frame, fields = self._encoded(record, self._count + row, fields)
-            frames.append(frame)
-        self._builder.fields = fields
-        for frame in frames:
-            self._add(frame, None)
+        if rows_in(columns):
+            columns = {name: by_position(column) for name, column in columns.items()}
+            builder = self._builder
+            runs, builder.fields = frames_of_columns(
+                self._encoder, columns, builder.fields, self._count
+            )
+            for run in runs:
+                self._add(*run)
 
     def _require_open(self) -> None:
         if not self._is_open:
             raise RecordError(f"the writer of {self._output.folder.locate()} is closed")
-
-    def _encoded(
-        self, record: Mapping[str, object], number: int, known: Fields
-    ) -> tuple[bytes, Fields]:
-        try:
-            frame, fields = self._encoder.encode(record)
-            return frame, joined_fields(known, fields)
-        except RecordError as error:
-            raise type(error)(f"record {number}: {error}") from None
 
     def _add(self, frames: bytes, sizes: Indices | None) -> None:
         try:

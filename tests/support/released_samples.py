@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from cli_runner import succeed
 from samples import IMAGE_FIELDS, digests, pack_images, training_transform
 
 import recordio
@@ -96,9 +97,18 @@ def summary(batches):
     return [{"labels": b[1].tolist(), "pixels": digests([b])[0][0][2][:16]} for b in batches]
 
 
+def freeze_derived(folder):
+    recordio.derive(folder / "values", folder / "chosen", keep=[2, 0], columns={"n": [7, 8]})
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "fixes.csv").write_text("n,name,more\n8,fixed,0.5\n")
+        table = "--table", Path(scratch, "fixes.csv"), "--on=n"
+        succeed("annotate", folder / "chosen", folder / "annotated", *table)
+
+
 def freeze_version_2(folder):
     values = version_2_values()
     recordio.pack(values, folder / "values", shards=2, compression="lz4", classes=CLASSES)
+    freeze_derived(folder)
     with tempfile.TemporaryDirectory() as large:
         recordio.pack([LARGE], large)
         shutil.make_archive(folder / "large", "zip", large)

@@ -10,7 +10,7 @@ import click
 from loader import Collator, DataLoader, RecordDataset, RecordStream, transform
 from recordio import RecordError
 from recordio._common import counted, native
-from recordio._reading import Store
+from recordio._reading import open_store
 from recordio._storage import Options
 
 from ..contents import as_image
@@ -56,7 +56,7 @@ def bench(
 
     Images are cropped at random, flipped and normalised. Other fields are collated as they are.
     """
-    store = Store(dataset, True, storage_options)
+    store = open_store(dataset, True, storage_options)
     names = store.decoder(fields or None).names
     first = next(iter(store), None)
     if first is None:

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from pathlib import Path
 
 import click
 
-from recordio import RecordError
 from recordio._common import counted
-from recordio._reading import Store
+from recordio._reading import open_store
 from recordio._storage import Options
 
 from ..contents import OutputFile, contact_sheet, export_parquet, unpack_into
-from .options import LocalPath, storage_option
+from .options import LocalPath, refuse_to_replace, storage_option
 from .terminal import say
 
 
@@ -42,9 +40,8 @@ def preview(
     """Draw some of DATASET's images and their labels in OUT.png."""
     if not out.lower().endswith(".png"):
         raise click.UsageError(f"the output's name must end in .png, and {out!r} does not")
-    if os.path.lexists(out) and not overwrite:
-        raise RecordError(f"{out} exists. Choose another name, or pass --overwrite.")
-    store = Store(dataset, True, storage_options)
+    refuse_to_replace(overwrite, out)
+    store = open_store(dataset, True, storage_options)
     png, drawn = contact_sheet(store, field, count, size, augment, seed)
     with OutputFile(Path(out), "wb") as file:
         file.write(png)
@@ -61,7 +58,7 @@ def unpack(dataset: str, out: str, storage_options: Options) -> None:
     Images get their original names, and each field of equal arrays becomes a .npy file.
     Whatever else the records hold is in records.jsonl.
     """
-    store = Store(dataset, True, storage_options)
+    store = open_store(dataset, True, storage_options)
     count = unpack_into(store, out, sys.stderr.isatty(), say)
     say(f"Unpacked {counted(count, 'record')} into {out}")
 
@@ -78,9 +75,8 @@ def export(dataset: str, out: str, overwrite: bool, storage_options: Options) ->
     """
     if not out.lower().endswith(".parquet"):
         raise click.UsageError(f"the output's name must end in .parquet, and {out!r} does not")
-    if os.path.lexists(out) and not overwrite:
-        raise RecordError(f"{out} exists. Choose another name, or pass --overwrite.")
-    store = Store(dataset, True, storage_options)
+    refuse_to_replace(overwrite, out)
+    store = open_store(dataset, True, storage_options)
     as_json = export_parquet(store, out, sys.stderr.isatty())
     say(f"Exported {counted(store.index.records, 'record')} to {out}")
     if as_json:

@@ -4,35 +4,71 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 import click
 import numpy as np
 
 from recordio._common import counted, printable
 from recordio._format import present_type
-from recordio._reading import Store
+from recordio._reading import DerivedStore, Store, open_store
 from recordio._storage import Options
 
-from ..contents import Balance, SizeRange, class_balance, size_ranges
-from .options import storage_option
+from ..contents import (
+    Balance,
+    OutputFile,
+    SizeRange,
+    Statistics,
+    class_balance,
+    picture_of,
+    size_ranges,
+    statistics_of,
+    to_json,
+)
+from .options import LocalPath, storage_option
 from .terminal import abridged, format_size, say
+
+_BINS, _BAR = 8, 40
 
 
 @click.command()
 @click.argument("dataset")
 @click.option("--json", "as_json", is_flag=True, help="Print everything as one JSON object.")
-@click.option("--exact", is_flag=True, help="Count classes in all records, not in a sample.")
+@click.option("--exact", is_flag=True, help="Read all records for the figures, not a sample.")
+@click.option("--stats", is_flag=True, help="Add each channel's mean and deviation, and the sizes.")
+@click.option(
+    "--picture",
+    metavar="FILE.png",
+    type=LocalPath(dir_okay=False),
+    help="With --stats, also plot the class counts and image sizes in this file.",
+)
 @storage_option
-def info(dataset: str, as_json: bool, exact: bool, storage_options: Options) -> None:
+def info(
+    dataset: str,
+    as_json: bool,
+    exact: bool,
+    stats: bool,
+    picture: str | None,
+    storage_options: Options,
+) -> None:
     """Print the fields, counts, sizes and class balance of DATASET."""
-    store = Store(dataset, True, storage_options)
+    if picture and not (stats and picture.lower().endswith(".png")):
+        raise click.UsageError("--picture needs --stats, and a name that ends in .png")
+    store = open_store(dataset, True, storage_options)
     records = store.count_records()
     index = store.index
     first = store.records(np.arange(1), store.decoder(None))[0] if records else {}
     balance, sizes = class_balance(store, first, exact), size_ranges(store, exact)
+    figures = statistics_of(store, exact, sys.stderr.isatty()) if stats else None
+    if figures and picture:
+        png = picture_of(balance, figures.sizes)
+        with OutputFile(Path(picture), "wb") as file:
+            file.write(png)
     if not as_json:
         say(*_lines(store, first, balance, sizes))
+        say(*_statistics_lines(figures, balance, records) if figures else ())
         return
     summary = {
         "location": store.folder.locate(),
@@ -46,6 +82,11 @@ def info(dataset: str, as_json: bool, exact: bool, storage_options: Options) -> 
         "balance": balance and dataclasses.asdict(balance),
         "shards": [{"name": s.name, "records": s.records, "bytes": s.bytes} for s in index.shards],
     }
+    summary["bases"] = [folder.locate() for folder in store.folders[1:]]
+    if figures:
+        summary["stats"] = to_json(
+            {k: getattr(figures, k) for k in ("field", "counted", "mean", "std")}
+        )
     click.echo(json.dumps(summary, indent=2))
 
 
@@ -57,6 +98,14 @@ def _lines(
     mean = f", {format_size(size / records)} a record" if records else ""
     counts = f"{counted(records, 'record')} in {counted(len(shards), 'shard')}"
     yield f"{counts}, {format_size(size)}{mean}"
+    if isinstance(store, DerivedStore):
+        own = ", ".join(store.derivation.columns)
+        yield (
+            f"It is derived from {store.base.folder.locate()}, which has "
+            f"{counted(store.base.index.records, 'record')}."
+            + f" Its own fields: {own}"
+            * bool(own)
+        )
     if store.plain_parts:
         yield "It has no index, so it can only be streamed. `recordio index` adds one."
     if store.index.fields:
@@ -97,3 +146,31 @@ def _balance_lines(balance: Balance, records: int) -> Iterator[str]:
     for row in rows:
         name = "" if row.name is None else f"  {row.name}"
         yield f"  {row.label:{digits}}  {row.records:{width},}  {row.records / total:6.1%}{name}"
+
+
+def _statistics_lines(figures: Statistics, balance: Balance | None, records: int) -> Iterator[str]:
+    sample = f", in a sample of {figures.counted:,} (--exact reads all)" * (
+        figures.counted < records
+    )
+    yield from ("", f"Channels of {figures.field}{sample}")
+    for name, values in (("mean", figures.mean), ("std", figures.std)):
+        unit = ", ".join(f"{value / 255:.4f}" for value in values)
+        own = ", ".join(f"{value:.5g}" for value in values)
+        yield f"  {name:4}  {own}" + f"  (from 0 to 1: {unit})" * figures.is_bytes
+    if balance and balance.classes:
+        rows = sorted(balance.classes, key=lambda row: -row.records)
+        bars = _bars([(printable(row.name or row.label)[:24], row.records) for row in rows])
+        yield from ("", "Classes, from the largest", *abridged(bars))
+    for name, sides in (("Widths", figures.sizes[:, 1]), ("Heights", figures.sizes[:, 0])):
+        step = int(np.ptp(sides)) // _BINS + 1
+        counts = enumerate(np.bincount((sides - sides.min()) // step).tolist())
+        yield from (
+            "",
+            name,
+            *_bars([(f"from {sides.min() + at * step}", it) for at, it in counts]),
+        )
+
+
+def _bars(rows: list[tuple[str, int]]) -> list[str]:
+    width, most = max(len(name) for name, _ in rows), max(count for _, count in rows) or 1
+    return [f"  {name:{width}}  {'#' * -(-_BAR * count // most)} {count:,}" for name, count in rows]

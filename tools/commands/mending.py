@@ -38,7 +38,9 @@ def verify(dataset: str, decode: bool, storage_options: Options) -> None:
     location = _located(dataset, storage_options)
     if result.damage:
         remedy = "Restore it from a copy, or save its intact records with `recordio repair`."
-        if all(damage.file.endswith((".idx", ".col", ".json")) for damage in result.damage):
+        if any(damage.file.startswith(location) for damage in result.damage):
+            remedy = "Restore the files that are named, or derive it again from a sound base."
+        elif all(damage.file.endswith((".idx", ".col", ".json")) for damage in result.damage):
             remedy = "Its parts are sound: run `recordio index` on it."
         problems = counted(len(result.damage), "problem")
         raise recordio.RecordError(f"{location} has {problems}. {remedy}")

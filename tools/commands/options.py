@@ -7,10 +7,12 @@ import functools
 import json
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, get_type_hints
 
 import click
 
+from recordio import RecordError
 from recordio._format import SKIPPED_NAME
 from recordio._storage import Options, scheme_of
 from recordio._writing import DEFAULT_SHARD_SIZE, parse_size
@@ -33,6 +35,15 @@ def gathered(function: Command) -> Command:
         function(**{name: values[name] for name in kinds})
 
     return command
+
+
+def together(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    return lambda command: functools.reduce(lambda it, add: add(it), decorators[::-1], command)
+
+
+def refuse_to_replace(overwrite: bool, *paths: str | Path) -> None:
+    for path in () if overwrite else filter(os.path.lexists, paths):
+        raise RecordError(f"{path} exists. Choose another name, or pass --overwrite.")
 
 
 class PathOrUrl(click.Path):

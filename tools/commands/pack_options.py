@@ -160,10 +160,4 @@ def pack_options(*, shuffle: bool) -> Callable[[Command], Command]:
         ),
         options.storage_option,
     ]
-
-    def decorate(command: Command) -> Command:
-        for add in reversed([*parameters, options.gathered]):
-            command = add(command)
-        return command
-
-    return decorate
+    return options.together(*parameters, options.gathered)

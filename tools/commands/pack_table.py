@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
 
 import click
 
 from .. import sources
 from ..sources import FileDecoder, Recoder, Stack, TextFlags
-from .options import Command, LocalPath, parsed_by
+from .options import LocalPath, parsed_by, together
 from .pack_images import encoding_option
 from .pack_options import PackOptions, pack_options
 
@@ -21,56 +20,53 @@ def _delimiter(text: str) -> str:
     return delimiter
 
 
-def text_options(command: Command) -> Command:
-    """For a command that gets them as a `TextFlags`."""
-    options: list[Callable[[Command], Command]] = [
-        encoding_option,
-        click.option(
-            "--delimiter",
-            metavar="CHARACTER",
-            callback=parsed_by(_delimiter),
-            help="What parts a CSV file's cells. [default: the one that fits of , tab ; |]",
-        ),
-        click.option(
-            "--header/--no-header",
-            default=None,
-            help="Whether the first row names the columns, which are otherwise called 1, 2, ...",
-        ),
-        click.option(
-            "--quotes/--no-quotes", default=True, help="Whether quotes may enclose a cell."
-        ),
-        click.option(
-            "--text",
-            metavar="COLUMN",
-            multiple=True,
-            help="Keep this column as text, though it looks like numbers. Repeatable.",
-        ),
-    ]
-    for add in reversed(options):
-        command = add(command)
-    return command
+# A command gets these as a `TextFlags`.
+text_options = together(
+    encoding_option,
+    click.option(
+        "--delimiter",
+        metavar="CHARACTER",
+        callback=parsed_by(_delimiter),
+        help="What parts a CSV file's cells. [default: the one that fits of , tab ; |]",
+    ),
+    click.option(
+        "--header/--no-header",
+        default=None,
+        help="Whether the first row names the columns, which are otherwise called 1, 2, ...",
+    ),
+    click.option("--quotes/--no-quotes", default=True, help="Whether quotes may enclose a cell."),
+    click.option(
+        "--text",
+        metavar="COLUMN",
+        multiple=True,
+        help="Keep this column as text, though it looks like numbers. Repeatable.",
+    ),
+)
+reshaping_options = together(
+    click.option(
+        "--stack",
+        metavar="NAME[:DTYPE]=COLUMNS",
+        multiple=True,
+        callback=parsed_by(lambda texts: list(map(sources.parse_stack, texts))),
+        help="Make one array of these columns: a,b,c or 'pixel*' or first..last. Repeatable.",
+    ),
+    click.option(
+        "--embed",
+        metavar="COLUMN",
+        multiple=True,
+        help="Store the files whose paths this column holds. Repeatable.",
+    ),
+    click.option(
+        "--root",
+        type=LocalPath(exists=True, file_okay=False),
+        help="The folder that those paths start from. [default: that of the first table]",
+    ),
+)
 
 
 @click.command()
 @click.argument("src", nargs=-1, required=True)
-@click.option(
-    "--stack",
-    metavar="NAME[:DTYPE]=COLUMNS",
-    multiple=True,
-    callback=parsed_by(lambda texts: list(map(sources.parse_stack, texts))),
-    help="Make one array of these columns: a,b,c or 'pixel*' or first..last. Repeatable.",
-)
-@click.option(
-    "--embed",
-    metavar="COLUMN",
-    multiple=True,
-    help="Store the files whose paths this column holds. Repeatable.",
-)
-@click.option(
-    "--root",
-    type=LocalPath(exists=True, file_okay=False),
-    help="The folder that those paths start from. [default: that of the first table]",
-)
+@reshaping_options
 @text_options
 @pack_options(shuffle=False)
 def table(

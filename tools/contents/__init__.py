@@ -2,9 +2,10 @@
 
 from .balance import Balance, class_balance
 from .class_order import field_in_class_order
-from .contact_sheet import contact_sheet
+from .contact_sheet import contact_sheet, sheet_of
 from .output_tree import OutputFile
 from .parquet import export_parquet
 from .sizes import SizeRange, size_ranges
+from .statistics import Statistics, picture_of, statistics_of
 from .unpacking import unpack_into
-from .values import as_image, as_label, class_name, label_field, to_json
+from .values import LABEL_NAMES, as_image, as_label, class_name, label_field, to_json

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeGuard
 
@@ -34,18 +34,16 @@ def contact_sheet(
     """The bytes of a PNG file, and the number of images in it."""
     store.decoder(None if field is None else [field])  # Refuses an unknown field.
     records = _sample(store, count, seed)
-    field = field or _image_field(store, records)
+    field = field or image_field(store, records)
     records = [it for it in records if it[1].get(field, b"") is not None] or records
     pictures = _Pictures(records, field)
+    tiles: Iterable[Pixels] = map(pictures.__getitem__, range(len(pictures)))
     if augment:
         stages = [transform.RandomResizedCrop(size), transform.RandomHorizontalFlip()]
         batches = loader.DataLoader(pictures, transform=transform.Compose(stages), seed=seed)
-        tiles = [batch[0] for batch in batches]
-    else:
-        tiles = [_fitted(pictures[at], size) for at in range(len(pictures))]
+        tiles = (batch[0] for batch in batches)
     captions = [_caption(number, record, store.index.classes) for number, record in records]
-    sheet = cv2.cvtColor(_sheet(tiles, captions, size), cv2.COLOR_RGB2BGR)
-    return cv2.imencode(".png", sheet)[1].tobytes(), len(tiles)
+    return sheet_of(tiles, captions, size, math.ceil(math.sqrt(1.5 * len(records)))), len(records)
 
 
 def _sample(store: Store, count: int, seed: int) -> Records:
@@ -58,9 +56,9 @@ def _sample(store: Store, count: int, seed: int) -> Records:
     return list(zip(numbers.tolist(), store.records(numbers, store.decoder(None)), strict=True))
 
 
-def _image_field(store: Store, records: Records) -> str:
-    for looks_right in (as_image, _is_picture):
-        for name in records[0][1]:
+def image_field(store: Store, records: Records) -> str:
+    for looks_right in (as_image, is_picture):
+        for name in records[0][1] if records else ():
             values = (record[name] for _, record in records if record.get(name) is not None)
             if looks_right(next(values, None)):
                 return name
@@ -70,7 +68,7 @@ def _image_field(store: Store, records: Records) -> str:
     )
 
 
-def _is_picture(value: object) -> TypeGuard[Pixels]:
+def is_picture(value: object) -> TypeGuard[Pixels]:
     if not isinstance(value, np.ndarray) or value.dtype.kind not in "biuf" or not value.size:
         return False
     has_channels = value.ndim == 3 and (value.shape[2] in _CHANNELS or value.shape[0] in _CHANNELS)
@@ -93,17 +91,20 @@ class _Pictures:
         try:
             if isinstance(value, Image | bytes):
                 return (value if isinstance(value, Image) else Image(value)).decode()
-            if _is_picture(value):
+            if is_picture(value):
                 return _array_as_rgb(value)
             raise ImageError("it is neither an image nor a 2-D array")
         except ImageError as error:
             raise ImageError(f"field {self.field!r} of record {number}: {error}") from None
 
 
+def channels_last(array: Pixels) -> Pixels:
+    is_planar = array.ndim == 3 and array.shape[2] not in _CHANNELS
+    return array.transpose(1, 2, 0) if is_planar else np.atleast_3d(array)
+
+
 def _array_as_rgb(array: Pixels) -> Pixels:
-    if array.ndim == 3 and array.shape[2] not in _CHANNELS:
-        array = array.transpose(1, 2, 0)
-    array = np.atleast_3d(array)[:, :, :3]
+    array = channels_last(array)[:, :, :3]
     if array.dtype != np.uint8:  # Its range is unknown, so stretch it.
         array = np.where(np.isfinite(array), array, 0).astype(np.float64) / 2
         array = np.rint((array - array.min()) / (np.ptp(array) or 1) * 255).astype(np.uint8)
@@ -127,8 +128,10 @@ def _caption(number: int, record: dict[str, object], classes: Sequence[str]) -> 
     return name.rpartition("/")[2] if isinstance(name, str) else f"record {number}"
 
 
-def _sheet(tiles: Sequence[Pixels], captions: Sequence[str], size: int) -> Pixels:
-    columns = min(len(tiles), math.ceil(math.sqrt(1.5 * len(tiles))))
+def sheet_of(pictures: Iterable[Pixels], captions: Sequence[str], size: int, columns: int) -> bytes:
+    """A PNG file of RGB pictures, each fitted into a square."""
+    tiles = [_fitted(pixels, size) for pixels in pictures]
+    columns = min(len(tiles), columns)
     rows = -(-len(tiles) // columns)
     across, down = size + _MARGIN, size + _CAPTION_HEIGHT + _MARGIN
     sheet = np.full((_MARGIN + rows * down, _MARGIN + columns * across, 3), _BACKGROUND, np.uint8)
@@ -140,7 +143,7 @@ def _sheet(tiles: Sequence[Pixels], captions: Sequence[str], size: int) -> Pixel
         origin = left, top + size + _CAPTION_HEIGHT - 5
         text = _shortened(printable(caption), size)
         cv2.putText(sheet, text, origin, _FONT, _FONT_SCALE, _INK, 1, cv2.LINE_AA)
-    return sheet
+    return cv2.imencode(".png", cv2.cvtColor(sheet, cv2.COLOR_RGB2BGR))[1].tobytes()
 
 
 def _shortened(text: str, width: int) -> str:

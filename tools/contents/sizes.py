@@ -16,8 +16,8 @@ def whole_column(store: Store, field: str, part: str, exact: bool) -> Column | N
     is_quick = len(index.shards) <= _MOST_SHARDS and index.records <= _MOST_RECORDS
     if not (index.shards and index.shards[0].checksummed and (is_quick or exact)):
         return None
-    columns = [column for column in stored_columns(store, field, part) if column]
-    return joined_columns(columns) if len(columns) == len(index.shards) else None
+    found = stored_columns(store, field, part)
+    return joined_columns([column for column in found if column]) if all(found) else None
 
 
 def size_ranges(store: Store, exact: bool) -> dict[str, SizeRange]:

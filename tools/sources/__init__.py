@@ -12,8 +12,9 @@ from .mxnet import MXNetSource
 from .notes import image_notes
 from .paired import PairedSource, parse_folder
 from .recode import DEFAULT_QUALITY, Color, Recoder
-from .rows import Reshaped, Stack, TextFlags, open_tables, parse_stack
-from .tables import NONE, Table, TableFlags, read_classes
+from .rows import Reshaped, Stack, TextFlags, is_text_table, open_tables, parse_stack
+from .spelling import composed, whole_number
+from .tables import NONE, Table, TableFile, TableFlags, read_classes
 from .tfrecord import TFRecordSource
 from .webdataset import WebDatasetSource
 from .yolo import YoloSource

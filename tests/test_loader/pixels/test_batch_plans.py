@@ -37,6 +37,18 @@ def photos(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="module")
+def raw(tmp_path_factory):
+    """Colour and grey pixels, as `pack images --raw` stores them."""
+    pixels = [picture(70 + 9 * n, 90 - 7 * n) for n in range(9)]
+    files = [cv2.imencode(".ppm", it)[1] for it in pixels]
+    files[::4] = [cv2.imencode(".pgm", it[..., 0])[1] for it in pixels[::4]]
+    records = [{"encoded": recordio.Image(bytes(it)), "class/label": 1} for it in files]
+    folder = tmp_path_factory.mktemp("batches") / "raw"
+    recordio.pack(records, folder)
+    return folder
+
+
 def sample_by_sample(samples):
     return Collator()(samples)
 
@@ -84,6 +96,7 @@ forms = st.sampled_from([T.ToMode(), T.ToTensor(), T.Normalize(3, 7), T.Normaliz
     parts=st.tuples(
         *(st.lists(kind, max_size=2) for kind in (crops | flips, resizes, crops | flips, forms))
     ),
+    is_raw=st.sampled_from([False, False, True]),
     own=st.integers(0, 3),
     fields=st.sampled_from([IMAGE_FIELDS, None, ["encoded"]]),
     color=st.sampled_from(["RGB", "BGR", "GRAY"]),
@@ -91,11 +104,12 @@ forms = st.sampled_from([T.ToMode(), T.ToTensor(), T.Normalize(3, 7), T.Normaliz
     seed=st.integers(0, 99),
 )
 def test_any_recipe_gives_the_same_batches_or_error(
-    photos, parts, own, fields, color, reduced, seed
+    photos, raw, is_raw, parts, own, fields, color, reduced, seed
 ):
     stages = [stage for part in parts for stage in part]
+    folder = raw if is_raw else photos
     dataset = RecordDataset(
-        photos, fields, color=color, reduced_decode=reduced, transform=T.Compose(stages[:own])
+        folder, fields, color=color, reduced_decode=reduced, transform=T.Compose(stages[:own])
     )
     options = {"transform": T.Compose(stages[own:]), "seed": seed}
     assert outcome(dataset, **options) == outcome(dataset, **options, collator=sample_by_sample)
@@ -121,6 +135,12 @@ def test_any_recipe_gives_the_same_batches_or_error(
 def test_usual_recipes_run_python_only_for_files_without_a_table(photos, recipe, opened):
     assert planned_alone(opened(photos), transform=recipe) == 2
     assert planned_alone(opened(photos), transform=recipe, collator=sample_by_sample) >= 17
+
+
+def test_raw_pixels_need_python_only_for_a_change_of_colour(raw):
+    with mock.patch.object(ImagePlan, "_draw", autospec=True, side_effect=ImagePlan._draw) as draw:
+        list(DataLoader(RecordDataset(raw, IMAGE_FIELDS), 9, training_transform()))
+    assert draw.call_count == 3
 
 
 def test_many_draws_agree(tmp_path):

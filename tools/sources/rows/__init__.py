@@ -1,5 +1,5 @@
 """Tables whose rows become records: Parquet, Arrow, CSV, JSON Lines and xlsx."""
 
-from .opening import open_tables
+from .opening import is_text_table, open_tables
 from .reshaping import Reshaped, Stack, parse_stack
 from .text import TextFlags

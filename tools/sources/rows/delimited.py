@@ -84,9 +84,9 @@ class DelimitedSource(TextSource):
         for place, name in enumerate(table.names):
             column = self._columns.setdefault(name, _Column(name, delimiter))
             self._places.setdefault(name, np.full(len(self.files), -1))[number] = place
-            if name in self.flags.text:
+            if name in (*self.flags.text, *self.flags.likely_text):
                 column.examples["str"] = ""
-        yield from ((line, it if isinstance(it, str) else list(it)) for line, it in table)
+        yield from table
         self.notes += table.notes
 
     def _parsed(

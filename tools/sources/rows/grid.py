@@ -61,7 +61,7 @@ class Grid:
         ((commonest, count),) = Counter(self.names).most_common(1)
         if count > 1:
             raise RecordError(f"{file} has two columns called {commonest!r}. Rename one of them.")
-        self._rows = (row for row in itertools.chain(sample, rows) if row[0] >= start)
+        self._rows = itertools.chain((row for row in sample if row[0] >= start), rows)
 
     def __iter__(self) -> Iterator[tuple[int, Sequence[Any] | str]]:
         """Each row's cells, or why it is bad. Joined files repeat the header, which is left out."""

@@ -25,6 +25,7 @@ def open_tables(
     keep_going: bool = False,
     for_shuffle: bool = False,
     progress: bool = False,
+    may_be_empty: bool = False,
 ) -> tuple[ColumnarSource | TextSource, str]:
     """All their rows as one table, and a text that changes when they do."""
     inputs = scratch.inputs([path for location in locations for path in _files_in(location)])
@@ -44,9 +45,13 @@ def open_tables(
     else:
         source = kinds[0](files, flags, keep_going)
         source.scan(scratch, for_shuffle, progress)
-    if not len(source):
+    if not (len(source) or may_be_empty):
         raise RecordError(f"{files[0].name} has no rows. Check the input.")
     return source, identity
+
+
+def is_text_table(file: TableFile) -> bool:
+    return _kind(file) is DelimitedSource
 
 
 def _kind(file: TableFile) -> type[DelimitedSource | ObjectSource] | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from ..files import Scratch
 from ..tables import TableFile
 from .groups import Spill, Table
 
-Row = tuple[int, list[str] | str]  # Its number, and its texts or why it is bad.
+Row = tuple[int, Sequence[str] | str]  # Its number, and its texts or why it is bad.
 
 DTYPES: dict[str, np.dtype[Any]] = {kind: np.dtype(kind) for kind in ("int", "float", "bool")}
 
@@ -35,6 +35,7 @@ class TextFlags:
     header: bool | None = None
     quotes: bool = True
     text: tuple[str, ...] = ()
+    likely_text: Sequence[str] = field(default=(), compare=False)  # A CSV file may lack these.
 
 
 class TextSource(TableSource):

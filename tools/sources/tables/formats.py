@@ -51,7 +51,7 @@ class Sheet:
 
 class TableFile:
     def __init__(self, file: InputFile, encoding: str | None) -> None:
-        self.name, self._file = file.name, file
+        self.name, self._file, self.encoding = file.name, file, encoding
         start = file.start()
         file.decompressor = _open_zstd if start.startswith(_ZSTD) else decompressor_of(start)
         try:
@@ -100,7 +100,7 @@ class TableFile:
         try:
             with io.TextIOWrapper(self._file.open(), self._encoding, "surrogateescape") as text:
                 for number, line in enumerate(iter(lambda: text.readline(limit), ""), 1):
-                    if _UNDECODED.search(line):
+                    if not line.isascii() and _UNDECODED.search(line):
                         start = line.strip()[:60]
                         raise RecordError(f"{self.name}, line {number}: {start!r} {advice}")
                     if len(line) == limit:

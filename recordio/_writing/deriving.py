@@ -1,0 +1,228 @@
+"""derive: a dataset that selects from another and adds columns, without copying it."""
+
+from __future__ import annotations
+
+import contextlib
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from recordio._common import Indices, RecordError, Value
+from recordio._format import (
+    INDEX_NAME,
+    LABEL,
+    NONE,
+    OWN_FILE,
+    WORK_FOLDER,
+    Base,
+    Derivation,
+    DerivedDatasetError,
+    Encoder,
+    Fields,
+    Numbers,
+    OwnColumn,
+    Shard,
+    joined_type,
+    load_index,
+    numbers_file,
+    present_type,
+)
+from recordio._reading import MOST_BASES, Store, open_store, require_index
+from recordio._storage import LOCK_NAME, Folder, LocalFolder, Location, Options, open_folder
+from recordio._writing.builder import checked_classes
+from recordio._writing.columns import by_position, frames_of_columns, rows_in
+from recordio._writing.cutting import DEFAULT_SHARD_SIZE, parse_size
+from recordio._writing.shard import ShardWriter
+
+_CHUNK_BYTES = 4 << 20
+_PLAIN_KINDS = {"int": "iu", "float": "f", "bool": "b"}
+
+
+class Partly(NamedTuple):
+    """A column with values for some records only, in ascending order. The rest keep theirs."""
+
+    rows: Indices
+    values: Value
+
+
+def derive(
+    base: Location,
+    path: Location,
+    *,
+    keep: Sequence[int] | Any | None = None,
+    columns: Mapping[str, Value] | None = None,
+    classes: Sequence[str] | None = None,
+    overwrite: bool = False,
+    storage_options: Options = None,
+) -> None:
+    """Write a small dataset at `path` that stands for some of `base`, with further columns.
+
+    `keep` lists record numbers of the base in the order wanted, or has a bool for each record.
+    Each of `columns` is a list or an array with a value for each kept record, and adds or replaces
+    a field. `classes` replaces the class names. `overwrite` replaces a derived dataset, and no
+    other. The base is never written to, and must stay where it is, relative to `path`.
+    """
+    store, folder = open_store(base, True, storage_options), open_folder(path, storage_options)
+    with staged(store, folder, keep, columns or {}, classes, overwrite) as commit:
+        commit()
+
+
+@contextlib.contextmanager
+def staged(
+    base: Store,
+    folder: Folder,
+    keep: Any,
+    columns: Mapping[str, Value],
+    classes: Sequence[str] | None,
+    overwrite: bool,
+) -> Iterator[Callable[[], None]]:
+    """Writes all but the index, and gives the call that commits it."""
+    require_index(base)
+    named = Base(_way_to(base, folder), len(base.index.shards), base.index.fingerprint)
+    kept = None if keep is None else _record_numbers(keep, base.index.records)
+    count = base.index.records if kept is None else len(kept)
+    names = base.index.classes if classes is None else checked_classes(classes)
+    _files_in_use(folder, overwrite)  # Before the lock, which writes to it.
+    with folder.lock(WORK_FOLDER):
+        in_use = _files_in_use(folder, overwrite)
+        try:
+            fields, own = dict(base.index.fields), {}
+            for name, values in columns.items():
+                own[name] = _written(folder, name, values, count, fields, names)
+            numbers = None if kept is None else _saved(folder, kept)
+            derivation = Derivation(count, fields, names, named, numbers, own)
+
+            def commit() -> None:
+                in_use.update(derivation.files)  # A write that seems to fail may have happened.
+                folder.write(INDEX_NAME, derivation.to_json().encode(), WORK_FOLDER)
+                in_use.intersection_update(derivation.files)
+
+            yield commit
+        finally:
+            for name in {*filter(OWN_FILE.fullmatch, folder.names())} - in_use:
+                folder.remove(name)
+            for name in folder.names(WORK_FOLDER):  # A killed command may have left some.
+                if not name.startswith(LOCK_NAME):
+                    folder.remove(f"{WORK_FOLDER}/{name}")
+
+
+def _way_to(base: Store, folder: Folder) -> str:
+    for each in base.folders:
+        if (way := each.way_to(folder)) is not None and not way.startswith(".."):
+            raise RecordError(
+                f"{folder.locate()} would be written into {each.locate()}, which it is derived "
+                "from. Choose a folder beside it."
+            )
+    if len(base.folders) > MOST_BASES:
+        raise RecordError(
+            f"{base.folder.locate()} lies on {MOST_BASES} bases, which is the limit. Copy it with "
+            "`recordio merge`, and derive from the copy."
+        )
+    if (way := folder.way_to(base.folder)) is None and isinstance(base.folder, LocalFolder):
+        raise RecordError(
+            f"{folder.locate()} cannot name the local folder {base.folder.locate()} as its base. "
+            "Upload the base first."
+        )
+    return way or base.folder.locate()
+
+
+def _record_numbers(keep: Any, records: int) -> Indices:
+    numbers = np.asarray(keep if hasattr(keep, "__array__") else list(keep))
+    if isinstance(keep, set | frozenset):
+        numbers.sort()
+    if numbers.dtype == bool and numbers.shape == (records,):
+        return np.flatnonzero(numbers)
+    if numbers.ndim != 1 or (numbers.size and numbers.dtype.kind not in "iu"):
+        raise ValueError(
+            f"keep lists record numbers, or has a bool for each of the {records:,} records, but "
+            f"this is {numbers.dtype} of shape {numbers.shape}"
+        )
+    ordered = np.sort(numbers, kind="stable")
+    for number in [*ordered[:1], *ordered[-1:]]:
+        if not 0 <= number < records:
+            raise ValueError(f"keep has {number}, but the base has {records:,} records")
+    for number in ordered[1:][ordered[1:] == ordered[:-1]]:
+        raise ValueError(f"keep has {number} twice, which would repeat that record")
+    return numbers.astype(np.int64)
+
+
+def _files_in_use(folder: Folder, overwrite: bool) -> set[str]:
+    """Refuses a folder that holds anything but a derived dataset, whole or unfinished."""
+    names = set(folder.names()) - {WORK_FOLDER, "lost+found"}
+    others = {name for name in names if not OWN_FILE.fullmatch(name)}
+    others |= {f"{WORK_FOLDER}/{it}" for it in folder.names(WORK_FOLDER) if it.endswith(".json")}
+    if not others:
+        return set()
+    if overwrite and INDEX_NAME in others:
+        try:
+            load_index(folder)
+        except DerivedDatasetError:
+            return names
+    raise RecordError(
+        f"{folder.locate()} is not empty: it holds {min(others)!r}. Choose another folder. Only a "
+        "derived dataset can be overwritten (--overwrite)."
+    )
+
+
+def _saved(folder: Folder, numbers: Indices) -> str:
+    name, data = numbers_file(numbers)
+    folder.write(name, data, WORK_FOLDER)
+    return name
+
+
+def _written(
+    folder: Folder, name: str, given: Value, count: int, fields: Fields, classes: list[str]
+) -> OwnColumn:
+    """Also sets the field's type in `fields`."""
+    rows, values = given if isinstance(given, Partly) else (None, given)
+    if (length := rows_in({name: values})) != (count if rows is None else len(rows)):
+        raise ValueError(f"column {name!r} has {length:,} values for {count:,} kept records")
+    values, old = by_position(values), fields.get(name, NONE)
+    if type(values) is np.ndarray and values.ndim == 1:  # A label that was an int stays one.
+        is_plain = values.dtype.kind in _PLAIN_KINDS.get(present_type(old), "")
+        values = values.view(Numbers) if is_plain else values
+    if name == LABEL and classes:
+        _check_labels(values, len(classes))
+    column = _shards_of(folder, name, values)
+    if rows is None or length == count:
+        fields[name] = column.type
+        return column
+    if (both := joined_type(old, column.type)) is None:
+        raise RecordError(f"field {name!r} is {old}, so some of its values cannot be {column.type}")
+    fields[name] = both
+    return column._replace(rows=_saved(folder, rows))
+
+
+def _check_labels(values: Value, classes: int) -> None:
+    if not isinstance(values, np.ndarray):
+        values = np.array(
+            [value for value in values if isinstance(value, int | np.integer)], object
+        )
+    elif values.ndim > 1 or values.dtype.kind not in "iu":
+        return
+    if (highest := values.max(initial=0)) >= classes:
+        raise RecordError(
+            f"the label {highest} is not one of the {classes} classes. Correct it, or give derive "
+            "a longer list as classes=."
+        )
+
+
+def _shards_of(folder: Folder, name: str, values: Value) -> OwnColumn:
+    fields: Fields = {}
+    shards: list[Shard] = []
+    stem, start, step = f"column-{uuid.uuid4().hex[:12]}", 0, 1
+    while start < len(values):
+        with contextlib.closing(ShardWriter(folder, f"{stem}-{len(shards):05d}")) as writer:
+            room = parse_size(DEFAULT_SHARD_SIZE)
+            while start < len(values) and room > 0:
+                chunk = {name: values[start : start + step]}
+                runs, fields = frames_of_columns(Encoder(), chunk, fields, start)
+                for run in runs:
+                    writer.add(*run)
+                size = sum(len(frames) for frames, _ in runs)
+                start, room = start + step, room - size
+                step = max(1, min(2 * step, _CHUNK_BYTES * step // size))
+            shards.append(writer.commit())
+    return OwnColumn(None, fields.get(name, NONE), shards)
