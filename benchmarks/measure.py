@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from contenders import cropping, formats, native, ours, plain, pytorch
+from contenders import cropping, formats, native, ours, plain, pytorch, recipes
 from contenders.job import SIZE, SMALL_SHAPE, Epoch, Job, Pair, Read
 from contenders.plain import PythonDataset
 
@@ -42,6 +42,10 @@ TRAINING_PEERS = {
     "turboloader": cropping.turboloader_train,
     "torch_cv2": pytorch.torch_cv2,
     "dali_noaa": partial(native.dali_train, antialias=False),
+}
+TORCHVISION_RECIPES = {
+    "torch_v2": recipes.torchvision_epochs,
+    "torch_v2_pillow": partial(recipes.torchvision_epochs, on_tensors=False),
 }
 PEERS: dict[str, dict[str, Callable[[Job], Any]]] = {
     "train": {
@@ -77,6 +81,17 @@ PEERS: dict[str, dict[str, Callable[[Job], Any]]] = {
         "torch_v2": pytorch.torch_v2,
         "tfdata": partial(cropping.tfdata_epochs, antialias=True),
         "dali": partial(native.dali_train, antialias=True),
+    },
+    "deit": {
+        "recordio": recipes.our_epochs,
+        "timm": recipes.timm_epochs,
+        "dali": recipes.dali_epochs,
+    },
+    "trivial": {"recordio": recipes.our_epochs, **TORCHVISION_RECIPES, "dali": recipes.dali_epochs},
+    "dino": {
+        "recordio": recipes.our_epochs,
+        **TORCHVISION_RECIPES,
+        "albumentations": recipes.albumentations_dino,
     },
     "web": {"recordio": ours.epochs, **TRAINING_PEERS},
     "eval": {
@@ -130,7 +145,8 @@ def require(condition: object, problem: str) -> None:
 def check_batch(job: Job, batch: Pair) -> None:
     if job.workload in ("python", "sequential", "decode", "pack"):
         return
-    data, labels = np.asarray(batch[0]), np.asarray(batch[1]).ravel()
+    data = np.ascontiguousarray(batch[0][0]) if job.workload == "dino" else np.asarray(batch[0])
+    labels = np.asarray(batch[1]).reshape(len(data), -1)[:, 0]
     shapes = [SMALL_SHAPE] if job.small else [(3, SIZE, SIZE), (SIZE, SIZE, 3)]
     dtype = np.uint8 if job.small or job.keeps_bytes else np.float32
     require(len(data) == len(labels) and data.shape[1:] in shapes, f"shape {data.shape}")

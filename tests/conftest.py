@@ -14,6 +14,7 @@ settings.load_profile("seeded")
 # No test may look for cloud credentials or report usage.
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
 os.environ["HF_DATASETS_OFFLINE"] = os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
 # Tests give workers lambdas, which Python 3.14's default cannot. test_platforms tries the others.

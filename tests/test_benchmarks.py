@@ -48,6 +48,11 @@ def test_comparisons_add_up_to_one_report(tmp_path, options):
     assert rows("report.py", tmp_path / "work") == first | second
 
 
+def test_our_recipes_run(options):
+    rates = rows("compare.py", *options, "--workloads=deit,trivial,dino", "--only=recordio")
+    assert len(rates) == 3 and "did not run" not in rates.values()
+
+
 def test_the_benchmark_of_records_runs_each_case():
     rates = rows("records.py", "--scale=0.001", "--rounds=1", "--seconds=0")
     assert len(rates) == 15 and "did not run" not in rates.values()

@@ -37,7 +37,10 @@ def test_snippets_run(page, tmp_path):
     run = subprocess.run(
         [sys.executable, "page.py"], cwd=tmp_path, env=environment, capture_output=True, text=True
     )
-    extra = re.search(r"ModuleNotFoundError: .*\b(torch|ray|fsspec|s3fs|aiohttp)\b", run.stderr)
+    extra = re.search(
+        r"ModuleNotFoundError: .*\b(torch|torchvision|albumentations|ray|fsspec|s3fs|aiohttp)\b",
+        run.stderr,
+    )
     if extra and not os.environ.get("CI"):
         pytest.skip(f"{extra[1]} is not installed")
     assert run.returncode == 0, run.stderr

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import cv2
+import numpy as np
 import pytest
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
@@ -28,6 +30,18 @@ def test_the_cnn_reaches_95_percent_on_held_out_digits(public_data):
     pytest.importorskip("torch")
     output = run(EXAMPLES / "pytorch_mnist.py", public_data / "mnist")
     assert float(re.findall(r"accuracy ([\d.]+)%", output)[-1]) >= 95
+
+
+def test_fine_tuning_with_the_deit_recipe_tells_stripes_from_dots(tmp_path):
+    pytest.importorskip("timm")
+    rows, columns = np.indices((96, 96))
+    for number in range(120):
+        waves = [np.sin(axis / (2 + number % 5) + number) > 0.3 for axis in (rows, columns)]
+        for name, pattern in (("stripes", waves[0]), ("dots", waves[0] & waves[1])):
+            (tmp_path / name).mkdir(exist_ok=True)
+            cv2.imwrite(str(tmp_path / name / f"{number}.jpg"), pattern * np.uint8(130 + number))
+    output = run(EXAMPLES / "finetune_deit.py", tmp_path, "--size=64", "--epochs=3")
+    assert float(re.findall(r"accuracy ([\d.]+)%", output)[-1]) >= 90
 
 
 def test_audio_segments_come_from_where_they_say():

@@ -8,6 +8,7 @@ from loader._common.arguments import (
     is_ours,
     one_of,
     optional_seed,
+    probability,
     pytorch_keywords,
     runs_only_our_code,
     whole_number,

@@ -30,6 +30,12 @@ def flag(name: str, value: object) -> bool:
     return value
 
 
+def probability(name: str, value: float) -> float:
+    if not 0 <= value <= 1:
+        raise ValueError(f"{name} must be between 0 and 1, not {value!r}")
+    return value
+
+
 def one_of(name: str, value: object, *choices: Kind) -> Kind:
     if value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")

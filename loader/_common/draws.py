@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import math
 import random
 import sys
 import threading
@@ -42,6 +43,13 @@ class Draws:
 
     def below(self, count: int) -> int:
         return int(self.uniform() * count)
+
+    def sign(self) -> int:
+        return 1 if self.uniform() < 0.5 else -1
+
+    def normal(self) -> float:
+        """By Box and Muller's method."""
+        return math.sqrt(-2 * math.log(1 - self.uniform())) * math.cos(math.tau * self.uniform())
 
     def shuffled(self, count: int) -> list[int]:
         return sorted(range(count), key=lambda _: self.uniform())

@@ -16,6 +16,8 @@ from loader._pipeline import (
     acts_on_batches,
     as_callable,
     batch_edits,
+    check_places,
+    on_own_batch,
     with_masks_marked,
     with_order,
 )
@@ -63,11 +65,17 @@ class Stages:
 
     def __init__(self, source: Any, settings: Settings, is_read_by_caller: bool) -> None:
         self.source: Any = None if is_read_by_caller else source
-        self._transform = with_order(settings.transform, spatial_order(source))
+        check_places(settings.transform, settings.batch_transform)
+        self._given, self._order = settings.transform, spatial_order(source)
         self._collator = settings.collator
         self._batch_transform = settings.batch_transform
         parts = self.source, settings.transform, settings.collator, settings.batch_transform
         self.is_all_ours = all(map(runs_only_our_code, parts))
+
+    @property
+    def _transform(self) -> Any:
+        """Found anew, since it may be a copy, and the user may change the original."""
+        return with_order(self._given, self._order)
 
     def make(self, job: Job) -> Any:
         batch = self._gather(job)
@@ -157,6 +165,8 @@ class Stages:
     def _transform_batch(self, job: Job, batch: Any) -> Any:
         if self._batch_transform is not None:
             scope.draws = job.draws
-            batch = as_callable(self._batch_transform)(batch)
+            is_ours = is_called_as(self._collator, Collator)  # So the batch's arrays are new.
+            stage = self._batch_transform
+            batch = on_own_batch(stage, batch) if is_ours else as_callable(stage)(batch)
             job.lap("transform")
         return batch

@@ -12,6 +12,7 @@ from loader._compat import Settings
 from loader._engine.batcher import Batcher, Made
 from loader._engine.output import TorchOutput
 from loader._order import Task
+from loader._pipeline import settings_of
 from recordio._workers import BlockCache, InlinePool, Pool, ProcessPool, ThreadPool
 
 Given = TypeVar("Given")
@@ -71,12 +72,20 @@ class Workers:
         self.output = TorchOutput(settings) if settings.is_torch else None
         self._memory = memory_for(self.depth)
         self._idle: dict[int, Pool] = {}  # By process id: a forked child cannot use its parent's.
+        self._started_with: object = None  # Kept processes have copies of the transforms.
         weakref.finalize(self, _close_all, self._idle)
 
     def borrow(self) -> Pool:
         settings, batcher, output = self.settings, self.batcher, self.output
         if output:
             output.follow_current_device()
+        stages = settings.dataset, settings.transform, settings.batch_transform
+        if (
+            batcher.runs_in == "process"
+            and (now := list(map(settings_of, stages))) != self._started_with
+        ):
+            self._started_with = now
+            _close_all(self._idle)
         if os.getpid() in self._idle:
             return self._idle.pop(os.getpid())
         count = settings.num_workers

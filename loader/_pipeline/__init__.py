@@ -12,12 +12,16 @@ from loader._pipeline.base import (
     with_values,
 )
 from loader._pipeline.batched import BatchChain, batch_edits
+from loader._pipeline.branching import MultiCrop, RandomApply, RandomChoice
 from loader._pipeline.compose import (
     Compose,
     Pipeline,
     acts_on_batches,
     batch_stage,
+    check_places,
     flattened,
+    on_own_batch,
+    settings_of,
     with_masks_marked,
 )
 from loader._pipeline.roles import (

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from loader._common import Draws, Sample, Stage, current_draws, is_called_as, rebuilt
+from loader._common import Draws, Sample, Stage, current_draws, is_called_as, is_ours, rebuilt
 from loader._pipeline.clips import for_frames, is_clip
 from loader._pipeline.roles import ROLES, Place, Roles, find_fields, passes_through, roles_in
 from loader._pipeline.torchvision import needs_torch_image, require_torch_image
@@ -59,7 +59,7 @@ class VisionTransform(Transform):
         if isinstance(order, str):
             raise ValueError(f"order is a sequence of roles: write order=({order!r},)")
         for role in roles_in(order or ()):
-            if not (role in ROLES or passes_through(role) or self._handles(role)):
+            if not (role in (*ROLES, "masks") or passes_through(role) or self._handles(role)):
                 raise ValueError(
                     f"unknown role {role!r} in order; use one of {ROLES}, or a name that ends in "
                     '"category" or "info" for a field to leave alone'
@@ -116,6 +116,7 @@ class PlanTransform(VisionTransform):
     _makes_planar = False
     _needs_byte_scale = False
     _leaves_byte_scale = False
+    _moves_pixels = True
     _takes_clips = True  # All its randomness comes from the draws.
 
     @abstractmethod
@@ -144,9 +145,10 @@ class Chain:
 
     def __call__(self, sample: Sample) -> Sample:
         draws = current_draws()
-        if self.order is None and type(sample) is tuple and type(sample[0]) is ImagePlan:
+        first = sample[0] if type(sample) is tuple else sample
+        if self.order is None and type(first) is ImagePlan:
             for stage in self.stages:  # The usual case, and the one that must cost least.
-                stage.edit(sample[0], draws)
+                stage.edit(first, draws)
             return sample
         fields = find_fields(sample, self.order)
         if gaps := [it for it in fields if it[0] is not None and sample[it[0]] is None]:
@@ -224,7 +226,9 @@ def fuse(transforms: Iterable[Stage], planar: bool) -> list[Step]:
     """The steps that do what the transforms do in turn, with built-in neighbours joined."""
     steps: list[Step] = []
     for transform in transforms:
-        if not (isinstance(transform, PlanTransform) and is_called_as(transform, PlanTransform)):
+        if is_ours(transform) and hasattr(transform, "_as_step"):  # It takes plans as they are.
+            steps.append(transform._as_step(planar))
+        elif not (isinstance(transform, PlanTransform) and is_called_as(transform, PlanTransform)):
             steps.append(UserStep(transform))
         elif steps and isinstance(steps[-1], Chain) and steps[-1].order == transform._own_order:
             steps[-1].stages.append(transform)

@@ -5,7 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeGuard
 
-from loader._common import Sample, Stage, current_draws, is_called_as
+import numpy as np
+
+from loader._common import (
+    Batch,
+    Sample,
+    Stage,
+    current_draws,
+    is_called_as,
+    is_ours,
+    runs_only_our_code,
+)
 from loader._pipeline.base import (
     Step,
     Transform,
@@ -27,6 +37,8 @@ class Compose(VisionTransform):
     gets the whole batch.
     """
 
+    _are_alternatives = False
+
     def __init__(
         self,
         transforms: Iterable[Stage] = (),
@@ -39,7 +51,9 @@ class Compose(VisionTransform):
         super().__init__(order)
         self.batch_compose = batch_compose
         self.shuffle_indices = [list(group) for group in shuffle_indices or ()]
-        _check_stages(self.transforms)
+        _check_stages(
+            [[it] for it in self.transforms] if self._are_alternatives else [self.transforms]
+        )
         if batch_compose and self.shuffle_indices:
             raise ValueError("shuffle_indices applies to each sample, so not with batch_compose")
         for group in self.shuffle_indices:
@@ -78,6 +92,13 @@ class Compose(VisionTransform):
             planar = planar or any(getattr(s, "_makes_planar", False) for s in _within(stage))
         return tuple(inputs)
 
+    def _apply_to_own(self, batch: Batch) -> Batch:
+        if not is_called_as(self, Compose) or self.shuffle_indices:
+            return self(batch)
+        for stage in self.transforms:
+            batch = on_own_batch(stage, batch)
+        return batch
+
     def _batch_stages(self) -> Iterator[Stage]:
         if self.shuffle_indices or (
             type(self).apply is not Compose.apply and not self.batch_compose
@@ -94,16 +115,56 @@ class Compose(VisionTransform):
                 yield child
 
 
-def _check_stages(transforms: list[Stage]) -> None:
-    rescaler = None
-    for transform in flattened(transforms):
-        as_callable(transform)
-        if rescaler and getattr(transform, "_needs_byte_scale", False):
-            raise ValueError(
-                f"{type(transform).__name__} works on the 0-255 scale; put it before {rescaler}"
-            )
-        if getattr(transform, "_leaves_byte_scale", False):
-            rescaler = rescaler or type(transform).__name__
+def on_own_batch(stage: Stage, batch: Batch) -> Batch:
+    """Our own stages may change a batch that nobody else holds in place, which spares a copy."""
+    if runs_only_our_code(stage) and hasattr(stage, "_apply_to_own"):
+        return stage._apply_to_own(batch)
+    return as_callable(stage)(batch)
+
+
+def _first(stages: Iterable[object], quality: str) -> str | None:
+    """The name of the first stage within these that has it."""
+    within = (inner for stage in stages for inner in _within(stage))
+    return next((type(it).__name__ for it in within if getattr(it, quality, False)), None)
+
+
+_ORDER_RULES = [
+    ("_leaves_byte_scale", "_needs_byte_scale", "{1} works on the 0-255 scale; put it before {0}"),
+    ("_moves_pixels", "_needs_stored_geometry", "{1} needs the image as stored; put it before {0}"),
+    ("_must_be_last", "_takes_clips", "{0} changes the sample's form; put {1} before it, or in it"),
+]
+
+
+def _check_stages(runs: list[list[Stage]]) -> None:
+    for stages in (list(flattened(run)) for run in runs):
+        for at, stage in enumerate(stages):
+            as_callable(stage)
+            for before, after, message in _ORDER_RULES:
+                if (later := _first([stage], after)) and (earlier := _first(stages[:at], before)):
+                    raise ValueError(message.format(earlier, later))
+
+
+def check_places(transform: Stage | None, batch_transform: Stage | None = None) -> None:
+    if name := _first([transform], "_takes_batches"):
+        raise ValueError(f"{name} takes a whole batch; give it as the DataLoader's batch_transform")
+    if name := _first([batch_transform], "_takes_clips"):
+        raise ValueError(f"{name} takes one sample; give it as transform, not as batch_transform")
+
+
+def settings_of(stage: object) -> list[object]:
+    """Those of every Transform within a stage or dataset. They compare equal until one changes."""
+    own = vars(stage).items() if isinstance(stage, Transform) else ()
+    simple = [(name, repr(value)) for name, value in own if _is_simple(value)]
+    inner: Iterable[object] = (
+        getattr(stage, "_inner_stages", tuple)() if is_ours(stage) or own else ()
+    )
+    return [type(stage), simple, *map(settings_of, inner)]
+
+
+def _is_simple(value: object) -> bool:
+    if isinstance(value, tuple | list):
+        return all(map(_is_simple, value))
+    return isinstance(value, int | float | str | np.generic | None)
 
 
 class Pipeline:

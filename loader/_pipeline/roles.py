@@ -10,7 +10,7 @@ import numpy as np
 
 from loader._common import Sample
 from loader._pipeline.clips import is_clip
-from loader._pixels import ImagePlan
+from loader._pixels import ImagePlan, Instances
 from recordio import Image
 from recordio._image import formats
 
@@ -95,6 +95,8 @@ def _fields_of_dict(sample: Mapping[str, object], order: Roles | None) -> list[t
             usual = _image_key(sample) if role == "image" else role
             names = [name for name in named if named[name] == role] or [usual]
             wanted |= dict.fromkeys(names, role)
+        if order is None and isinstance(sample.get("masks"), Instances):
+            wanted["masks"] = "masks"
     for name, role in wanted.items():
         if name not in sample and not passes_through(role):
             raise KeyError(
@@ -113,7 +115,7 @@ def _image_key(sample: Mapping[str, object]) -> str:
     for name in IMAGE_NAMES:
         if name in sample:
             return name
-    names = [name for name in sample if not annotation_role(name)]
+    names = [it for it in sample if not (annotation_role(it) or isinstance(sample[it], Instances))]
     stills = [name for name in names if _is_picture(sample[name], 3, 3)]
     images = stills or [name for name in names if is_clip(sample[name])]
     return images[0] if len(images) == 1 else "image"

@@ -8,8 +8,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from loader._pixels.warping import warped
 from recordio import Image, ImageError
-from recordio._common import kernels
+from recordio._common import Array, kernels
 from recordio._image import (
     Box,
     Form,
@@ -62,6 +63,9 @@ class Canvas(Protocol):
 
     def pad(self, sides: tuple[int, int, int, int], value: Any, mask_value: Any) -> None: ...
 
+    def warp(self, matrix: Array, size: tuple[int, int], interpolation: int, fill: Any) -> None:
+        """The 2 x 3 `matrix` moves each point. `size` is the new width and height."""
+
 
 class ImagePlan:
     """A box of a source, resized, cut to a window, mirrored, normalised and perhaps transposed.
@@ -73,7 +77,6 @@ class ImagePlan:
 
     __slots__ = (
         "_box",
-        "_channels",
         "_color",
         "_flip_x",
         "_flip_y",
@@ -81,10 +84,12 @@ class ImagePlan:
         "_may_reduce",
         "_name",
         "_normalisation",
+        "_paint",
         "_resize",
         "_source",
         "_x",
         "_y",
+        "channels",
         "clock",
         "height",
         "is_flat",
@@ -116,14 +121,15 @@ class ImagePlan:
         self._source = source
         if isinstance(source, Image):
             self.height, self.width = source.height, source.width
-            self._channels = 1 if self._color == "GRAY" else 3
+            self.channels = 1 if self._color == "GRAY" else 3
         else:
-            self.height, self.width, self._channels = source.shape
+            self.height, self.width, self.channels = source.shape
         self._x = self._y = 0  # Of the window: in the resized box if any, else in the source.
         self._box: Box | None = None
         self._resize = (0, 0, 0)  # Width, height and filter.
         self._flip_x = self._flip_y = False
         self._normalisation: Normalisation | None = None
+        self._paint: tuple[int, int, Pixels] | None = None  # Laid over the result, at x and y.
 
     def become_mask(self) -> None:
         """Hold the file's own values, such as a palette's indices, if nothing has been done yet."""
@@ -151,19 +157,20 @@ class ImagePlan:
     @property
     def shape(self) -> tuple[int, ...]:
         if self.planar:
-            return self._channels, self.height, self.width
-        if self.is_flat and self._channels == 1:
+            return self.channels, self.height, self.width
+        if self.is_flat and self.channels == 1:
             return self.height, self.width
-        return self.height, self.width, self._channels
+        return self.height, self.width, self.channels
 
     @property
     def _suits_kernel(self) -> bool:
         source = self._source
         return kernels is not None and (
-            isinstance(source, Image) or (source.dtype == _UINT8 and self._channels in (1, 3))
+            isinstance(source, Image) or (source.dtype == _UINT8 and self.channels in (1, 3))
         )
 
     def crop(self, x: int, y: int, width: int, height: int) -> None:
+        self._dry()
         if not (0 <= x <= self.width - width and 0 <= y <= self.height - height):
             raise ValueError(
                 f"a crop of {width}x{height} at ({x}, {y}) reaches outside the image, "
@@ -174,6 +181,7 @@ class ImagePlan:
         self.width, self.height = width, height
 
     def flip(self, horizontally: bool) -> None:
+        self._dry()
         if horizontally:
             self._flip_x = not self._flip_x
         else:
@@ -182,6 +190,7 @@ class ImagePlan:
     def resize(self, width: int, height: int, interpolation: int, antialias: bool) -> None:
         if width == self.width and height == self.height:
             return
+        self._dry()
         if self._may_reduce and self._box is None:
             self._decode_reduced(min(self.width // width, self.height // height))
         if self._box or self._flip_x or self._flip_y or self._normalisation:
@@ -206,12 +215,25 @@ class ImagePlan:
     def pad(self, sides: tuple[int, int, int, int], value: Any, mask_value: Any) -> None:
         self.replace(padded(self.pixels(), sides, value))
 
+    def warp(self, matrix: Array, size: tuple[int, int], interpolation: int, fill: Any) -> None:
+        fill = _one_fill(fill, self.channels)
+        self.replace(warped(self.view(), matrix, size, interpolation, fill))
+
+    def paint(self, x: int, y: int, pixels: Pixels) -> None:
+        self._dry()
+        self._paint = x, y, pixels
+
+    def _dry(self) -> None:
+        if self._paint:
+            self.replace(self.pixels())
+
     def normalise(self, normalisation: Normalisation, after_unit_range: Normalisation) -> None:
         """`after_unit_range` is the same with a divisor of 255, so that it can absorb ToTensor."""
-        if normalisation.channels not in (1, self._channels):
+        self._dry()
+        if normalisation.channels not in (1, self.channels):
             raise ValueError(
                 f"Normalize has {normalisation.channels} values but the image has "
-                f"{self._channels} channels; give one value a channel, or one for all"
+                f"{self.channels} channels; give one value a channel, or one for all"
             )
         if self._normalisation is UNIT_RANGE:
             normalisation = after_unit_range
@@ -221,9 +243,27 @@ class ImagePlan:
 
     def pixels(self) -> Pixels:
         """The result as a new (height, width, channels) array."""
-        out = np.empty((self.height, self.width, self._channels), self.dtype)
+        out = np.empty((self.height, self.width, self.channels), self.dtype)
         _draw_all([(self, out, False)])
         return out
+
+    def view(self) -> Pixels:
+        """The same, but not to be changed, since it may be the source itself."""
+        source, is_moved = self._source, self._box or self._flip_x or self._flip_y
+        if isinstance(source, Image) or is_moved or self._normalisation or self._paint:
+            return self.pixels()
+        return np.ascontiguousarray(self._region(self._x, self._y, self.width, self.height))
+
+    def decoded(self) -> ImagePlan:
+        """This plan, once the steps so far are done."""
+        self.replace(self.view())
+        return self
+
+    def copy(self) -> ImagePlan:
+        """Of a plan that is `decoded`."""
+        plan = ImagePlan(self._source)
+        plan.planar, plan.is_flat, plan.clock = self.planar, self.is_flat, self.clock
+        return plan
 
     def render(self) -> Pixels:
         """The result as a new array of `shape`."""
@@ -260,7 +300,7 @@ class ImagePlan:
         start = perf_counter()
         if steps:
             row_step, pixel_step, channel_step = pixels.strides
-            if pixel_step != self._channels or channel_step != 1 or row_step < 0:
+            if pixel_step != self.channels or channel_step != 1 or row_step < 0:
                 pixels = pixels.copy()
             kernels.resample(pixels, *steps[1], out, steps[2])
         else:
@@ -305,6 +345,17 @@ def _draw_all(targets: list[tuple[ImagePlan, Pixels, bool]]) -> None:
             plan.clock.drawing += seconds[1]
         else:
             plan._draw(out, planar)
+        if plan._paint:
+            x, y, pixels = plan._paint
+            canvas = out.transpose(1, 2, 0) if planar else out
+            canvas[y : y + len(pixels), x : x + pixels.shape[1]] = pixels
+
+
+def _one_fill(values: Sequence[float], channels: int) -> Sequence[float]:
+    """A colour serves a grey image too."""
+    if len(values) not in (1, channels) and channels != 1:
+        raise ValueError(f"fill has {len(values)} values but the image {channels} channels")
+    return values if len(values) == channels else [round(sum(values) / len(values), 6)]
 
 
 def padded(pixels: Pixels, sides: tuple[int, int, int, int], value: Any) -> Pixels:

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import cv2
 import numpy as np
 
-from loader._pixels.plan import ImagePlan
+from loader._pixels.plan import ImagePlan, render
 from recordio import Image
+from recordio._common import Array
 from recordio._image import CENTRED_NEAREST
+
+
+class Instances(np.ndarray[Any, Any]):
+    """A mask for each object, of shape (objects, height, width), that moves with the image."""
 
 
 def as_plan(value: Any, planar: bool) -> ImagePlan:
@@ -42,15 +47,11 @@ class Scene:
 
     def __init__(self, values: Sequence[Any], roles: Sequence[str], planar: bool) -> None:
         self._roles = roles
-        self._values = [
-            as_plan(_mask_pixels(value) if role == "mask" else value, planar)
-            if role in ("image", "mask")
-            else value
-            for value, role in zip(values, roles, strict=True)
-        ]
+        self._values = [_planned(*field, planar) for field in zip(values, roles, strict=True)]
         self.images = self._with_role("image")
         self.masks = self._with_role("mask")
-        self._plans = self.images + self.masks
+        self._instances = [plan for plans in self._with_role("masks") for plan in plans]
+        self._plans: list[ImagePlan] = self.images + self.masks + self._instances
         if not self._plans:
             raise ValueError(f"a transform needs an image or a mask, but order has {list(roles)}")
         if len({(plan.height, plan.width) for plan in self._plans}) > 1:
@@ -62,7 +63,7 @@ class Scene:
         # Points move by x * scale + shift, on each axis.
         self._scale, self._shift = np.ones(2), np.zeros(2)
 
-    def _with_role(self, wanted: str) -> list[ImagePlan]:
+    def _with_role(self, wanted: str) -> list[Any]:
         pairs = zip(self._values, self._roles, strict=True)
         return [value for value, role in pairs if role == wanted]
 
@@ -94,7 +95,7 @@ class Scene:
             plan.resize(width, height, interpolation, antialias)
         # A mask takes the very pixels that its image does, or else those under the same centres.
         is_nearest = interpolation in (cv2.INTER_NEAREST, cv2.INTER_NEAREST_EXACT)
-        for plan in self.masks:
+        for plan in self.masks + self._instances:
             plan.resize(width, height, interpolation if is_nearest else CENTRED_NEAREST, False)
 
     def pad(self, sides: tuple[int, int, int, int], value: Any, mask_value: Any) -> None:
@@ -103,20 +104,45 @@ class Scene:
             plan.pad(sides, value, mask_value)
         for plan in self.masks:
             plan.pad(sides, mask_value, mask_value)
+        for plan in self._instances:
+            plan.pad(sides, 0, 0)
+
+    def warp(self, matrix: Array, size: tuple[int, int], interpolation: int, fill: Any) -> None:
+        self._move_points(self._scaled)
+        self._scale, self._shift = np.ones(2), np.zeros(2)
+        self._move_points(lambda points: points @ matrix[:, :2].T + matrix[:, 2])
+        for plan in self.images:
+            plan.warp(matrix, size, interpolation, fill)
+        for plan in self.masks + self._instances:
+            plan.warp(matrix, size, cv2.INTER_NEAREST, [0])
 
     def values(self) -> list[Any]:
-        """The fields as they now are."""
-        is_moved = bool((self._scale != 1).any() or self._shift.any())
-        return [
-            self._moved(value, role) if is_moved and role not in ("image", "mask") else value
+        """The fields as they now are. This ends the scene."""
+        if (self._scale != 1).any() or self._shift.any():
+            self._move_points(self._scaled)
+        pairs = zip(self._values, self._roles, strict=True)
+        return [self._stacked(value) if role == "masks" else value for value, role in pairs]
+
+    def _stacked(self, plans: list[ImagePlan]) -> Instances:
+        masks = np.empty((len(plans), self.height, self.width), plans[0].dtype if plans else "u1")
+        render(plans, masks)
+        return masks.view(Instances)
+
+    def _scaled(self, points: Array) -> Array:
+        moved: Array = points * self._scale + self._shift
+        return moved
+
+    def _move_points(self, move: Callable[[Array], Array]) -> None:
+        self._values = [
+            value if role in ("image", "mask", "masks") else self._moved(value, role, move)
             for value, role in zip(self._values, self._roles, strict=True)
         ]
 
-    def _moved(self, value: Any, role: str) -> Any:
+    def _moved(self, value: Any, role: str, move: Callable[[Array], Array]) -> Any:
         if role == "polygons" and not isinstance(value, np.ndarray):
             is_nested = not len(value) or not np.isscalar(value[0])
             if is_nested:
-                return [self._moved(part, role) for part in value]
+                return [self._moved(part, role, move) for part in value]
         points = np.array(value)
         if points.dtype.kind != "f":
             points = points.astype(np.float32)
@@ -127,11 +153,19 @@ class Scene:
             raise ValueError(f"{role} must have {width} numbers a row, not shape {points.shape}")
         rows = points.reshape(-1, width)
         moved = np.array(rows)
-        moved[:, :2] = rows[:, :2] * self._scale + self._shift
+        moved[:, :2] = move(rows[:, :2])
         if role == "boxes":
-            corners = moved[:, :2], rows[:, 2:] * self._scale + self._shift
-            moved[:] = np.hstack([np.minimum(*corners), np.maximum(*corners)])
+            corners = [moved[:, :2], *(move(rows[:, at]) for at in ([2, 3], [0, 3], [2, 1]))]
+            moved[:] = np.hstack([np.min(corners, 0), np.max(corners, 0)])
         return moved.reshape(points.shape)
+
+
+def _planned(value: Any, role: str, planar: bool) -> Any:
+    if role == "masks":
+        return [as_plan(mask, False) for mask in np.asarray(value)]
+    if role == "mask":
+        return as_plan(_mask_pixels(value), planar)
+    return as_plan(value, planar) if role == "image" else value
 
 
 def _mask_pixels(mask: Any) -> Any:

@@ -18,6 +18,7 @@ from loader._pipeline import (
     annotation_role,
     as_callable,
     batch_stage,
+    check_places,
     find_fields,
     flattened,
     with_order,
@@ -62,6 +63,7 @@ class TransformedDataset(BuiltinDataset):
         for stage in (transform, target_transform):
             if stage is not None:
                 as_callable(stage)
+            check_places(stage)
             if (mixer := batch_stage(stage)) is not None:
                 raise ValueError(
                     f"{type(mixer).__name__}.apply_batch needs the whole batch, but a dataset "

@@ -7,7 +7,14 @@ from collections.abc import Sequence, Sized
 import numpy as np
 from numpy.typing import NDArray
 
-from loader._common import SeededGenerator, checked_weights, flag, optional_seed, pytorch_keywords
+from loader._common import (
+    SeededGenerator,
+    checked_weights,
+    flag,
+    optional_seed,
+    pytorch_keywords,
+    whole_number,
+)
 from loader._order import Lookup
 from loader.sampler._base import MapSampler
 from recordio._common import Indices, derive_key, keys_at, permute_rounds
@@ -52,6 +59,8 @@ class RandomSampler(MapSampler):
     """A new permutation of the dataset, or of `indices`, each epoch. It builds no table.
 
     `num_samples` sets another length for an epoch, and `replacement` draws independently.
+    With `repeats`, each sample comes that many times in a row, and so on different ranks. An epoch
+    keeps its length, so `repeats` epochs together go through one permutation.
     """
 
     @pytorch_keywords(data_source="dataset")
@@ -68,8 +77,10 @@ class RandomSampler(MapSampler):
         replacement: bool = False,
         num_samples: int | None = None,
         generator: SeededGenerator | None = None,
+        repeats: int = 1,
     ) -> None:
         self.indices = None if indices is None else _index_array(indices)
+        self.repeats = whole_number("repeats", repeats, 1)
         self.replacement = flag("replacement", replacement)
         self._choices = len(dataset if self.indices is None else self.indices)
         seed = optional_seed(seed, generator)
@@ -79,10 +90,13 @@ class RandomSampler(MapSampler):
             raise ValueError(f"cannot draw {self._size} samples from an empty dataset")
 
     def _settings(self) -> tuple[object, ...]:
-        return self.indices, self.replacement
+        return self.indices, self.replacement, *[self.repeats] * (self.repeats > 1)
 
     def epoch_order(self, seed: int, epoch: int) -> Lookup:
+        first, epoch = (epoch * self._size, 0) if self.repeats > 1 else (0, epoch)
+
         def lookup(positions: Indices) -> Indices:
+            positions = (first + positions) // self.repeats
             if self.replacement:
                 uniform = _uniform_at(positions, "replacement", seed, epoch)
                 chosen = (uniform * self._choices).astype(np.int64)

@@ -12,7 +12,7 @@ import numpy as np
 
 from loader._common import Draws, one_of
 from loader._pipeline import PlanTransform, Roles
-from loader._pixels import Canvas
+from loader._pixels import Canvas, operations
 from recordio._image import Pixels
 
 Amount = float | Sequence[float]
@@ -37,12 +37,17 @@ def _range(name: str, value: Amount, centre: float, low: float, high: float) -> 
 
 
 def _blend(pixels: Pixels, other: Pixels | float, factor: float) -> Pixels:
-    result: Pixels = pixels.astype(np.float32) * factor + other * (1 - factor)
+    result: Pixels = pixels.astype(np.float32)
+    result *= factor
+    share = other * (1 - factor)
+    # NumPy is slow to repeat a value along so short an axis.
+    result += share if isinstance(share, float) else cv2.cvtColor(share, cv2.COLOR_GRAY2RGB)
     return result
 
 
 class _ColorTransform(PlanTransform):
     _takes_any_channels = False
+    _moves_pixels = False
     _needs_byte_scale = True
 
     def __init__(self, color: str, order: Roles | None) -> None:
@@ -54,14 +59,16 @@ class _ColorTransform(PlanTransform):
 
     def edit(self, canvas: Canvas, draws: Draws) -> None:
         for image in canvas.images:
-            pixels = image.pixels()
+            pixels = image.view()
             if pixels.shape[2] not in (1, 3) and not self._takes_any_channels:
                 name = type(self).__name__
                 raise ValueError(f"{name} takes 1 or 3 channels, not shape {pixels.shape}")
             if pixels.dtype != np.uint8 and pixels.dtype.kind != "f":
                 name = type(self).__name__
                 raise ValueError(f"{name} works on the 0-255 scale, so not on {pixels.dtype}")
-            image.replace(self._recolor(pixels, draws).clip(0, 255).astype(pixels.dtype))
+            changed = self._recolor(pixels, draws)
+            is_done = changed.dtype == pixels.dtype == np.uint8
+            image.replace(changed if is_done else changed.clip(0, 255).astype(pixels.dtype))
 
     def _grey(self, pixels: Pixels) -> Pixels:
         values = pixels.astype(np.float32)
@@ -96,7 +103,10 @@ class _Blending(_ColorTransform):
     def _target(self, pixels: Pixels) -> Pixels | float: ...
 
     def _recolor(self, pixels: Pixels, draws: Draws) -> Pixels:
-        return _blend(pixels, self._target(pixels), draws.between(*self._factors))
+        target, factor = self._target(pixels), draws.between(*self._factors)
+        if isinstance(target, float) and pixels.dtype == np.uint8:
+            return operations.looked_up(pixels, _blend(operations.LEVELS, target, factor))
+        return _blend(pixels, target, factor)
 
 
 class BrightnessTransform(_Blending):
@@ -138,7 +148,9 @@ class HueTransform(_ColorTransform):
         is_rgb = self.color == "RGB"
         there = cv2.COLOR_RGB2HSV_FULL if is_rgb else cv2.COLOR_BGR2HSV_FULL
         back = cv2.COLOR_HSV2RGB_FULL if is_rgb else cv2.COLOR_HSV2BGR_FULL
-        hsv: Pixels = cv2.cvtColor(pixels.clip(0, 255).astype(np.uint8), there)
+        hsv: Pixels = cv2.cvtColor(
+            pixels if pixels.dtype == np.uint8 else pixels.clip(0, 255).astype(np.uint8), there
+        )
         hsv[..., 0] += np.uint8(int(draws.between(*self._turns) * 255) % 256)
         return cv2.cvtColor(hsv, back)
 
@@ -146,6 +158,7 @@ class HueTransform(_ColorTransform):
 class ColorJitter(PlanTransform):
     """Changes those of brightness, contrast, saturation and hue that are not 0, in random order."""
 
+    _moves_pixels = False
     _needs_byte_scale = True
 
     def __init__(

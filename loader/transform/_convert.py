@@ -22,6 +22,7 @@ class Normalize(PlanTransform):
     `inplace` is accepted for torchvision's sake and ignored.
     """
 
+    _moves_pixels = False
     _leaves_byte_scale = True
 
     def __init__(
@@ -57,6 +58,7 @@ class Normalize(PlanTransform):
 class ToMode(PlanTransform):
     """Makes the image and the mask (channels, height, width)."""
 
+    _moves_pixels = False
     _makes_planar = True
 
     def __init__(self, mode: str = "CHW", *, order: Roles | None = None) -> None:
@@ -77,6 +79,7 @@ class ToTensor(PlanTransform):
     The result is still NumPy. `DataLoader(output="torch")` turns batches into tensors.
     """
 
+    _moves_pixels = False
     _makes_planar = _leaves_byte_scale = True
 
     def __init__(self, *, order: Roles | None = None) -> None:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from loader._common import Draws, pytorch_keywords, whole_number
+from loader._common import Draws, probability, pytorch_keywords, whole_number
 from loader._pipeline import PlanTransform, Roles
 from loader._pixels import Canvas, Recipe
-from loader.transform._resize import Size, height_and_width
+from loader.transform._resize import Size, Sized
 
 
 def _sides(size: Size) -> tuple[int, int, int, int]:
@@ -51,13 +51,13 @@ class Pad(PlanTransform):
         canvas.pad(self.size, self.value, self.mask_value)
 
 
-class CenterCrop(PlanTransform):
+class CenterCrop(Sized):
     """Cuts out the middle. An offset halfway between two pixels goes to the even one."""
 
     @pytorch_keywords(size="output_size")
     def __init__(self, output_size: Size, *, order: Roles | None = None) -> None:
         super().__init__(order)
-        self.output_size = height_and_width(output_size)
+        self.output_size = output_size
 
     def edit(self, canvas: Canvas, draws: Draws) -> None:
         height, width = self.output_size
@@ -73,7 +73,7 @@ class CenterCrop(PlanTransform):
         recipe.crop(self.output_size, at_random=False)
 
 
-class RandomCrop(PlanTransform):
+class RandomCrop(Sized):
     """Pads as `Pad` does, and on the bottom and right if still too small, then crops anywhere."""
 
     @pytorch_keywords(
@@ -89,7 +89,7 @@ class RandomCrop(PlanTransform):
         order: Roles | None = None,
     ) -> None:
         super().__init__(order)
-        self.output_size = height_and_width(output_size)
+        self.output_size = output_size
         self.padding_size = _sides(padding_size)
         self.padding_value = padding_value
         self.padding_maskvalue = padding_maskvalue
@@ -120,9 +120,7 @@ class _RandomFlip(PlanTransform):
     @pytorch_keywords(p="prob")
     def __init__(self, prob: float = 0.5, *, order: Roles | None = None) -> None:
         super().__init__(order)
-        if not 0 <= prob <= 1:
-            raise ValueError(f"prob must be between 0 and 1, not {prob!r}")
-        self.prob = prob
+        self.prob = probability("prob", prob)
 
     def edit(self, canvas: Canvas, draws: Draws) -> None:
         if draws.uniform() < self.prob:

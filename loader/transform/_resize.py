@@ -31,13 +31,25 @@ def height_and_width(size: Size) -> tuple[int, int]:
     return whole_number("output_size", sides[0], 1), whole_number("output_size", sides[-1], 1)
 
 
-def _positive_range(name: str, bounds: Sequence[float]) -> tuple[float, float]:
+class Sized(PlanTransform):
+    """Its `output_size` may be set between epochs, in any form that the constructor takes."""
+
+    @property
+    def output_size(self) -> tuple[int, int]:
+        return self._output_size
+
+    @output_size.setter
+    def output_size(self, size: Size) -> None:
+        self._output_size = height_and_width(size)
+
+
+def positive_range(name: str, bounds: Sequence[float]) -> tuple[float, float]:
     if not (isinstance(bounds, Sequence) and len(bounds) == 2 and 0 <= bounds[0] <= bounds[1] > 0):
         raise ValueError(f"{name} must be a positive (low, high), not {bounds!r}")
     return bounds[0], bounds[1]
 
 
-def _opencv_flag(interpolation: Any, antialias: bool) -> int:
+def opencv_flag(interpolation: Any, antialias: bool) -> int:
     # The enums of torchvision and Pillow go by name: Pillow numbers its filters differently.
     name = getattr(interpolation, "name", interpolation)
     flag = _INTERPOLATIONS.get(name.lower()) if isinstance(name, str) else interpolation
@@ -57,7 +69,7 @@ class _Resizing(PlanTransform):
         choices = interpolation if isinstance(interpolation, list | tuple) else [interpolation]
         if not choices:
             raise ValueError("interpolation is an empty list; give at least one method")
-        self._flags = [_opencv_flag(choice, antialias) for choice in choices]
+        self._flags = [opencv_flag(choice, antialias) for choice in choices]
         self.antialias = bool(antialias)
 
     def _resize(self, canvas: Canvas, width: int, height: int, draws: Draws) -> None:
@@ -126,7 +138,7 @@ class ShortestEdgeResize(_Resizing):
         sizes = min_size if isinstance(min_size, Sequence) else (min_size, min_size)
         self.min_size = [whole_number("min_size", size, 1) for size in sizes]
         if sample_style == "range":
-            _positive_range("min_size", self.min_size)
+            positive_range("min_size", self.min_size)
         self.max_size = whole_number("max_size", max_size, 1)
 
     def edit(self, canvas: Canvas, draws: Draws) -> None:
@@ -150,14 +162,38 @@ class RandomResize(_Resizing):
         order: Roles | None = None,
     ) -> None:
         super().__init__(interpolation, antialias, order)
-        self.scale_range = _positive_range("scale_range", scale_range)
+        self.scale_range = positive_range("scale_range", scale_range)
 
     def edit(self, canvas: Canvas, draws: Draws) -> None:
         factor = draws.between(*self.scale_range)
         self._resize(canvas, round(canvas.width * factor), round(canvas.height * factor), draws)
 
 
-class RandomResizedCrop(_Resizing):
+class ScaleJitter(_Resizing):
+    """Large-scale jitter: fits the image into `target_size`, times a factor from `scale_range`."""
+
+    def __init__(
+        self,
+        target_size: Size,
+        scale_range: Sequence[float] = (0.1, 2.0),
+        interpolation: Any = cv2.INTER_LINEAR,
+        *,
+        antialias: bool = False,
+        order: Roles | None = None,
+    ) -> None:
+        super().__init__(interpolation, antialias, order)
+        self.target_size = height_and_width(target_size)
+        self.scale_range = positive_range("scale_range", scale_range)
+
+    def edit(self, canvas: Canvas, draws: Draws) -> None:
+        height, width = height_and_width(self.target_size)
+        factor = min(height / canvas.height, width / canvas.width) * draws.between(
+            *self.scale_range
+        )
+        self._resize(canvas, int(canvas.width * factor), int(canvas.height * factor), draws)
+
+
+class RandomResizedCrop(_Resizing, Sized):
     """Crops a random share of the area, of a random width-to-height ratio, and resizes it.
 
     After ten draws that do not fit, it takes the largest central crop of an allowed ratio.
@@ -175,9 +211,9 @@ class RandomResizedCrop(_Resizing):
         order: Roles | None = None,
     ) -> None:
         super().__init__(interpolation, antialias, order)
-        self.output_size = height_and_width(output_size)
-        self.scale_range = _positive_range("scale_range", scale_range)
-        self.ratio_range = _positive_range("ratio_range", ratio_range)
+        self.output_size = output_size
+        self.scale_range = positive_range("scale_range", scale_range)
+        self.ratio_range = positive_range("ratio_range", ratio_range)
         if not self.ratio_range[0]:
             raise ValueError(f"ratio_range must be above 0, not {ratio_range!r}")
 

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "warp.h"
+
 BINDING(jpeg_seek_table) {
     Py_buffer file;
     int orientation;
@@ -164,5 +166,34 @@ BINDING(resample) {
     }
     PyBuffer_Release(&pixels);
     PyBuffer_Release(&buffer);
+    return done ? Py_NewRef(Py_None) : NULL;
+}
+
+static bool take_raster(PyObject *array, int flags, Py_buffer *buffer, Raster *raster) {
+    if (PyObject_GetBuffer(array, buffer, PyBUF_C_CONTIGUOUS | flags)) return false;
+    if (buffer->ndim != 3 || buffer->itemsize != 1 || !buffer->len || buffer->shape[2] > 4)
+        return PyErr_Format(PyExc_ValueError, "cannot warp an image of this shape or dtype");
+    *raster = (Raster){buffer->buf, buffer->shape[1], buffer->shape[0]};
+    return true;
+}
+
+BINDING(warp) {
+    Warp job;
+    PyObject *source, *array;
+    Py_buffer pixels = {0}, weights = {0}, out = {0};
+    bool done = false;
+    if (PyArg_ParseTuple(arguments, "O(KKK)(KKK)y*O", &source, &job.x[0], &job.x[1], &job.x[2], &job.y[0],
+                         &job.y[1], &job.y[2], &weights, &array) &&
+        take_raster(source, 0, &pixels, &job.source) && take_raster(array, PyBUF_WRITABLE, &out, &job.out)) {
+        job.channels = pixels.shape[2];
+        job.weights = weights.buf;
+        Py_BEGIN_ALLOW_THREADS
+        done = weights.len == sizeof *job.weights << PHASE_BITS && out.shape[2] == job.channels && warp(&job);
+        Py_END_ALLOW_THREADS
+        if (!done) PyErr_Format(PyExc_ValueError, "cannot warp: bad arguments or no memory");
+    }
+    PyBuffer_Release(&pixels);
+    PyBuffer_Release(&weights);
+    PyBuffer_Release(&out);
     return done ? Py_NewRef(Py_None) : NULL;
 }

@@ -24,6 +24,7 @@ BINDING(jpeg_seek_table);
 BINDING(decode_jpeg);
 BINDING(draw_jpegs);
 BINDING(resample);
+BINDING(warp);
 
 /* `form` is (planar, normalisation). The array's last three of `axes` axes are an image.
    The caller releases `buffer`, whatever the result. */

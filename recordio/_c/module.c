@@ -28,6 +28,7 @@ static PyMethodDef methods[] = {
     METHOD(decode_jpeg, "(jpeg, table, width, height, box, reduce, color, numpy.empty) -> array | None"),
     METHOD(draw_jpegs, "(*jobs) -> for each, the seconds of decoding and of drawing, or None"),
     METHOD(resample, "(pixels, x, y, filter, out, form) -> None"),
+    METHOD(warp, "(pixels, x, y, weights, out) -> None"),
     {NULL, NULL, 0, NULL},
 };
 

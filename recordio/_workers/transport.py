@@ -37,6 +37,10 @@ class _Pickler(pickle.Pickler):
         if torch is not None and type(value) is torch.Tensor:
             with contextlib.suppress(TypeError, RuntimeError):  # bfloat16, sparse or a gradient.
                 return torch.from_numpy, (value.contiguous().numpy(),)
+        if type(value) is np.ndarray and not (value.flags.c_contiguous or value.flags.f_contiguous):
+            axes = np.argsort(np.negative(value.strides), kind="stable")
+            if (stored := value.transpose(axes)).flags.c_contiguous:  # Such as channels-last.
+                return np.transpose, (stored, np.argsort(axes).tolist())
         return NotImplemented
 
 

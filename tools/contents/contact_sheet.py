@@ -18,6 +18,7 @@ from recordio import Image, ImageError, RecordError
 from recordio._common import derive_key, permute, printable
 from recordio._reading import Store
 
+from .overlays import annotated, annotations_of, with_masks
 from .values import as_image, class_name, label_field, labels_in, to_json
 
 Pixels = NDArray[Any]
@@ -37,11 +38,10 @@ def contact_sheet(
     field = field or image_field(store, records)
     records = [it for it in records if it[1].get(field, b"") is not None] or records
     pictures = _Pictures(records, field)
-    tiles: Iterable[Pixels] = map(pictures.__getitem__, range(len(pictures)))
-    if augment:
-        stages = [transform.RandomResizedCrop(size), transform.RandomHorizontalFlip()]
-        batches = loader.DataLoader(pictures, transform=transform.Compose(stages), seed=seed)
-        tiles = (batch[0] for batch in batches)
+    stages: list[Any] = [transform.RandomResizedCrop(size), transform.RandomHorizontalFlip()]
+    steps = transform.Compose([with_masks, *(stages if augment else [_Fit(size)])])
+    batches = loader.DataLoader(pictures, transform=steps, collator=list, seed=seed)
+    tiles = (annotated(sample) for (sample,) in batches)
     captions = [_caption(number, record, store.index.classes) for number, record in records]
     return sheet_of(tiles, captions, size, math.ceil(math.sqrt(1.5 * len(records)))), len(records)
 
@@ -85,8 +85,11 @@ class _Pictures:
     def __len__(self) -> int:
         return len(self.records)
 
-    def __getitem__(self, at: int) -> Pixels:
-        number, record = self.records[at]
+    def __getitem__(self, at: int) -> dict[str, object]:
+        pixels = self._pixels(*self.records[at])
+        return {**annotations_of(self.records[at][1], self.field, pixels), "image": pixels}
+
+    def _pixels(self, number: int, record: dict[str, object]) -> Pixels:
         value = record.get(self.field)
         try:
             if isinstance(value, Image | bytes):
@@ -111,11 +114,15 @@ def _array_as_rgb(array: Pixels) -> Pixels:
     return np.ascontiguousarray(np.broadcast_to(array, (*array.shape[:2], 3)))
 
 
-def _fitted(pixels: Pixels, size: int) -> Pixels:
-    scale = size / max(pixels.shape[:2])
-    height, width = (max(1, round(side * scale)) for side in pixels.shape[:2])
-    method = cv2.INTER_AREA if scale < 1 else cv2.INTER_NEAREST
-    return cv2.resize(pixels, (width, height), interpolation=method)
+class _Fit(transform.PlanTransform):
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self._size = size
+
+    def edit(self, canvas: Any, draws: object) -> None:
+        scale = self._size / max(canvas.width, canvas.height)
+        width, height = (max(1, round(side * scale)) for side in (canvas.width, canvas.height))
+        canvas.resize(width, height, cv2.INTER_AREA if scale < 1 else cv2.INTER_NEAREST, False)
 
 
 def _caption(number: int, record: dict[str, object], classes: Sequence[str]) -> str:
@@ -130,7 +137,7 @@ def _caption(number: int, record: dict[str, object], classes: Sequence[str]) -> 
 
 def sheet_of(pictures: Iterable[Pixels], captions: Sequence[str], size: int, columns: int) -> bytes:
     """A PNG file of RGB pictures, each fitted into a square."""
-    tiles = [_fitted(pixels, size) for pixels in pictures]
+    tiles = list(map(_Fit(size), pictures))
     columns = min(len(tiles), columns)
     rows = -(-len(tiles) // columns)
     across, down = size + _MARGIN, size + _CAPTION_HEIGHT + _MARGIN

@@ -33,6 +33,7 @@ for color in ("RGB", "BGR", "GRAY"):
     for record in recordio.Reader(sys.argv[1]):
         for reduce in (1, 2, 4, 8):
             digest.update(record["photo"].decode(color, reduce=reduce))
+        digest.update(T.RandomRotation((9, 9), "bicubic")(record["photo"].decode(color)))
     for options in %r:
         for form in ([], [T.ToMode()], [T.Normalize(3, 7)], [T.ToTensor()]):
             for size in (37, 160):

@@ -1,0 +1,160 @@
+"""Recipes under the DataLoader: the same batches for any workers, and early errors."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from image_files import noise, save
+from shard_files import exact
+
+import recordio
+from loader import DataLoader, RandomSampler, RecordDataset
+from loader import transform as T
+
+PHOTOS = [recordio.Image(save(noise(70 + n, 90, 3), "JPEG")) for n in range(12)]
+WORKERS = [{"num_workers": 2}, {"num_workers": 2, "worker_type": "process"}]
+
+
+@pytest.fixture(scope="module")
+def dataset(tmp_path_factory):
+    fields, folder = ("image", "label"), tmp_path_factory.mktemp("photos")
+    recordio.pack(list(zip(PHOTOS, range(12), strict=True)), folder, fields=fields)
+    return RecordDataset(folder, fields)
+
+
+def view(size):
+    jitter = T.RandomApply([T.ColorJitter(0.4, 0.4, 0.2, 0.1)], 0.8)
+    effects = T.RandomChoice([T.GaussianBlur(5), T.RandomGrayscale(1), T.RandomSolarize(128)])
+    policies = T.RandAugment.from_timm("rand-m9-mstd0.5-inc1"), T.TrivialAugmentWide()
+    steps = T.RandomResizedCrop(size), jitter, effects, *policies, T.RandomAffine(9, shear=5)
+    return T.Compose([*steps, T.ToTensor(), T.RandomErasing(value="random")])
+
+
+@pytest.mark.parametrize("workers", WORKERS)
+def test_a_whole_recipe_gives_the_same_batches_for_any_workers(dataset, workers):
+    mix = T.RandomChoice([T.MixUp(alpha=0.8, num_classes=12), T.CutMix(num_classes=12)])
+    for stages in (
+        {"transform": view(16), "batch_transform": mix},
+        {"transform": T.MultiCrop([view(16), *[view(8)] * 2])},
+    ):
+        alone, found = (
+            list(DataLoader(dataset, 4, shuffle=True, **stages, **how)) for how in ({}, workers)
+        )
+        assert exact(found) == exact(alone)
+    large, small, other = found[0][0]
+    assert (large.shape, small.shape) == ((4, 3, 16, 16), (4, 3, 8, 8)) and (small != other).any()
+
+
+def test_views_are_those_of_the_decoded_image_and_share_nothing(dataset):
+    views = [T.RandomErasing(1, value=7), T.CenterCrop(9), lambda image: image[:1]]
+    _, centre, row = T.MultiCrop(views)(dataset[0])[0]
+    assert np.array_equal(centre, T.CenterCrop(9)(PHOTOS[0])) and np.array_equal(
+        row, PHOTOS[0].decode()[:1]
+    )
+
+
+def test_choices_are_made_in_proportion():
+    np.random.seed(0)
+    choose = T.RandomChoice(
+        [lambda _: 0, lambda _: 1, T.RandomApply([lambda _: 2], 0.25)], [1, 0, 4]
+    )
+    counts = np.bincount([choose(3) for _ in range(2000)])
+    np.testing.assert_allclose(counts / 2000, [0.2, 0, 0.2, 0.6], atol=0.03)
+
+
+def test_repeats_fall_on_different_ranks_with_different_draws_and_resume(dataset):
+    def loader(**world):
+        sampler = RandomSampler(dataset, batch_size=2, repeats=3, **world)
+        return DataLoader(dataset, sampler, transform=T.RandomResizedCrop(8))
+
+    ranks = [loader(world_size=3, rank=rank) for rank in range(3)]
+    epochs = [[batch for _ in range(3) for batch in each] for each in ranks]
+    for batches in epochs:
+        assert sorted(np.concatenate([labels for _, labels in batches])) == list(range(12))
+    assert (
+        epochs[0][0][1].tolist() == epochs[1][0][1].tolist()
+        and (epochs[0][0][0] != epochs[1][0][0]).any()
+    )
+    first, resumed = loader(), loader()
+    first.set_epoch(1)
+    next(batches := iter(first))
+    resumed.load_state_dict(first.state_dict())
+    assert exact(list(resumed)) == exact(list(batches))
+
+
+@pytest.mark.parametrize("in_dataset", [False, True])
+def test_a_size_that_changes_between_epochs_reaches_processes(dataset, in_dataset, monkeypatch):
+    steps = T.Compose([crop := T.RandomResizedCrop(8), T.RandomHorizontalFlip()])
+    monkeypatch.setattr(dataset, "transform", steps if in_dataset else None)
+    with DataLoader(dataset, 6, transform=None if in_dataset else steps, **WORKERS[1]) as loader:
+        for crop.output_size in (8, 12, 12):
+            assert {images.shape[1:3] for images, _ in loader} == {crop.output_size}
+
+
+@pytest.mark.parametrize("workers", WORKERS)
+@pytest.mark.parametrize(
+    ("name", "planar"), [("float16", []), ("bfloat16", [T.ToMode()]), ("uint8", [])]
+)
+def test_batches_may_be_narrow_and_channels_last(dataset, workers, name, planar):
+    torch = pytest.importorskip("torch")
+    scale, cast = (
+        ([], []) if name == "uint8" else ([T.Normalize(9, 7)], [T.ToDtype(getattr(torch, name))])
+    )
+    steps, finish = (
+        T.Compose([T.CenterCrop(64), *scale, *planar]),
+        T.Compose([*cast, T.ChannelsLast()]),
+    )
+    ((images, _),) = DataLoader(
+        dataset, 12, transform=steps, batch_transform=finish, output="torch", **workers
+    )
+    expected = T.Compose([T.CenterCrop(64), *scale, T.ToMode()])(PHOTOS[5])
+    assert images.dtype == getattr(torch, name) and images.is_contiguous(
+        memory_format=torch.channels_last
+    )
+    assert np.array_equal(
+        images[5].float(), expected.astype(getattr(ml_dtypes, name, name)).astype("f4")
+    )
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: T.Compose([T.ToTensor(), T.RandAugment()]), "put it before ToTensor"),
+        (
+            lambda: T.Compose([T.Normalize(), T.RandomApply([T.RandomGrayscale()])]),
+            "before Normalize",
+        ),
+        (
+            lambda: T.Compose([T.MultiCrop([T.Resize(4)]), T.ToTensor()]),
+            "put ToTensor before it, or in it",
+        ),
+        (lambda: T.Compose([T.Resize(4), T.DecodeMasks()]), "as stored; put it before Resize"),
+        (
+            lambda: DataLoader([1], transform=T.RandomChoice([T.MixUp()])),
+            "as the DataLoader's batch_transform",
+        ),
+        (lambda: DataLoader([1], batch_transform=T.RandomHorizontalFlip()), "takes one sample"),
+        (lambda: T.RandAugment(magnitude=31), "num_magnitude_bins"),
+        (lambda: T.RandAugment.from_timm("rand-m9-t3a"), "followed by a number"),
+        (lambda: T.RandomRotation(-3), "degrees"),
+        (lambda: T.RandomAffine(0, (2, 0)), "translate"),
+        (lambda: T.RandomAffine(0, interpolation="area"), "nearest, bilinear or bicubic"),
+        (lambda: T.GaussianBlur(4), "odd"),
+        (lambda: T.RandomSolarize(0.5), "0-255 scale"),
+        (lambda: T.RandomErasing(value="noise"), "random"),
+        (lambda: T.RandomApply([], 2), "between 0 and 1"),
+        (lambda: T.RandomChoice([T.ToMode()], [1, 2]), "weights"),
+        (lambda: T.CutMix(alpha=0), "alpha"),
+        (lambda: T.ToDtype("int8"), "float16"),
+    ],
+)
+def test_what_cannot_work_is_refused_when_it_is_built(build, message):
+    with pytest.raises(ValueError, match=message):
+        build()
+
+
+@pytest.mark.parametrize(
+    ("classes", "message"), [(None, "num_classes=None"), (3, "label 3 is not")]
+)
+def test_labels_that_cannot_be_mixed_are_refused(classes, message):
+    with pytest.raises(ValueError, match=message):
+        T.MixUp(num_classes=classes)((np.zeros((2, 3, 8, 8)), np.array([0, 3])))
