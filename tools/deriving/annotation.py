@@ -60,9 +60,23 @@ class Annotation:
         is_alike = type(values) is Numbers and values.dtype.kind == {"int": "i", "float": "f"}.get(
             kind
         )
+        if name in LABEL_NAMES:
+            self._refuse_numbered_classes(name, values)
         if kind != NONE and not is_alike:
             values = self._as_type(name, kind, as_list(values))
         return Partly(self._rows, values)
+
+    def _refuse_numbered_classes(self, name: str, values: Cells) -> None:
+        """Folders called 0, 1, 2 and 10 sort as text, so that the class "2" has the label 3."""
+        numbers: list[Value] = list(map(whole_number, self._store.index.classes))
+        unlike = {it: label for label, it in enumerate(numbers) if it not in (None, label)}
+        for value in as_list(values) if unlike else ():
+            if isinstance(value, int | float | np.number) and value in unlike:
+                raise RecordError(
+                    f"{self._file}: the {name} {value} may be a label, or the name of the class "
+                    f"whose label is {unlike[value]}. Give names as text, with --text {name} for "
+                    "a CSV file, or give labels to recordio.derive."
+                )
 
     def _as_type(self, name: str, kind: str, values: list[Value]) -> list[Value]:
         """A table has no dtypes, and may give a class by its name."""

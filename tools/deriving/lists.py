@@ -6,6 +6,8 @@ import itertools
 import re
 from collections.abc import Sequence
 
+import numpy as np
+
 from recordio import RecordError
 from recordio._common import Array, Value
 from recordio._reading import Store
@@ -36,11 +38,17 @@ def listed_records(
     keys: Sequence[Value]
     if is_text_table(file) and not _is_headed(file, field):
         lines = (line.strip() for line in file.lines())
-        keys = [re.sub(r'^"(.*)"$', r"\1", it) for it in lines if it and not it.startswith("# ")]
+        keys = [re.sub(r'^"(.*)"$', r"\1", it) for it in lines if it]
     else:
         keys = _column(store, location, file, field, scratch)
     places, compared = match(store, field, list(dict.fromkeys(keys)))
-    return places >= 0, unmatched_note(file.name, field, compared, places)
+    notes, used = unmatched_note(file.name, field, compared, places), places[places >= 0]
+    if (counts := np.bincount(used)).max(initial=0) > 1:
+        notes.append(
+            f"Keys in {file.name} match several records each, and stand for them all: "
+            f"{compared[counts.argmax()]!r:.80} matches {counts.max():,}."
+        )
+    return places >= 0, notes
 
 
 def _is_headed(file: TableFile, field: str) -> bool:

@@ -83,7 +83,7 @@ def test_a_wrong_condition_leaves_nothing(condition, message):
     ("text", "name", "on"),
     [
         ("001\n100\n001\ngone\n", "a.txt", "filename"),
-        ('\ufeff# bad ones\r\n001 \r\n\r\n"100"\r\ngone', "a.txt", "filename"),
+        ('\ufeff001 \r\n\r\n"100"\r\ngone', "a.txt", "filename"),
         ("why;filename\nblurred;001\ndark;100\nx;gone\n", "a.csv", "filename"),
         ('{"n": 1}\n{"n": 100}\n{"n": 999}\n', "a.jsonl", "n"),
         ("1\n100.0\n-1\n", "a.txt", "record"),
@@ -141,6 +141,19 @@ def test_annotate_joins_any_table_to_every_record_with_its_key(without_parts):
 def test_annotate_refuses_what_would_mislabel(text, message):
     assert message in fail("annotate", "data", "out", "--table", file(text), "--on=filename")
     assert not os.path.exists("out")
+
+
+def test_a_number_that_is_also_a_classs_name_needs_saying_which():
+    recordio.derive("data", "numbered", classes=["1", "10", "2"])
+    command = "annotate", "numbered", "out", "--table", file("record,class/label\n0,1\n1,10\n")
+    assert "may be a label, or the name" in fail(*command)
+    succeed(*command, "--text=class/label")
+    assert recordio.Reader("out").column("class/label")[:2].tolist() == [0, 1]
+
+
+def test_a_list_says_what_it_passes_over_and_what_it_takes_together():
+    said = succeed("select", "data", "out", "--on=patient", "--keep", file("# p0\np1\n"))
+    assert "no record: '# p0'" in said and "'p1' matches 4" in said and numbers() == [4, 5, 6, 7]
 
 
 def split(*flags):
