@@ -16,6 +16,7 @@ from loader._pipeline import (
     acts_on_batches,
     as_callable,
     batch_edits,
+    check_geometry,
     check_places,
     on_own_batch,
     with_masks_marked,
@@ -66,6 +67,7 @@ class Stages:
     def __init__(self, source: Any, settings: Settings, is_read_by_caller: bool) -> None:
         self.source: Any = None if is_read_by_caller else source
         check_places(settings.transform, settings.batch_transform)
+        check_geometry(settings.dataset, settings.transform)
         self._given, self._order = settings.transform, spatial_order(source)
         self._collator = settings.collator
         self._batch_transform = settings.batch_transform

@@ -18,6 +18,7 @@ from loader._pipeline.compose import (
     Pipeline,
     acts_on_batches,
     batch_stage,
+    check_geometry,
     check_places,
     flattened,
     on_own_batch,

@@ -117,6 +117,7 @@ class PlanTransform(VisionTransform):
     _needs_byte_scale = False
     _leaves_byte_scale = False
     _moves_pixels = True
+    _refuses_targets = False  # It stands for a step that would move a nested dict's boxes.
     _takes_clips = True  # All its randomness comes from the draws.
 
     @abstractmethod
@@ -146,6 +147,8 @@ class Chain:
     def __call__(self, sample: Sample) -> Sample:
         draws = current_draws()
         first = sample[0] if type(sample) is tuple else sample
+        if first is not sample and type(sample[-1]) is dict:
+            self._check_target(sample[-1])
         if self.order is None and type(first) is ImagePlan:
             for stage in self.stages:  # The usual case, and the one that must cost least.
                 stage.edit(first, draws)
@@ -167,6 +170,14 @@ class Chain:
                     f"{image.shape}; use built-in transforms, or a function of your own"
                 )
         return with_values(sample, places, for_frames(self._edited, values, roles, draws))
+
+    def _check_target(self, target: dict[object, object]) -> None:
+        names = target.keys() & {"boxes", "masks", "keypoints"}
+        if names and any(stage._refuses_targets for stage in self.stages):
+            raise ValueError(
+                f"the {min(map(str, names))} of an (image, target) would not move with the image; "
+                'make the sample one dict, as in {"image": image, **target}'
+            )
 
     def _edited(self, values: list[Sample], roles: list[str], draws: Draws) -> list[Sample]:
         image = values[roles.index("image")] if "image" in roles else None

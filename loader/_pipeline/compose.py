@@ -151,6 +151,15 @@ def check_places(transform: Stage | None, batch_transform: Stage | None = None) 
         raise ValueError(f"{name} takes one sample; give it as transform, not as batch_transform")
 
 
+def check_geometry(dataset: object, transform: Stage | None) -> None:
+    """A dataset's own transform runs before the loader's."""
+    if later := _first([transform], "_needs_stored_geometry"):
+        if earlier := _first([dataset], "_moves_pixels"):
+            raise ValueError(f"{later} needs the image as stored; put it before {earlier}")
+        for inner in getattr(dataset, "_inner_stages", list)():
+            check_geometry(inner, transform)
+
+
 def settings_of(stage: object) -> list[object]:
     """Those of every Transform within a stage or dataset. They compare equal until one changes."""
     own = vars(stage).items() if isinstance(stage, Transform) else ()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -95,7 +96,7 @@ def _fields_of_dict(sample: Mapping[str, object], order: Roles | None) -> list[t
             usual = _image_key(sample) if role == "image" else role
             names = [name for name in named if named[name] == role] or [usual]
             wanted |= dict.fromkeys(names, role)
-        if order is None and isinstance(sample.get("masks"), Instances):
+        if order is None and _has_instances(sample):
             wanted["masks"] = "masks"
     for name, role in wanted.items():
         if name not in sample and not passes_through(role):
@@ -104,6 +105,16 @@ def _fields_of_dict(sample: Mapping[str, object], order: Roles | None) -> list[t
                 'with order={"my_photo": "image", ...}'
             )
     return list(wanted.items())
+
+
+def _has_instances(sample: Mapping[str, Any]) -> bool:
+    """Whether "masks" is known to be drawn on the image, or has its size and a row for each box."""
+    masks = sample.get("masks")
+    if type(masks) is not np.ndarray or masks.shape[:1] != np.shape(sample.get("boxes", 0))[:1]:
+        return isinstance(masks, Instances)
+    image: Any = sample.get(_image_key(sample))
+    shape = (image.height, image.width) if hasattr(image, "height") else np.shape(image)
+    return masks.shape[1:] in (shape[:2], shape[-2:])
 
 
 def _is_picture(value: object, least_axes: int, most_axes: int) -> bool:

@@ -94,6 +94,9 @@ class RecordStream(EpochCounter, StreamDataset):
     def fingerprint(self) -> str:
         return self._records.fingerprint
 
+    def _inner_stages(self) -> list[Records]:
+        return [self._records]
+
     def _order(self, shuffle: bool) -> Order:
         return stream_order(self._store, self._window, shuffle, self.fields)
 

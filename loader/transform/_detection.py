@@ -166,6 +166,11 @@ class ToDetectionTarget(_OnObjects):
 
     def _changed(self, sample: Sample, places: dict[str, Any], size: tuple[int, int]) -> Sample:
         self._require(sample, BOX_LABELS)
+        if "masks" in sample and "masks" not in places:
+            raise ValueError(
+                'the field "masks" did not move with the image: it needs the image\'s size and a '
+                'row for each box, or the role "masks" in `order`'
+            )
         sample = SanitizeBoundingBoxes(1e-3, 1e-3)._changed(sample, places, size)
         boxes = sample[places["boxes"]].astype(np.float32)
         drawn = [role for role in ("masks", "keypoints") if role in places]

@@ -10,7 +10,7 @@ import numpy as np
 
 from loader._common import Draws, Stage, one_of
 from loader._pipeline import Compose, PlanTransform, RandomApply, RandomChoice
-from loader._pixels import Canvas, as_plan
+from loader._pixels import Canvas, Scene, as_plan
 from loader.transform._affine import RandomAffine, RandomRotation
 from loader.transform._color import ColorJitter
 from loader.transform._convert import Normalize, ToMode, TorchTransformCompose, ToTensor
@@ -30,6 +30,12 @@ Foreign = Any
 
 _PILLOW_FILTERS = {0: "nearest", 2: "bilinear", 3: "bicubic"}
 _MAKE_TENSORS = "ToTensor", "MaybeToTensor", "ToImage", "PILToTensor", "MaybePILToTensor"
+_KEEP_GEOMETRY = {
+    *("ColorJitter", "RandomPhotometricDistort", "RandomChannelPermutation", "RandomAutocontrast"),
+    *("RandomPosterize", "RandomSolarize", "RandomInvert", "RandomEqualize", "RandomGrayscale"),
+    *("RandomAdjustSharpness", "GaussianNoise", "JPEG", "Grayscale", "RGB", "RandomErasing"),
+    *("ToDtype", "ConvertImageDtype", "ToPILImage"),
+}
 _TIMM_OPERATIONS = [
     *("AutoContrast", "Equalize", "Invert", "Rotate", "Posterize", "Solarize", "SolarizeAdd"),
     *("Color", "Contrast", "Brightness", "Sharpness", "ShearX", "ShearY"),
@@ -47,7 +53,7 @@ def from_torchvision(pipeline: Foreign) -> Converted:
     """A `Compose` of our equivalents of a v1, v2 or timm pipeline, which gives NumPy arrays.
 
     Any other step is wrapped, and gets a Pillow image or a tensor as it did before. The result's
-    `wrapped` lists those steps. They get the image alone, so none may move it beside annotations.
+    `wrapped` lists those steps. One that might move the image is an error beside annotations.
     """
     if not callable(pipeline):
         raise TypeError(f"expected a transform, such as torchvision's Compose, not {pipeline!r}")
@@ -57,20 +63,29 @@ def from_torchvision(pipeline: Foreign) -> Converted:
     return result
 
 
-class _OnTensor(PlanTransform):
-    _takes_clips = False
+class _Wrapped(TorchTransformCompose):
+    """`is_image` says that a tensor is a `tv_tensors.Image`, which some steps of v2 look for."""
 
-    def __init__(self, step: Foreign) -> None:
-        super().__init__()
-        self.step = step
-
-    def _inner_stages(self) -> list[Foreign]:
-        return [self.step]
+    def __init__(self, step: Foreign, is_image: bool) -> None:
+        super().__init__([step])
+        self._is_image, self._moves_pixels = is_image, type(step).__name__ not in _KEEP_GEOMETRY
 
     def edit(self, canvas: Canvas, draws: Draws) -> None:
+        (step,) = self.transforms
+        if self._moves_pixels and isinstance(canvas, Scene):
+            raise ValueError(
+                f"{type(step).__name__} has no equivalent with these settings, and would get the "
+                "image without its boxes or masks. Use one of our transforms, such as "
+                "ShortestEdgeResize or SanitizeBoundingBoxes, or TorchTransformCompose if it moves "
+                "no pixel"
+            )
+        if not any(image.planar for image in canvas.images):
+            return super().edit(canvas, draws)
         for image in canvas.images:
-            given = require("torch", "torch").from_numpy(image.pixels()).permute(2, 0, 1)
-            result = self.step(given.contiguous())
+            given = require("torch", "torch").from_numpy(image.render())
+            if self._is_image:
+                given = require("torchvision.tv_tensors", "torch").Image(given)
+            result = step(given)
             is_tensor = hasattr(result, "detach")
             plan = as_plan(result.detach().numpy() if is_tensor else result, is_tensor)
             image.replace(plan.pixels())
@@ -89,7 +104,7 @@ class _PaddingCenterCrop(CenterCrop):
 class _Converter:
     def __init__(self) -> None:
         self.wrapped: list[Foreign] = []
-        self._is_tensor = self._is_float = False
+        self._is_tensor = self._is_image = self._may_be_float = False
 
     def stages(self, step: Foreign) -> list[Stage]:
         module, name = type(step).__module__, type(step).__name__
@@ -101,13 +116,16 @@ class _Converter:
         if is_theirs and name == "RandomChoice":
             return [RandomChoice([Compose(self.stages(it)) for it in step.transforms], step.p)]
         ours = self._equivalent(step, name, module.startswith("timm")) if is_theirs else None
-        if ours is None or (self._is_float and any(it._needs_byte_scale for it in ours)):
+        if ours is None or (self._may_be_float and any(it._needs_byte_scale for it in ours)):
             self.wrapped.append(step)
-            ours = [_OnTensor(step) if self._is_tensor else TorchTransformCompose([step])]
+            ours = [_Wrapped(step, self._is_image)]
         self._is_tensor = (self._is_tensor or name in _MAKE_TENSORS) and name != "ToPILImage"
-        self._is_float = self._is_tensor and (
-            self._is_float or any(it._leaves_byte_scale for it in ours)
+        self._is_image = (self._is_image or name == "ToImage") and name != "ToPureTensor"
+        self._may_be_float = self._is_tensor and (
+            self._may_be_float or any(it._leaves_byte_scale or type(it) is _Wrapped for it in ours)
         )
+        for stage in ours:
+            stage._refuses_targets = stage._moves_pixels
         return list(ours)
 
     def _all(self, steps: Foreign) -> list[Stage]:
@@ -140,7 +158,7 @@ def _resize(step: Foreign, antialias: bool) -> Resize | None:
 def _constant_fill(step: Foreign) -> Any:
     if step.padding_mode != "constant" or getattr(step, "pad_if_needed", False):
         raise ValueError("only a constant border has an equivalent")
-    return np.array(step.fill or 0, int).tolist()
+    return np.array(step.fill or 0).astype(int, casting="safe").tolist()
 
 
 def _to_float(step: Foreign, _: bool) -> ToTensor | None:

@@ -10,7 +10,7 @@ from cli_runner import succeed
 from pack_inputs import make_tree, pack
 
 import recordio
-from loader import Collator, DataLoader, RecordDataset
+from loader import Collator, DataLoader, RecordDataset, RecordStream, Subset
 from loader import transform as T
 
 BOXES = [(4, 6, 30, 26), (40, 30, 70, 56), (50, 2, 78, 20)]
@@ -71,6 +71,7 @@ def coco(tmp_path_factory):
             T.RandomVerticalFlip(),
         ],
         [T.RandomRotation(90, expand=True), T.Pad(3)],
+        [lambda sample: {**sample, "masks": np.array(sample["masks"])}, T.RandomVerticalFlip()],
     ],
 )
 def test_masks_boxes_labels_and_keypoints_stay_on_their_objects(coco, steps):
@@ -92,6 +93,15 @@ def test_masks_boxes_labels_and_keypoints_stay_on_their_objects(coco, steps):
             assert (box >= 0).all() and (box[2:] <= image.shape[1::-1]).all()
             assert mask[int(y), int(x)] if seen else (x, y) == (0, 0)
     assert 3 in counts and (len(counts) > 1) == (len(steps) == 3)
+
+
+def test_masks_that_could_not_follow_the_image_are_refused(coco):
+    flipped = RecordDataset(coco, transform=T.Compose([T.RandomHorizontalFlip()]))
+    for dataset in (flipped, Subset(flipped, [0]), RecordStream(coco, transform=T.Resize(9))):
+        with pytest.raises(ValueError, match="needs the image as stored"):
+            DataLoader(dataset, transform=T.DecodeMasks())
+    with pytest.raises(ValueError, match="did not move"):
+        T.ToDetectionTarget()({**RecordDataset(coco)[0], "masks": np.ones((3, 5, 5))})
 
 
 def test_a_tuple_loses_the_rows_of_its_labels_too():

@@ -16,6 +16,7 @@ v1, v2 = (
     pytest.importorskip("torchvision.transforms"),
     pytest.importorskip("torchvision.transforms.v2"),
 )
+tv_tensors = pytest.importorskip("torchvision.tv_tensors")
 timm_data = pytest.importorskip("timm.data")
 
 COARSE = np.random.default_rng(0).integers(30, 220, (12, 16, 3), np.uint8)
@@ -93,6 +94,7 @@ def test_timms_magnitudes_change_an_image_as_much(config):
         ("RandomAffine", [(10, 10), None, (1.3, 1.3), (5, 5, -12, -12)], 0),
         ("ColorJitter", [(1.3, 1.3)], 1),
         ("ColorJitter", [0, 0, (0.5, 0.5)], 1),
+        ("ColorJitter", [0, 0, 0, (0.2, 0.2)], 10),
         ("Resize", [37], 1),
         ("CenterCrop", [(65, 31)], 0),
         ("Pad", [(1, 2, 3, 4), 9], 0),
@@ -167,6 +169,31 @@ def test_other_steps_are_wrapped_listed_and_get_what_they_got():
     ours = T.from_torchvision(pipeline)
     assert ours.wrapped == [on_picture, on_tensor, late]
     np.testing.assert_allclose(ours(PHOTO), pipeline(PICTURE), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [v2.ToImage(), v2.ToDtype({tv_tensors.Image: torch.float32, "others": None}, scale=True)],
+        [v2.ToImage(), v2.ToDtype(torch.float64, scale=True), v2.ColorJitter((1.9, 1.9))],
+        [v1.ToTensor(), v1.Pad(2, fill=0.5)],
+        [v1.Lambda(v1.functional.to_tensor), v1.Lambda(torch.neg)],
+    ],
+)
+def test_steps_on_floats_give_torchvisions_values(steps):
+    theirs = v2.Compose(steps)
+    np.testing.assert_allclose(T.from_torchvision(theirs)(PHOTO), theirs(PICTURE), atol=1e-5)
+
+
+def test_boxes_are_never_left_behind():
+    sample = {"image": PHOTO, "boxes": np.float32([[1, 2, 3, 4]])}
+    for step in (v2.Resize(90, max_size=99), v2.RandomPerspective(p=1)):
+        with pytest.raises(ValueError, match="without its boxes"):
+            T.from_torchvision(step)(sample)
+    flip = T.from_torchvision(v2.Compose([v2.RandomInvert(1), v2.RandomHorizontalFlip(1)]))
+    assert flip(sample)["boxes"].tolist() == [[77, 2, 79, 4]]
+    with pytest.raises(ValueError, match="make the sample one dict"):
+        flip((PHOTO, {"boxes": sample["boxes"]}))
 
 
 @pytest.mark.parametrize("name", ["MixUp", "CutMix"])

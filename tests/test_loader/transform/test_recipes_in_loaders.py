@@ -7,18 +7,24 @@ from image_files import noise, save
 from shard_files import exact
 
 import recordio
-from loader import DataLoader, RandomSampler, RecordDataset
+from loader import DataLoader, RandomSampler, RecordDataset, RecordStream
 from loader import transform as T
 
 PHOTOS = [recordio.Image(save(noise(70 + n, 90, 3), "JPEG")) for n in range(12)]
+FIELDS = "image", "label"
 WORKERS = [{"num_workers": 2}, {"num_workers": 2, "worker_type": "process"}]
 
 
 @pytest.fixture(scope="module")
-def dataset(tmp_path_factory):
-    fields, folder = ("image", "label"), tmp_path_factory.mktemp("photos")
-    recordio.pack(list(zip(PHOTOS, range(12), strict=True)), folder, fields=fields)
-    return RecordDataset(folder, fields)
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("photos")
+    recordio.pack(list(zip(PHOTOS, range(12), strict=True)), folder, fields=FIELDS)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def dataset(folder):
+    return RecordDataset(folder, FIELDS)
 
 
 def view(size):
@@ -81,11 +87,13 @@ def test_repeats_fall_on_different_ranks_with_different_draws_and_resume(dataset
     assert exact(list(resumed)) == exact(list(batches))
 
 
-@pytest.mark.parametrize("in_dataset", [False, True])
-def test_a_size_that_changes_between_epochs_reaches_processes(dataset, in_dataset, monkeypatch):
+@pytest.mark.parametrize("holder", [None, RecordDataset, RecordStream])
+def test_a_size_that_changes_between_epochs_reaches_processes(folder, dataset, holder):
     steps = T.Compose([crop := T.RandomResizedCrop(8), T.RandomHorizontalFlip()])
-    monkeypatch.setattr(dataset, "transform", steps if in_dataset else None)
-    with DataLoader(dataset, 6, transform=None if in_dataset else steps, **WORKERS[1]) as loader:
+    source = holder(folder, FIELDS, transform=steps) if holder else dataset
+    with DataLoader(
+        source, batch_size=6, transform=None if holder else steps, **WORKERS[1]
+    ) as loader:
         for crop.output_size in (8, 12, 12):
             assert {images.shape[1:3] for images, _ in loader} == {crop.output_size}
 
