@@ -32,7 +32,8 @@ def decoded(image, *arguments):
     """The pixels, and whether our decoder made them. Its faults must not hide behind OpenCV."""
     with mock.patch.object(cv2, "imdecode", wraps=cv2.imdecode) as opencv:
         pixels = image.decode(*arguments)
-    return pixels, all(len(call.args[0]) != len(image.data) for call in opencv.call_args_list)
+    half = bytes(image)[: len(image.data) // 2]  # OpenCV also gets a probe, and another ending.
+    return pixels, not any(bytes(call.args[0]).startswith(half) for call in opencv.call_args_list)
 
 
 @st.composite

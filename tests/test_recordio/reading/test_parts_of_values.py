@@ -26,6 +26,7 @@ from shard_files import (
 
 import recordio
 from loader import DataLoader, RecordDataset
+from recordio._common import kernels
 
 pytest_plugins = ["remote_fixtures"]
 
@@ -231,6 +232,7 @@ def peak_of(work):
         tracemalloc.stop()
 
 
+@pytest.mark.skipif(kernels is None, reason="needs the extension")
 def test_a_large_value_is_copied_once_to_write_it_and_twice_to_read_it(tmp_path):
     volume = np.zeros(20 << 20, np.uint8)
     assert peak_of(lambda: write(tmp_path, [{"x": volume}])) < 1.2 * volume.nbytes
