@@ -135,6 +135,7 @@ def test_annotate_joins_any_table_to_every_record_with_its_key(without_parts):
         ("filename,n\n001,40000\n", "not of its type, scalar[int16]"),
         ("filename,score\n001,high\n", "not of its type, float"),
         ("filename,encoded\n001,a.jpg\n", "is image, so some of its values cannot be str"),
+        ("filename,patient\n001,a\0\n", "is not utf-8 text"),
         ("name,score\n001,1\n", "needs a column 'filename'"),
     ],
 )

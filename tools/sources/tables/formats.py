@@ -34,7 +34,7 @@ _PATH_THEN_REST = re.compile(rf'([^"].{{0,4096}}?(?:{_SUFFIX}))\s+(\S.*)', re.IG
 _WORD_THEN_REST = re.compile(r'([^"\s]+)\s+(.+)')
 _WORD = re.compile(r'"([^"]*)"|(\S+)')
 _JSON_START = re.compile(r'\s*(\[\s*)*(\{\s*["\'}]|\[\s*("|[0-9]+\s*,))')
-_UNDECODED = re.compile("[\0\udc80-\udcff]")
+_UNDECODED = re.compile("[\udc80-\udcff]")
 _FENCE = re.compile(r"```\w*\s*")
 
 
@@ -100,7 +100,7 @@ class TableFile:
         try:
             with io.TextIOWrapper(self._file.open(), self._encoding, "surrogateescape") as text:
                 for number, line in enumerate(iter(lambda: text.readline(limit), ""), 1):
-                    if not line.isascii() and _UNDECODED.search(line):
+                    if "\0" in line or (not line.isascii() and _UNDECODED.search(line)):
                         start = line.strip()[:60]
                         raise RecordError(f"{self.name}, line {number}: {start!r} {advice}")
                     if len(line) == limit:
