@@ -119,13 +119,13 @@ def test_arrow_types_keep_their_values():
         "price": [decimal.Decimal("1.10"), None],
         "kind": pa.array(["a", None]).dictionary_encode(),
         "tokens": [[1, None], []],
-        "chat": [[{"role": "user", "at": datetime.timedelta(seconds=1)}, None], None],
+        "chat": [[{"at": datetime.timedelta(seconds=1), "role": "user"}, None], None],
         "map": pa.array([[("k", 1)], [("k", 1), ("k", 2)]], pa.map_(pa.string(), pa.int8())),
         "tensor": tensors,
         "nothing": [None, None],
     }
     pq.write_table(pa.table(columns).slice(0, 1), "a.parquet")
-    turn = {"role": "user", "at": np.timedelta64(10**6, "us")}
+    turn = {"at": np.timedelta64(10**6, "us"), "role": "user"}
     values = [2**64 - 1, moment, np.datetime64("2024-01-02"), "1.10", "a", [1, None], [turn, None]]
     values += [{"k": 1}, np.arange(6, dtype="f4").reshape(2, 3), None]
     assert exact(packed("a.parquet")) == exact([dict(zip(columns, values, strict=True))])
