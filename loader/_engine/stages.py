@@ -111,18 +111,15 @@ class Stages:
         if task.samples is not None or not is_called_as(collator, Collator):
             return None
         batch = None
+        transform = self._transform
         if collator._only_stacks:
-            if self._transform is None:
+            if transform is None:
                 batch = read_columns(self.source, task.indices, task.epoch, job.empty)
-            if batch is None and (stages := batch_edits(self._transform)) is not None:
+            if batch is None and (stages := batch_edits(transform)) is not None:
                 chain = BatchChain(stages, task.sample_keys())
                 drawing = Drawing(chain, task.epoch, job.empty, job.clock)
                 batch = read_drawn(self.source, task.indices, drawing)
-        if (
-            batch is None
-            and self._transform is None
-            and (views := read_views(self.source, task.indices))
-        ):
+        if batch is None and transform is None and (views := read_views(self.source, task.indices)):
             job.lap("read")
             return collator._batch_of_views(views, job.empty)
         job.lap("read")

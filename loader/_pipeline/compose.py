@@ -128,9 +128,10 @@ def _first(stages: Iterable[object], quality: str) -> str | None:
     return next((type(it).__name__ for it in within if getattr(it, quality, False)), None)
 
 
+_NEEDS_STORED = "{1} needs the image as stored; put it before {0}"
 _ORDER_RULES = [
     ("_leaves_byte_scale", "_needs_byte_scale", "{1} works on the 0-255 scale; put it before {0}"),
-    ("_moves_pixels", "_needs_stored_geometry", "{1} needs the image as stored; put it before {0}"),
+    ("_moves_pixels", "_needs_stored_geometry", _NEEDS_STORED),
     ("_must_be_last", "_takes_clips", "{0} changes the sample's form; put {1} before it, or in it"),
 ]
 
@@ -155,7 +156,7 @@ def check_geometry(dataset: object, transform: Stage | None) -> None:
     """A dataset's own transform runs before the loader's."""
     if later := _first([transform], "_needs_stored_geometry"):
         if earlier := _first([dataset], "_moves_pixels"):
-            raise ValueError(f"{later} needs the image as stored; put it before {earlier}")
+            raise ValueError(_NEEDS_STORED.format(earlier, later))
         for inner in getattr(dataset, "_inner_stages", list)():
             check_geometry(inner, transform)
 
