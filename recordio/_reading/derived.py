@@ -27,6 +27,7 @@ from recordio._storage import (
     LocalFolder,
     Location,
     Options,
+    RemoteFolder,
     open_folder,
     scheme_of,
 )
@@ -50,7 +51,7 @@ def open_store(
     if depth >= MOST_BASES:
         raise DamagedDerivationError(folder.locate(), f"it lies on over {MOST_BASES} bases")
     place = open_folder(named, storage_options) if scheme_of(named) else folder.beside(named)
-    if isinstance(place, LocalFolder) and not isinstance(folder, LocalFolder):
+    if isinstance(place, LocalFolder) and isinstance(folder, RemoteFolder):
         raise DamagedDerivationError(folder.locate(), "it is at a URL, but names a local base")
     if place.read_if_there(INDEX_NAME, 1) is None:
         raise RecordError(

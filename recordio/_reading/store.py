@@ -6,7 +6,7 @@ import bisect
 import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,12 +40,10 @@ from recordio._storage import (
     LocalFolder,
     Location,
     Options,
+    RemoteFolder,
     open_folder,
     split_query,
 )
-
-if TYPE_CHECKING:
-    from recordio._storage import RemoteFolder
 
 _BATCH_BYTES, _BATCH_RECORDS = 1 << 20, 256
 _REMOTE_BATCHES = 32  # Read at once from a URL, where each read waits for a reply.
@@ -74,7 +72,7 @@ def dataset_folder(
 def _is_object(folder: Folder) -> bool:
     """Whether the URL of this folder is really that of a file."""
     try:
-        return not isinstance(folder, LocalFolder) and bool(folder.read("", 0, 1))
+        return isinstance(folder, RemoteFolder) and bool(folder.read("", 0, 1))
     except (FileNotFoundError, StorageError):
         return False
 
@@ -160,8 +158,8 @@ class Store:
         if kernels is not None and isinstance(self.folder, LocalFolder) and not self.plain_parts:
             kind = StreamedShards if self._cache else MappedShards
             return kind(self.folder, self.index, self.verify)
-        if self._cache and not isinstance(self.folder, LocalFolder) and not self.plain_parts:
-            return CachedShards(cast("RemoteFolder", self.folder), self.index, self._cache)
+        if self._cache and isinstance(self.folder, RemoteFolder) and not self.plain_parts:
+            return CachedShards(self.folder, self.index, self._cache)
         return Shards(self.folder, self.index, self.verify, self._tables)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -317,7 +315,7 @@ class Store:
             messages = self.shards.messages(records)
         except RecordError as error:
             # Asking again would multiply the retries that a server has already been given.
-            is_outage = isinstance(error, StorageError) and not isinstance(self.folder, LocalFolder)
+            is_outage = isinstance(error, StorageError) and isinstance(self.folder, RemoteFolder)
             if is_outage or len(records) == 1:
                 raise
         else:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, closing
+from threading import Event
 from typing import BinaryIO, TypeVar
 
 from recordio._common import RecordError
@@ -101,6 +102,18 @@ class Folder(ABC):
         Its files lie in `subfolder`. Folders are created as needed, and local ones that are
         left empty are removed on release.
         """
+
+
+class RemoteFolder(Folder):
+    """A folder at a URL. Code can test for one without importing the network libraries."""
+
+    @abstractmethod
+    def save(self, name: str, size: int, path: str, stop: Event) -> None:
+        """Download `size` bytes into a local file. Raises CancelledError once `stop` is set."""
+
+    @abstractmethod
+    def stamp_of(self, file: BinaryIO) -> tuple[int, str | None]:
+        """The size and version of what `open` returned."""
 
 
 def busy_error(folder: Folder, advice: str = "") -> RecordError:

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import copy
 import io
-import os
 import posixpath
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,14 +13,13 @@ from typing import BinaryIO, cast
 
 from recordio._common import StorageError
 from recordio._storage import event_loop
-from recordio._storage.base import NEAR_BYTES, Folder, Given, NewFile, Range, Result
+from recordio._storage.base import NEAR_BYTES, Folder, Given, NewFile, Range, RemoteFolder, Result
 from recordio._storage.client import Client
 from recordio._storage.download import Download, RemoteFile
 from recordio._storage.lease import Lease
-from recordio._storage.local import LocalFolder
 from recordio._storage.services import FileSystem
 from recordio._storage.upload import S3Upload, Upload
-from recordio._storage.urls import Location, Options, Url, parse_url, path_of_file_url, scheme_of
+from recordio._storage.urls import Url
 
 _REQUESTS_AT_ONCE = 64
 _CONNECTIONS_AT_ONCE = 8  # Where each request needs a file system of its own.
@@ -56,7 +54,7 @@ def _names_in(files: FileSystem, path: str) -> list[str]:
     return sorted({entry.rpartition("/")[2] for entry in paths} - {""})
 
 
-class RemoteFolder(Folder):
+class FsspecFolder(RemoteFolder):
     def __init__(self, url: Url, storage_options: Mapping[str, object]) -> None:
         self._url, self._storage_options = url, storage_options
         self._client = Client(url, storage_options)
@@ -69,7 +67,7 @@ class RemoteFolder(Folder):
         return self._url.public(name)
 
     def way_to(self, other: Folder) -> str | None:
-        if not isinstance(other, RemoteFolder):
+        if not isinstance(other, FsspecFolder):
             return None
         here, there = self._url, other._url
         is_near = (here.scheme, here.host) == (there.scheme, there.host)
@@ -77,7 +75,7 @@ class RemoteFolder(Folder):
 
     def beside(self, way: str) -> Folder:
         path = posixpath.normpath(f"/{self._url.key(way)}").strip("/")
-        return RemoteFolder(replace(self._url, path=path), self._storage_options)
+        return FsspecFolder(replace(self._url, path=path), self._storage_options)
 
     def names(self, subfolder: str = "") -> list[str]:
         if self._url.is_http:
@@ -122,15 +120,12 @@ class RemoteFolder(Folder):
             return list(pool.map(read, items))
 
     def save(self, name: str, size: int, path: str, stop: threading.Event) -> None:
-        """Download `size` bytes into a local file. Raises CancelledError once `stop` is set."""
         event_loop.run(Download(self._client, name, 0, size).save(path), stop)
 
     def open(self, name: str) -> BinaryIO:
         return io.BufferedReader(RemoteFile(self._client, name), 64 << 10)
 
-    @staticmethod
-    def stamp_of(file: BinaryIO) -> tuple[int, str | None]:
-        """The size and version of what `open` returned."""
+    def stamp_of(self, file: BinaryIO) -> tuple[int, str | None]:
         raw = cast(RemoteFile, cast(io.BufferedReader, file).raw)
         return raw.size, raw.version
 
@@ -170,11 +165,3 @@ class RemoteFolder(Folder):
         finally:
             self._lease = None
             lease.release()
-
-
-def open_folder(location: Location, storage_options: Options = None) -> Folder:
-    """The folder at a path or URL. Nothing is read or created yet."""
-    text = os.fspath(location)
-    if (scheme := scheme_of(text)) is None or scheme == "file":
-        return LocalFolder(path_of_file_url(text) if scheme else text)
-    return RemoteFolder(parse_url(text, scheme), storage_options or {})

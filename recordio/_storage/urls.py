@@ -5,7 +5,6 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import quote, unquote, urlsplit
-from urllib.request import url2pathname
 
 from recordio._common import StorageError
 
@@ -30,10 +29,6 @@ def scheme_of(location: str) -> str | None:
         )
     match = _SCHEME.match(location)
     return match[1].lower() if match else None
-
-
-def path_of_file_url(location: str) -> str:
-    return url2pathname(re.sub(r"^localhost(?=/)", "", location[len("file://") :]))
 
 
 def split_query(location: str) -> tuple[str, str]:

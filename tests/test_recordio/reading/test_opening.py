@@ -1,6 +1,8 @@
 """What is refused when a dataset is opened or read gets its true cause."""
 
 import random
+import subprocess
+import sys
 
 import pytest
 from cli_runner import fail
@@ -122,3 +124,12 @@ def test_an_object_is_told_from_a_dataset(s3, url):
     for name, cause in ("part-00000", "Give its folder"), ("absent", "no index.json and no part"):
         with pytest.raises(recordio.RecordError, match=cause):
             recordio.Reader(f"{url}/{name}", storage_options=s3.options)
+
+
+def test_a_path_needs_no_network_library(tmp_path):
+    code = (
+        "import sys, recordio; recordio.pack([{'x': 1}], 'a'); recordio.Reader('a')[0]; "
+        "print(*sys.modules)"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).split()
+    assert not {"urllib.request", "http.client", "recordio._storage.remote"} & {*loaded}
