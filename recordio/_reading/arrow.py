@@ -12,6 +12,7 @@ from recordio._reading.columns import values_of
 from recordio._reading.store import Store
 
 ARROW_ERRORS = OverflowError, ValueError, TypeError, NotImplementedError
+_DATE = "M8[D]"
 _ARROW_TYPES = {
     "bool": "bool",
     "bytes": "binary",
@@ -53,10 +54,24 @@ def _plain(value: Value) -> Value:
     array: Value = np.asarray(value)
     if array.dtype.name in NARROW_FLOATS:
         array = array.astype(np.float32)  # Arrow has none of them, and this holds each exactly.
+    elif array.dtype.kind in "mM":
+        array = array.astype(_arrow_time(array.dtype))
     if array.ndim == 1 and array.dtype.kind in "iuf":
         return array
     if array.ndim:
         return list(map(_plain, array))
     if array.dtype.names:
         return {name: _plain(array[name]) for name in array.dtype.names}
+    if array.dtype == _DATE:  # pyarrow takes Python's dates, but not NumPy's.
+        if isinstance(date := array.item(), int):
+            raise OverflowError(f"the date {array} is not within the years 1 to 9999")
+        return date
     return array.item() if array.dtype.kind in "bSU" else array[()]
+
+
+def _arrow_time(dtype: np.dtype[Any]) -> str:
+    """The nearest unit that Arrow has, with no multiple: pyarrow would read [10s] as [s]."""
+    unit, _ = np.datetime_data(dtype)
+    if dtype.kind == "M" and unit in ("Y", "M", "W", "D"):
+        return _DATE
+    return f"{dtype.kind}8[{'s' if unit in ('W', 'D', 'h', 'm') else unit}]"

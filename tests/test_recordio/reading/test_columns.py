@@ -197,3 +197,27 @@ def test_info_counts_classes_and_sizes_from_the_sidecars(tmp_path):
     info = succeed("info", tmp_path)
     assert "3 classes in class/label, of 2 to 2 records\n" in info
     assert "of shape (0 to 5, 4)" in info and "9 wide and 2 to 7 high" in info
+
+
+@pytest.mark.parametrize(
+    ("dtype", "arrow_type"),
+    [
+        ("M8[D]", "date32[day]"),
+        ("M8[M]", "date32[day]"),
+        ("M8[h]", "timestamp[s]"),
+        ("M8[10ms]", "timestamp[ms]"),
+        ("m8[D]", "duration[s]"),
+    ],
+)
+def test_times_keep_their_values_in_arrow(tmp_path, dtype, arrow_type):
+    times = np.array([3, "NaT", -400], dtype)
+    recordio.pack([{"one": time, "all": times} for time in times], tmp_path)
+    table = recordio.Reader(tmp_path).to_arrow(["one", "all"])
+    assert table["one"].to_pylist() == table["all"][0].as_py() == times.tolist()
+    assert str(table["one"].type) == arrow_type
+
+
+def test_a_date_that_python_lacks_is_refused_for_arrow(tmp_path):
+    recordio.pack([{"day": np.datetime64("12000-01-01")}], tmp_path)
+    with pytest.raises(recordio.RecordError, match="12000-01-01 is not within the years"):
+        recordio.Reader(tmp_path).to_arrow()
