@@ -46,7 +46,7 @@ from recordio._format.index import (
     part_name,
     part_of,
 )
-from recordio._format.labels import BOX_LABELS, LABEL, hot_labels, multi_hot
+from recordio._format.labels import BOX_LABELS, LABEL, LABEL_FIELDS, hot_labels, multi_hot
 from recordio._format.records import (
     MALFORMED,
     Decoder,

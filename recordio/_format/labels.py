@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 LABEL = "class/label"
 BOX_LABELS = "boxes_category"  # An array with the class of each object in an image.
+LABEL_FIELDS = LABEL, BOX_LABELS
 
 
 def multi_hot(labels: list[int], classes: int) -> NDArray[np.bool_]:

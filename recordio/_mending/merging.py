@@ -10,7 +10,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from recordio._common import RecordError
-from recordio._format import BOX_LABELS, LABEL, NONE, hot_labels, joined_type, multi_hot
+from recordio._format import (
+    LABEL,
+    LABEL_FIELDS,
+    NONE,
+    hot_labels,
+    joined_type,
+    multi_hot,
+)
 from recordio._mending.rewriting import STYLE_SAMPLES, identity, require_apart, style_of
 from recordio._reading import Store, open_store, read_part
 from recordio._storage import Location, Options
@@ -110,7 +117,7 @@ def _join_classes(stores: Sequence[Store]) -> tuple[list[str], dict[Store, list[
 
 def _label_fields(stores: Sequence[Store], named: Sequence[str], classes: list[str]) -> list[str]:
     stores[0].decoder(named)  # Refuses an unknown field.
-    names = sorted(set(named) or stores[0].index.fields.keys() & {LABEL, BOX_LABELS})
+    names = sorted(set(named) or stores[0].index.fields.keys() & LABEL_FIELDS)
     for store in stores:
         own, location = store.index.classes, store.folder.locate()
         if classes and not own:

@@ -1,9 +1,10 @@
 """Writing datasets: encoding, cutting into shards, and committing them safely."""
 
 from recordio._writing.cutting import DEFAULT_SHARD_SIZE, parse_size
-from recordio._writing.deriving import Partly, derive, staged
+from recordio._writing.deriving import derive, staged
 from recordio._writing.encoding import failure
 from recordio._writing.files import check_size, read_whole, regular_file
+from recordio._writing.own_columns import Partly
 from recordio._writing.packed_list import PackedList
 from recordio._writing.packing import PackResult, pack
 from recordio._writing.source import Deferred, Source, length_of, refused

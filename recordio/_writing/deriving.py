@@ -3,48 +3,27 @@
 from __future__ import annotations
 
 import contextlib
-import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from recordio._common import Indices, RecordError, Value
 from recordio._format import (
     INDEX_NAME,
-    LABEL,
-    NONE,
+    LABEL_FIELDS,
     OWN_FILE,
     WORK_FOLDER,
     Base,
     Derivation,
     DerivedDatasetError,
-    Encoder,
-    Fields,
-    Numbers,
-    OwnColumn,
-    Shard,
-    joined_type,
     load_index,
-    numbers_file,
-    present_type,
 )
 from recordio._reading import MOST_BASES, Store, open_store, require_index
 from recordio._storage import LOCK_NAME, Folder, LocalFolder, Location, Options, open_folder
 from recordio._writing.builder import checked_classes
-from recordio._writing.columns import by_position, frames_of_columns, rows_in
-from recordio._writing.cutting import DEFAULT_SHARD_SIZE, parse_size
-from recordio._writing.shard import ShardWriter
-
-_CHUNK_BYTES = 4 << 20
-_PLAIN_KINDS = {"int": "iu", "float": "f", "bool": "b"}
-
-
-class Partly(NamedTuple):
-    """A column with values for some records only, in ascending order. The rest keep theirs."""
-
-    rows: Indices
-    values: Value
+from recordio._writing.labels import check_kept_labels
+from recordio._writing.own_columns import write_column, write_numbers
 
 
 def derive(
@@ -84,14 +63,17 @@ def staged(
     kept = None if keep is None else _record_numbers(keep, base.index.records)
     count = base.index.records if kept is None else len(kept)
     names = base.index.classes if classes is None else checked_classes(classes)
+    if names and not 0 < len(base.index.classes) <= len(names):
+        for name in (base.index.fields.keys() & LABEL_FIELDS) - columns.keys():
+            check_kept_labels(base, name, kept, len(names))
     _files_in_use(folder, overwrite)  # Before the lock, which writes to it.
     with folder.lock(WORK_FOLDER):
         in_use = _files_in_use(folder, overwrite)
         try:
             fields, own = dict(base.index.fields), {}
             for name, values in columns.items():
-                own[name] = _written(folder, name, values, count, fields, names)
-            numbers = None if kept is None else _saved(folder, kept)
+                own[name] = write_column(folder, name, values, count, fields, names)
+            numbers = None if kept is None else write_numbers(folder, kept)
             derivation = Derivation(count, fields, names, named, numbers, own)
 
             def commit() -> None:
@@ -110,7 +92,7 @@ def staged(
 
 def _way_to(base: Store, folder: Folder) -> str:
     for each in base.folders:
-        if (way := each.way_to(folder)) is not None and not way.startswith(".."):
+        if (way := each.way_to(folder)) is not None and way.split("/")[0] != "..":
             raise RecordError(
                 f"{folder.locate()} would be written into {each.locate()}, which it is derived "
                 "from. Choose a folder beside it."
@@ -143,8 +125,8 @@ def _record_numbers(keep: Any, records: int) -> Indices:
     for number in [*ordered[:1], *ordered[-1:]]:
         if not 0 <= number < records:
             raise ValueError(f"keep has {number}, but the base has {records:,} records")
-    for number in ordered[1:][ordered[1:] == ordered[:-1]]:
-        raise ValueError(f"keep has {number} twice, which would repeat that record")
+    if len(repeated := ordered[1:][ordered[1:] == ordered[:-1]]):
+        raise ValueError(f"keep has {repeated[0]} twice, which would repeat that record")
     return numbers.astype(np.int64)
 
 
@@ -164,65 +146,3 @@ def _files_in_use(folder: Folder, overwrite: bool) -> set[str]:
         f"{folder.locate()} is not empty: it holds {min(others)!r}. Choose another folder. Only a "
         "derived dataset can be overwritten (--overwrite)."
     )
-
-
-def _saved(folder: Folder, numbers: Indices) -> str:
-    name, data = numbers_file(numbers)
-    folder.write(name, data, WORK_FOLDER)
-    return name
-
-
-def _written(
-    folder: Folder, name: str, given: Value, count: int, fields: Fields, classes: list[str]
-) -> OwnColumn:
-    """Also sets the field's type in `fields`."""
-    rows, values = given if isinstance(given, Partly) else (None, given)
-    if (length := rows_in({name: values})) != (count if rows is None else len(rows)):
-        raise ValueError(f"column {name!r} has {length:,} values for {count:,} kept records")
-    values, old = by_position(values), fields.get(name, NONE)
-    if type(values) is np.ndarray and values.ndim == 1:  # A label that was an int stays one.
-        is_plain = values.dtype.kind in _PLAIN_KINDS.get(present_type(old), "")
-        values = values.view(Numbers) if is_plain else values
-    if name == LABEL and classes:
-        _check_labels(values, len(classes))
-    column = _shards_of(folder, name, values)
-    if rows is None or length == count:
-        fields[name] = column.type
-        return column
-    if (both := joined_type(old, column.type)) is None:
-        raise RecordError(f"field {name!r} is {old}, so some of its values cannot be {column.type}")
-    fields[name] = both
-    return column._replace(rows=_saved(folder, rows))
-
-
-def _check_labels(values: Value, classes: int) -> None:
-    if not isinstance(values, np.ndarray):
-        values = np.array(
-            [value for value in values if isinstance(value, int | np.integer)], object
-        )
-    elif values.ndim > 1 or values.dtype.kind not in "iu":
-        return
-    if (highest := values.max(initial=0)) >= classes:
-        raise RecordError(
-            f"the label {highest} is not one of the {classes} classes. Correct it, or give derive "
-            "a longer list as classes=."
-        )
-
-
-def _shards_of(folder: Folder, name: str, values: Value) -> OwnColumn:
-    fields: Fields = {}
-    shards: list[Shard] = []
-    stem, start, step = f"column-{uuid.uuid4().hex[:12]}", 0, 1
-    while start < len(values):
-        with contextlib.closing(ShardWriter(folder, f"{stem}-{len(shards):05d}")) as writer:
-            room = parse_size(DEFAULT_SHARD_SIZE)
-            while start < len(values) and room > 0:
-                chunk = {name: values[start : start + step]}
-                runs, fields = frames_of_columns(Encoder(), chunk, fields, start)
-                for run in runs:
-                    writer.add(*run)
-                size = sum(len(frames) for frames, _ in runs)
-                start, room = start + step, room - size
-                step = max(1, min(2 * step, _CHUNK_BYTES * step // size))
-            shards.append(writer.commit())
-    return OwnColumn(None, fields.get(name, NONE), shards)

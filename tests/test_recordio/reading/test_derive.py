@@ -126,6 +126,28 @@ def test_a_mask_a_replaced_image_and_new_classes(base, tmp_path):
     assert (dataset.targets, dataset.classes) == ([3, 0], list("abcd"))
 
 
+@pytest.mark.parametrize(
+    ("field", "labels"),
+    [
+        ("class/label", [1, 2]),
+        ("class/label", [None, np.uint8(2)]),
+        ("class/label", [[], [0, 2]]),
+        ("class/label", [None, np.ones(3, bool)]),
+        ("boxes_category", [np.array([1]), np.array([2, 0])]),
+    ],
+)
+@pytest.mark.parametrize("classes", [None, list("abc")])
+def test_new_classes_must_cover_the_kept_labels(tmp_path, field, labels, classes):
+    base, out = tmp_path / "base", tmp_path / "out"
+    recordio.pack([{field: label} for label in labels], base, classes=classes)
+    with pytest.raises(recordio.RecordError, match="label 2 is not one of the 2 classes"):
+        recordio.derive(base, out, classes=["x", "y"])
+    assert not out.exists()
+    for options in ({"keep": [0]}, {"columns": {field: [1, 0]}}):
+        recordio.derive(base, out, classes=["x", "y"], overwrite=True, **options)
+        assert recordio.Reader(out).classes == ["x", "y"]
+
+
 @pytest.mark.parametrize("kind", [RecordDataset, RecordStream])
 def test_ranks_cover_it_and_a_state_resumes_only_on_it(base, derived, kind):
     def loader(folder, **options):
@@ -224,6 +246,7 @@ def test_nothing_is_written_over_or_into_a_base(base, derived, shared_base):
         (top, derived),
         (top, top),
         (base, base / "in"),
+        (base, base / "..in"),
         (shared_base, base),
     ]:
         with pytest.raises(recordio.RecordError, match="written into|not empty"):
