@@ -6,8 +6,10 @@ import os
 
 import click
 
+import recordio
+
 from .. import sources
-from ..sources import FileDecoder, Recoder, Stack, TextFlags
+from ..sources import FileDecoder, Recoder, Stack, TextFlags, TokenFlags
 from .options import LocalPath, parsed_by, together
 from .pack_images import encoding_option
 from .pack_options import PackOptions, pack_options
@@ -62,10 +64,38 @@ reshaping_options = together(
         help="The folder that those paths start from. [default: that of the first table]",
     ),
 )
+_token_options = together(
+    click.option(
+        "--tokenizer",
+        metavar="NAME",
+        help="Store token ids in place of a column: a Hugging Face model, a folder or a file.",
+    ),
+    click.option(
+        "--text-column",
+        metavar="COLUMN",
+        help="The texts, or lists of chat messages, to tokenise. [default: text]",
+    ),
+    click.option(
+        "--end-token",
+        metavar="TOKEN",
+        help="What follows each document, or '' for nothing. [default: the tokenizer's own]",
+    ),
+    click.option(
+        "--chat-template",
+        type=LocalPath(exists=True, dir_okay=False),
+        help="A Jinja template for the chats. [default: the tokenizer's own]",
+    ),
+    click.option(
+        "--split-special-tokens",
+        is_flag=True,
+        help="Tokenise a special token's name in a document as plain text.",
+    ),
+)
 
 
 @click.command()
 @click.argument("src", nargs=-1, required=True)
+@_token_options
 @reshaping_options
 @text_options
 @pack_options(shuffle=False)
@@ -75,6 +105,7 @@ def table(
     embed: tuple[str, ...],
     root: str | None,
     flags: TextFlags,
+    tokens: TokenFlags,
     options: PackOptions,
 ) -> None:
     """Pack the rows of tables.
@@ -84,6 +115,12 @@ def table(
     """
     if root and not embed:
         raise click.UsageError("--root needs --embed")
+    tokenizer = None
+    if tokens.tokenizer is not None:
+        tokenizer = sources.Tokenizer(tokens.tokenizer, tokens.split_special_tokens)
+        flags.likely_text, flags.verbatim = [tokens.column], tokens.column
+    elif tokens != TokenFlags():
+        raise click.UsageError("the flags for tokenising need --tokenizer")
     with options.scratch() as scratch:
         rows, identity = sources.open_tables(
             src,
@@ -95,5 +132,10 @@ def table(
         )
         root = os.path.abspath(root or os.path.dirname(src[0].rstrip("/")))
         source = sources.Reshaped(rows, stack, embed, root, FileDecoder(Recoder(), flags.encoding))
+        tokenized = tokenizer and sources.Tokenized(source, tokenizer, tokens)
+        if tokenized and (old := options.appended_to()) and old.records:
+            with recordio.Reader(options.out, storage_options=options.storage_options) as reader:
+                tokenized.check_follows(reader[old.records - 1])
+        identity = sources.source_id(identity, stack, tokenized and tokenized.identity())
         # Nothing vouches for embedded files, so a resumed pack compares its finished shards.
-        options.pack(source, None if embed else sources.source_id(identity, stack))
+        options.pack(tokenized or source, None if embed else identity)

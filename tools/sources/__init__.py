@@ -16,5 +16,6 @@ from .rows import Reshaped, Stack, TextFlags, is_text_table, open_tables, parse_
 from .spelling import composed, whole_number
 from .tables import NONE, Table, TableFile, TableFlags, read_classes
 from .tfrecord import TFRecordSource
+from .tokens import TokenFlags, Tokenized, Tokenizer
 from .webdataset import WebDatasetSource
 from .yolo import YoloSource

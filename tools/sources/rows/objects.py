@@ -64,6 +64,8 @@ class ObjectSource(TextSource):
 
     def _type(self, key: str) -> str:
         kinds = self._kinds[key].keys()
+        if key == self.flags.verbatim and key not in self.flags.text:
+            return "any"
         if key not in self.flags.text and (len(kinds) < 2 or kinds == {"int", "long"}):
             return max(kinds, default="str")
         if key not in self.flags.text and kinds == {"int", "float"}:

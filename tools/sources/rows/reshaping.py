@@ -71,6 +71,7 @@ class Reshaped(TableSource):
         if len(set(fields)) < len(fields):
             twice = max(fields, key=fields.count)
             raise RecordError(f"two fields would be called {twice!r}. Rename one of them.")
+        self.fields = fields
 
     def _dtype(self, stack: Stack) -> np.dtype[Any]:
         dtypes = {name: self._table.dtypes[name] for name in stack.columns}

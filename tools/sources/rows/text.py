@@ -36,6 +36,7 @@ class TextFlags:
     quotes: bool = True
     text: tuple[str, ...] = ()
     likely_text: Sequence[str] = field(default=(), compare=False)  # A CSV file may lack these.
+    verbatim: str | None = field(default=None, compare=False)  # Its cells keep their own types.
 
 
 class TextSource(TableSource):
