@@ -16,7 +16,15 @@ from recordio._format.derivation import (
     numbers_file,
     read_numbers,
 )
-from recordio._format.dtypes import NARROW_FLOATS, as_array, checked_text, dtype_of, text_of
+from recordio._format.dtypes import (
+    NARROW_FLOATS,
+    DType,
+    as_array,
+    checked_text,
+    dtype_of,
+    is_number,
+    text_of,
+)
 from recordio._format.field_types import (
     NESTED_LIST,
     NONE,
@@ -28,7 +36,7 @@ from recordio._format.field_types import (
     present_type,
     version_for,
 )
-from recordio._format.field_view import FieldView, field_views, places_of
+from recordio._format.field_view import Allocate, FieldView, field_views, places_of
 from recordio._format.framing import crc32c
 from recordio._format.index import (
     INDEX_NAME,

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from recordio._common import Array, Indices, Value
 from recordio._format.blocks import Piece
 from recordio._format.codec_plain import to_bytes
+from recordio._format.dtypes import is_number
 from recordio._format.field_view import FieldView, field_views
 from recordio._format.records import features_in
 from recordio._format.values import decode_value
@@ -87,8 +88,7 @@ def column_of(values: Sequence[Value]) -> Column:
         return column
     elif all(issubclass(kind, int | float | np.generic) for kind in kinds):
         numbers = np.array(values)
-        is_plain = numbers.dtype.kind in "biufc" and numbers.dtype.isbuiltin != 2
-        return column._replace(numbers=numbers if is_plain else None)
+        return column._replace(numbers=numbers if is_number(numbers.dtype) else None)
     return column
 
 

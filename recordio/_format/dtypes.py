@@ -83,6 +83,11 @@ def is_later_dtype(text: str | bytes) -> bool:
     return bool(_LATER.fullmatch(text)) and not _PLAIN.fullmatch(text)
 
 
+def is_number(dtype: DType) -> bool:
+    """Whether it is a bool or a number of NumPy's own, and not one that ml_dtypes adds."""
+    return dtype.kind in "biufc" and dtype.isbuiltin != 2
+
+
 def as_array(value: Value) -> Array:
     """As np.asarray, but also for those of torch's tensors that need ml_dtypes."""
     torch = sys.modules.get("torch")

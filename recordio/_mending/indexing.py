@@ -16,7 +16,8 @@ from recordio._format import (
     load_index,
     types_in,
 )
-from recordio._reading import find_parts, require_finished, survey_part, unindexed_parts
+from recordio._mending.surveying import survey_part
+from recordio._reading import find_parts, require_finished, unindexed_parts
 from recordio._storage import Folder
 
 

@@ -22,13 +22,12 @@ from recordio._mending.part_damage import (
     check_by_walking,
     sound_part,
 )
+from recordio._mending.surveying import PartSurvey, survey_part
 from recordio._reading import (
-    PartSurvey,
     dataset_folder,
     gaps_in,
     has_unfinished_pack,
     sorted_parts,
-    survey_part,
     unindexed_parts,
 )
 from recordio._storage import Location, Options
@@ -121,9 +120,8 @@ class Scanner:
         if name not in self._surveys and self._exists(name):
             self._surveys[name] = None
             with contextlib.suppress(CorruptRecordError):
-                self._surveys[name] = survey_part(self.folder, name, 0, FieldSurvey())._replace(
-                    first_message=b""
-                )
+                survey = survey_part(self.folder, name, 0, FieldSurvey())
+                self._surveys[name] = survey._replace(first_message=b"")  # It may be large.
         return self._surveys.setdefault(name, None)
 
     def _holder_of(self, shard: Shard) -> PartSurvey | None:
@@ -182,7 +180,7 @@ class Scanner:
     ) -> PartReport:
         if shard is None or self.index is None:
             return check_by_walking(search, name, first)
-        # Sound frames cannot come of damage. Saving another shard's would repeat or mislabel.
+        # A sound part with other bytes is another shard, whose records must not be saved here.
         survey = self._survey(name)
         if survey and (
             (shard.checksummed and search.size >= shard.bytes)

@@ -3,9 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
-
-from recordio._common import ImageError, Indices, RecordError, StorageError, record_bar
+from recordio._common import ImageError, RecordError, StorageError, record_bar
 from recordio._format import (
     MALFORMED,
     DamagedDerivationError,
@@ -18,7 +16,7 @@ from recordio._format import (
 from recordio._image import Image, formats
 from recordio._mending.part_damage import Damage, PartReport
 from recordio._mending.scanner import Scanner
-from recordio._reading import Store, open_store
+from recordio._reading import open_store, scan
 from recordio._storage import Folder, Location, Options
 
 
@@ -86,29 +84,18 @@ def _verify_derived(path: Location, decode: bool, progress: bool, options: Optio
         store = open_store(path, True, options)
     except DamagedDerivationError as error:
         return VerifyResult(0, 0, (Damage(error.location, error.cause),), True)
-    total, step, damage = store.index.records, store.records_per_scan, list[Damage]()
-    with record_bar(0, total, progress) as bar:
-        for start in range(0, total, step):
-            damage += _damage_in(
-                store, records := np.arange(start, min(start + step, total)), decode
-            )
+    folder, index, damage = store.folder.locate(), store.index, list[Damage]()
+    checksummed = any(shard.checksummed for shard in index.shards[:1])
+    with record_bar(0, index.records, progress) as bar:
+        for records, found in scan(store.shards, store.records_per_scan, store.records_per_scan):
+            if isinstance(found, StorageError):
+                raise found
+            if isinstance(found, RecordError):
+                damage.append(Damage(folder, f"record {records[0]} is lost: {found}", 1))
+            elif decode:
+                for record, message in zip(records, found, strict=True):
+                    problems = _problems(message, f"record {record}", folder, checksummed)
+                    damage += (Damage(folder, problem) for problem in problems)
             bar.update(len(records))
     lost = sum(each.lost for each in damage)
-    return VerifyResult(total - lost, len(store.index.shards), tuple(damage), True)
-
-
-def _damage_in(store: Store, records: Indices, decode: bool) -> Iterator[Damage]:
-    folder, checksummed = store.folder.locate(), store.index.shards[0].checksummed
-    try:
-        messages = store.shards.messages(records)
-    except StorageError:
-        raise
-    except RecordError as error:
-        if len(records) == 1:
-            yield Damage(folder, f"record {records[0]} is lost: {error}", 1)
-        for half in np.array_split(records, 2) if len(records) > 1 else ():
-            yield from _damage_in(store, half, decode)
-        return
-    for record, message in zip(records, messages if decode else (), strict=False):
-        for problem in _problems(message, f"record {record}", folder, checksummed):
-            yield Damage(folder, problem)
+    return VerifyResult(index.records - lost, len(index.shards), tuple(damage), True)

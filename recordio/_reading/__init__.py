@@ -6,22 +6,16 @@ from recordio._reading.columns import shapes_of, stored_columns, values_of
 from recordio._reading.derived import MOST_BASES, DerivedStore, open_store
 from recordio._reading.gathering import Gatherer
 from recordio._reading.handles import HANDLE_TYPES, array_of, file_of, handle_kind
-from recordio._reading.parts import (
-    PartSurvey,
-    find_parts,
-    gaps_in,
-    read_part,
-    sample_parts,
-    sorted_parts,
-    survey_part,
-)
-from recordio._reading.prefetch import Need, Prefetcher, worth_fetching
-from recordio._reading.reader import Reader, record_number, require_index
-from recordio._reading.store import (
-    Layer,
-    Store,
+from recordio._reading.locating import (
     dataset_folder,
     has_unfinished_pack,
     require_finished,
     unindexed_parts,
+    work_files,
 )
+from recordio._reading.needs import Need, worth_fetching
+from recordio._reading.parts import find_parts, gaps_in, read_part, sample_parts, sorted_parts
+from recordio._reading.prefetch import Prefetcher
+from recordio._reading.reader import Reader, record_number, require_index
+from recordio._reading.scanning import scan
+from recordio._reading.store import Layer, Store

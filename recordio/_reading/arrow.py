@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from recordio._common import RecordError, Value, require
-from recordio._format import NARROW_FLOATS, present_type, with_leaves
+from recordio._format import NARROW_FLOATS, is_number, present_type, with_leaves
 from recordio._image import Image
 from recordio._reading.columns import values_of
 from recordio._reading.store import Store
@@ -28,7 +28,7 @@ def arrow_table(store: Store, fields: Sequence[str]) -> Any:
     for name in fields:
         values, kind = values_of(store, name), store.index.fields[name]
         try:
-            if values.ndim == 1 and values.dtype.kind in "biuf" and values.dtype.isbuiltin != 2:
+            if values.ndim == 1 and is_number(values.dtype):
                 columns[name] = pyarrow.array(values)
             else:
                 columns[name] = arrow_column(list(values), kind)

@@ -19,8 +19,9 @@ from recordio._format import (
     derivation_from,
     read_numbers,
 )
+from recordio._reading.locating import dataset_folder
 from recordio._reading.overlay import Overlay, Patch
-from recordio._reading.store import Layer, Store, dataset_folder
+from recordio._reading.store import Layer, Store
 from recordio._storage import (
     DiskCache,
     Folder,
@@ -164,7 +165,7 @@ class DerivedStore(Store):
         return self.shards.messages(records, decoder.names)
 
     def _cause(self, record: int, message: bytes, error: Exception) -> str:
-        """A joined message has no checksum to show that a later release wrote it."""
+        """Asks about each piece: a joined message lacks the checksum that proves it intact."""
         for store, number in filter(None, (self.holder(record, it) for it in self.index.fields)):
             store._cause(number, store.shards.message(number), error)
         return super()._cause(record, message, error)

@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-import numpy as np
-from numpy.typing import NDArray
-
-from recordio._common import Indices
-from recordio._format import features_in, fixed_layout, to_bytes
+from recordio._common import Array, Indices
+from recordio._format import Allocate, DType, features_in, fixed_layout, to_bytes
 from recordio._reading.store import Store
 
-Allocate = Callable[[tuple[int, ...], "np.dtype[Any]"], NDArray[Any]]
-Layout = tuple[bytes, bytes, "np.dtype[Any]", tuple[int, ...]]  # With the name and the encoding.
+Layout = tuple[bytes, bytes, DType, tuple[int, ...]]  # With the name and the encoding.
 Drawing = tuple[str, tuple[object, ...]]  # A field, and how the kernel is to draw its JPEGs.
 
 
@@ -27,7 +22,7 @@ class Gatherer:
 
     def columns(
         self, records: Indices, allocate: Allocate, *drawings: Drawing
-    ) -> list[NDArray[Any]] | None:
+    ) -> list[Array] | None:
         """Each field stacked over the records, or None where they must be read another way.
 
         The same pass over the checked records makes the `drawings`.

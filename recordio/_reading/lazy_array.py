@@ -63,10 +63,8 @@ class LazyArray:
         starts = np.array([sum(map(operator.mul, (p[0] for p in picks[outer:]), strides[outer:]))])
         for pick, stride in zip(picks[:outer], strides, strict=False):
             starts = np.add.outer(starts, np.asarray(pick) * stride).ravel()
-        rows, step = (
-            out.reshape(len(starts), *out.shape[outer:]),
-            _BYTES_AT_ONCE // (length + BLOCK) + 1,
-        )
+        rows = out.reshape(len(starts), *out.shape[outer:])
+        step = _BYTES_AT_ONCE // (length + BLOCK) + 1
         bounds = [pick[-1] - pick[0] + 1 for pick in picks[outer:]]
         for first in range(0, len(starts), step):
             runs = self._stretch.read(starts[first : first + step].tolist(), length)

@@ -34,7 +34,7 @@ class Patch(NamedTuple):
 
 
 class Overlay(Shards):
-    """Of two entries with one name the last wins, so a patch's is simply appended."""
+    """A patch's field is appended to the base's message, where the last of a name wins."""
 
     def __init__(
         self, index: Index, base: Store, keep: Indices | None, patches: dict[str, Patch]

@@ -1,31 +1,26 @@
-"""Learns a dataset from its part files alone, for plain OneFlow folders and lost sidecars."""
+"""Learns a dataset from its part files alone, for plain OneFlow folders and lost indexes."""
 
 import hashlib
 import itertools
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 from recordio._common import CorruptRecordError, RecordError
 from recordio._format import (
-    MALFORMED,
     PART_NAME,
     FieldSurvey,
     Index,
     Shard,
-    col,
     framing,
     idx,
     is_checksummed,
     later_classes,
-    places_of,
-    refuse_later_release,
 )
 from recordio._reading.shards import missing_file
 from recordio._storage import Folder
 
 _SAMPLE_RECORDS, _SAMPLE_BYTES = 1000, 16 << 20
-_BYTES_AT_ONCE = 1 << 20
 
 
 def _number(part: str) -> int:
@@ -83,25 +78,30 @@ def read_part(folder: Folder, name: str, first_record: int) -> Iterator[tuple[in
             yield offset, message
 
 
+def read_parts(folder: Folder, parts: Sequence[str]) -> Iterator[tuple[bytes, str, int, int]]:
+    """Each message of these parts, with its file's location, its record number and its offset."""
+    record = 0
+    for name in parts:
+        location = folder.locate(name)
+        for offset, message in read_part(folder, name, record):
+            yield message, location, record, offset
+            record += 1
+
+
 def sample_parts(folder: Folder, parts: Sequence[str]) -> Index:
     """An index with no shards: the fields and classes that the first records show."""
-    survey = FieldSurvey()
-    classes: list[str] = []
-    records = size = 0
+    survey, classes, size = FieldSurvey(), list[str](), 0
     try:
-        for name in parts:
-            for offset, message in read_part(folder, name, records):
-                survey.add(message, folder.locate(name), records, offset)
-                if not offset:
-                    classes = later_classes(classes, message, folder.locate(name))
-                records += 1
-                size += len(message)
-                if records >= _SAMPLE_RECORDS or size >= _SAMPLE_BYTES:
-                    return Index(survey.fields, classes, [])
+        for message, location, record, offset in read_parts(folder, parts):
+            survey.add(message, location, record, offset)
+            if not offset:
+                classes = later_classes(classes, message, location)
+            size += len(message)
+            if record + 1 >= _SAMPLE_RECORDS or size >= _SAMPLE_BYTES:
+                break
     except CorruptRecordError:
-        if not records:
+        if not size:  # Reading reports later damage when it gets there.
             raise
-        # Reading reports the damage when it gets there.
     return Index(survey.fields, classes, [])
 
 
@@ -118,59 +118,3 @@ def locate_frames(folder: Folder, name: str, first_record: int) -> tuple[Shard, 
     digest = hashlib.sha256(first_message + offsets.tobytes()).hexdigest()
     shard = Shard(name, len(offsets), size, digest, is_checksummed(first_message))
     return shard, idx.build(shard, offsets, None)
-
-
-class PartSurvey(NamedTuple):
-    shard: Shard
-    sidecars: dict[str, bytes]  # By suffix.
-    first_message: bytes
-
-
-def survey_part(
-    folder: Folder, name: str, first_record: int, survey: FieldSurvey, every: bool = False
-) -> PartSurvey:
-    """Read a whole part. `survey` sees its plain records, and of ours the first or `every` one."""
-    offsets, checksums, columns = array("Q"), array("I"), _Columns()
-    digest, location = hashlib.sha256(), folder.locate(name)
-    for record, (offset, message) in enumerate(read_part(folder, name, first_record), first_record):
-        if not offset:
-            first_message, checksummed = message, is_checksummed(message)
-        if checksummed:
-            refuse_later_release(message, f"the record at offset {offset} of {location}")
-            columns.add(message)
-        if every or not offset or not checksummed:
-            survey.add(message, location, record, offset)
-        offsets.append(offset)
-        checksums.append((framing.stored_checksum if checksummed else framing.crc32c)(message))
-        digest.update(framing.LENGTH.pack(len(message)))
-        digest.update(message)
-        size = offset + framing.LENGTH.size + len(message)
-    shard = Shard(name, len(offsets), size, digest.hexdigest(), checksummed)
-    sidecars = {idx.SUFFIX: idx.build(shard, offsets, checksums)}
-    if checksummed and (collector := columns.finished()):
-        sidecars[col.SUFFIX] = collector.build(shard)
-    return PartSurvey(shard, sidecars, first_message)
-
-
-class _Columns:
-    """Collects them from single messages, and gives up on a part that no writer of ours made."""
-
-    def __init__(self) -> None:
-        self._collector: col.Collector | None = col.Collector()
-        self._messages: list[bytes] = []
-        self._size = 0
-
-    def add(self, message: bytes) -> None:
-        self._messages.append(message)
-        self._size += len(message)
-        if self._size >= _BYTES_AT_ONCE:
-            self.finished()
-
-    def finished(self) -> col.Collector | None:
-        messages, self._messages, self._size = self._messages, [], 0
-        try:
-            if self._collector and messages:
-                self._collector.add(b"".join(messages), places_of(list(map(len, messages))))
-        except (KeyError, *MALFORMED):
-            self._collector = None
-        return self._collector

@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import bisect
 import functools
-import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from recordio._common import CorruptRecordError, Indices, RecordError, StorageError, kernels
+from recordio._common import (
+    CorruptRecordError,
+    Indices,
+    Record,
+    RecordError,
+    Value,
+    kernels,
+)
 from recordio._format import (
     INDEX_NAME,
     MALFORMED,
-    WORK_FOLDER,
     Decoder,
     FieldView,
     Index,
@@ -23,88 +28,37 @@ from recordio._format import (
     idx,
     is_bulky,
     load_index,
-    not_a_dataset,
     places_of,
     refuse_later_release,
 )
 from recordio._reading.cached import CachedShards
 from recordio._reading.large_records import LargeRecords
+from recordio._reading.locating import dataset_folder, require_files, unindexed_parts
 from recordio._reading.mapped import MappedShards
-from recordio._reading.parts import find_parts, locate_frames, read_part, sample_parts
-from recordio._reading.shards import Shards, missing_file
+from recordio._reading.parts import locate_frames, read_parts, sample_parts
+from recordio._reading.scanning import scan
+from recordio._reading.shards import Shards
 from recordio._reading.streamed import StreamedShards
 from recordio._storage import (
-    LOCK_NAME,
     DiskCache,
     Folder,
     LocalFolder,
     Location,
     Options,
     RemoteFolder,
-    open_folder,
-    split_query,
 )
 
 _BATCH_BYTES, _BATCH_RECORDS = 1 << 20, 256
 _REMOTE_BATCHES = 32  # Read at once from a URL, where each read waits for a reply.
-_MAX_LISTED_SHARDS = 20_000
 _MOST_MEAN_FOR_VIEWS = 1 << 15
 _LEAST_MEAN_FOR_PARTS = 1 << 18  # Below this, finding a record's fields costs more than reading it.
 
 
-def dataset_folder(
-    location: Location | Folder, storage_options: Options = None
-) -> tuple[Folder, str]:
-    """The folder of a dataset given as a folder or as its index file, and that file's name."""
-    if isinstance(location, Folder):
-        return location, INDEX_NAME
-    text, query = split_query(os.fspath(location))
-    name = INDEX_NAME
-    if text.endswith(".json") and not os.path.isdir(text):
-        name = os.path.basename(text)
-        text = text[: -len(name)] or "."
-    folder = open_folder(text + query, storage_options)
-    if isinstance(folder, LocalFolder) and os.path.isfile(folder.path):
-        raise not_a_dataset(folder.path)
-    return folder, name
-
-
-def _is_object(folder: Folder) -> bool:
-    """Whether the URL of this folder is really that of a file."""
-    try:
-        return isinstance(folder, RemoteFolder) and bool(folder.read("", 0, 1))
-    except (FileNotFoundError, StorageError):
-        return False
-
-
-def has_unfinished_pack(folder: Folder) -> bool:
-    names = folder.names(WORK_FOLDER) if WORK_FOLDER in folder.names() else []
-    return not all(name.startswith(LOCK_NAME) for name in names)
-
-
-def require_finished(folder: Folder) -> None:
-    if has_unfinished_pack(folder):
-        raise RecordError(
-            f"{folder.locate()} holds an unfinished pack. Run the same command again to finish it."
-        )
-
-
-def unindexed_parts(folder: Folder) -> list[str]:
-    """The parts of a folder that has no index.json, unless they may be incomplete."""
-    require_finished(folder)
-    parts = find_parts(folder, folder.names())
-    if not parts and _is_object(folder):
-        raise not_a_dataset(folder.locate())
-    if not parts:
-        raise RecordError(
-            f"{folder.locate()} is not a dataset: it has no {INDEX_NAME} and no part files. "
-            "Check the path, or create one with `recordio pack`."
-        )
-    return parts
-
-
 class Layer(NamedTuple):
-    """Shards that a dataset reads, and the numbers there of its records, or of those nearest."""
+    """Shards that a dataset reads. `numbers_of` gives its records' numbers in them.
+
+    For a record that has no value in this layer, it gives that of a neighbour which has one.
+    """
 
     store: Store
     numbers_of: Callable[[Indices], Indices]
@@ -138,21 +92,14 @@ class Store:
 
     def _open_unindexed(self, index_name: str) -> None:
         self.plain_parts = unindexed_parts(self.folder)
-        # Our own parts without their index: nothing says whether the last ones are there.
+        # Parts of ours need their index, since nothing else shows that the last ones are there.
         has_sidecars = self.plain_parts[0] + idx.SUFFIX in self.folder.names()
         if has_sidecars or index_name != INDEX_NAME:
             raise idx.unusable(self.folder.locate(index_name), "is missing")
         self.index = sample_parts(self.folder, self.plain_parts)
 
     def _check_files_exist(self) -> None:
-        # Better now than hours into an epoch. Listing an object store is too slow for this, and
-        # so is a huge folder that every rank of a job lists at once.
-        if isinstance(self.folder, LocalFolder) and len(self.index.shards) <= _MAX_LISTED_SHARDS:
-            present = set(self.folder.names())
-            for shard in self.index.shards:
-                for name in (shard.name, shard.name + idx.SUFFIX):
-                    if name not in present and not os.path.exists(self.folder.locate(name)):
-                        raise missing_file(self.folder, name)
+        require_files(self.folder, self.index)
 
     def _new_shards(self) -> Shards:
         if kernels is not None and isinstance(self.folder, LocalFolder) and not self.plain_parts:
@@ -163,11 +110,7 @@ class Store:
         return Shards(self.folder, self.index, self.verify, self._tables)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {
-            name: value
-            for name, value in vars(self).items()
-            if name not in ("shards", "large_records")
-        }
+        return {k: v for k, v in vars(self).items() if k not in ("shards", "large_records")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -256,7 +199,7 @@ class Store:
             return self.large_records.messages(records, decoder.names)
         return self.shards.messages(records)
 
-    def values(self, record: int, message: bytes, decoder: Decoder) -> list[Any]:
+    def values(self, record: int, message: bytes, decoder: Decoder) -> list[Value]:
         try:
             return decoder.values(message)
         except (KeyError, *MALFORMED) as error:
@@ -275,7 +218,7 @@ class Store:
         places = places_of(np.fromiter(map(len, messages), np.int64, len(messages)))
         return field_views(b"".join(messages), places, decoder.names)
 
-    def rows(self, records: Indices, decoder: Decoder) -> list[list[Any]]:
+    def rows(self, records: Indices, decoder: Decoder) -> list[list[Value]]:
         """Each record's values. The record numbers must be in range."""
         messages = self.messages(records, decoder)
         try:
@@ -293,62 +236,43 @@ class Store:
     @property
     def records_per_scan(self) -> int:
         """The same for a caller that is sure to want them all."""
-        return self.records_per_read * (
-            1 if isinstance(self.folder, LocalFolder) else _REMOTE_BATCHES
-        )
+        is_local = isinstance(self.folder, LocalFolder)
+        return self.records_per_read * (1 if is_local else _REMOTE_BATCHES)
 
-    def __iter__(self) -> Iterator[dict[str, Any]]:
+    def __iter__(self) -> Iterator[Record]:
         """Every record in order. All those before a damaged one are delivered."""
+        decoder = self.decoder(None)
         if self.plain_parts:
-            yield from self._iterate_parts()
+            yield from self._iterate_parts(decoder)
             return
-        decoder, start, step = self.decoder(None), 0, self.records_per_read
-        while start < self.index.records:
-            records = np.arange(start, min(start + step, self.index.records))
-            for record, message in self._messages_until_failure(records):
+        for records, found in scan(self.shards, self.records_per_read, self.records_per_scan):
+            if isinstance(found, RecordError):
+                raise found
+            for record, message in zip(records.tolist(), found, strict=True):
                 yield self.whole_record(record, message, decoder)
-            # Reads start small, as a caller may want only the first record.
-            start, step = start + step, min(2 * step, self.records_per_scan)
 
-    def _messages_until_failure(self, records: Indices) -> Iterator[tuple[int, bytes]]:
-        try:
-            messages = self.shards.messages(records)
-        except RecordError as error:
-            # Asking again would multiply the retries that a server has already been given.
-            is_outage = isinstance(error, StorageError) and isinstance(self.folder, RemoteFolder)
-            if is_outage or len(records) == 1:
-                raise
-        else:
-            yield from zip(records.tolist(), messages, strict=True)
-            return
-        for half in np.array_split(records, 2):
-            yield from self._messages_until_failure(half)
-
-    def records(self, numbers: Indices, decoder: Decoder) -> list[dict[str, Any]]:
+    def records(self, numbers: Indices, decoder: Decoder) -> list[Record]:
         """Whole records. Those of a plain OneFlow part have the fields that they hold."""
         pairs = zip(numbers.tolist(), self.messages(numbers, decoder), strict=True)
         return [self.whole_record(number, message, decoder) for number, message in pairs]
 
-    def whole_record(self, record: int, message: bytes, decoder: Decoder) -> dict[str, Any]:
+    def whole_record(self, record: int, message: bytes, decoder: Decoder) -> Record:
         try:
             return _all_fields(message, decoder, self.index)
         except (KeyError, *MALFORMED) as error:
             raise self.shards.damaged(record, self._cause(record, message, error)) from None
 
-    def _iterate_parts(self) -> Iterator[dict[str, Any]]:
-        decoder, record = self.decoder(None), 0
-        for name in self.plain_parts:
-            for offset, message in read_part(self.folder, name, record):
-                try:
-                    values = _all_fields(message, decoder, self.index)
-                except (KeyError, *MALFORMED) as error:
-                    cause, location = self._cause(record, message, error), self.folder.locate(name)
-                    raise CorruptRecordError(location, record, offset, cause) from None
-                yield values
-                record += 1
+    def _iterate_parts(self, decoder: Decoder) -> Iterator[Record]:
+        for message, location, record, offset in read_parts(self.folder, self.plain_parts):
+            try:
+                values = _all_fields(message, decoder, self.index)
+            except (KeyError, *MALFORMED) as error:
+                cause = self._cause(record, message, error)
+                raise CorruptRecordError(location, record, offset, cause) from None
+            yield values
 
 
-def _all_fields(message: bytes, decoder: Decoder, index: Index) -> dict[str, Any]:
+def _all_fields(message: bytes, decoder: Decoder, index: Index) -> Record:
     if not (index.shards and index.shards[0].checksummed):
         # Nothing makes the records of a plain OneFlow part share their fields.
         decoder = Decoder(tuple(features_in(message)) or decoder.names, index.fields)

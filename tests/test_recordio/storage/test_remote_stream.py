@@ -207,7 +207,7 @@ def test_a_rank_reads_little_more_than_its_share(
 def test_a_rank_that_must_read_much_by_range_says_so(
     s3, public_url, open_stream, caplog, monkeypatch
 ):
-    monkeypatch.setattr("recordio._reading.prefetch._MANY_REQUESTS", 9)
+    monkeypatch.setattr("recordio._reading.needs._MANY_REQUESTS", 9)
     recordio.pack(DATA[:80], public_url, shards=2, storage_options=s3.options)
     assert len(ids(open_stream(public_url, window=80, world_size=2, rank=0))) == 40
     (warning,) = caplog.messages
