@@ -90,8 +90,12 @@ def select(
     A condition sees the numbers and texts, `class`, `record`, and an image's `width` and `height`.
     A file has a key on each line, or is a table with a column named as --on.
     """
+    if "" in (where, keep, drop):  # Such as an unset variable of the shell's.
+        raise click.UsageError("--where, --keep and --drop cannot be empty")
     if not (where or keep or drop):
         raise click.UsageError("give --where, --keep or --drop")
+    if not (keep or drop) and (on != deriving.RECORD or encoding):
+        raise click.UsageError("--on and --encoding need --keep or --drop")
     store = _opened(dataset, storage_options)
     chosen = np.full(store.index.records, not where)
     if where:
@@ -225,9 +229,10 @@ def duplicates(
     overwrite: bool,
     storage_options: Options,
 ) -> None:
-    """List DATASET's records that repeat an earlier one, or with OTHER one of that dataset.
+    """List DATASET's records that repeat another, or with OTHER one of that dataset.
 
-    Resized and recompressed copies of an image count too. `recordio select --drop` takes the list.
+    Resized and recompressed copies of an image count too, and the largest is the original.
+    `recordio select --drop` takes the list.
     """
     if not out.lower().endswith(".csv"):
         raise click.UsageError(f"the list's name must end in .csv, and {out!r} does not")
@@ -239,7 +244,7 @@ def duplicates(
     with OutputFile(listing, "wb") as file:
         file.write(copies.as_csv())
     equal, found = int(copies.are_equal.sum()), len(copies.records)
-    what = f"one of {shown(other)}" if other else "an earlier one"
+    what = f"one of {shown(other)}" if other else "another"
     say(f"{found:,} of {counted(store.index.records, 'record')} of {shown(dataset)} repeat {what}.")
     say(f"{equal:,} equal and {found - equal:,} similar, listed in {listing}")
     sheet.unlink(missing_ok=True)

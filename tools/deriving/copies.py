@@ -22,7 +22,9 @@ from ..contents import as_image, sheet_of
 from .likeness import PRINT, alike_pairs, print_of
 from .lists import DATASET, dataset_mark, guarded
 
-_FACTS = np.dtype([("digest", "V16"), ("is_there", "?"), ("print", PRINT)])
+_FACTS = np.dtype(
+    [("digest", "V16"), ("is_there", "?"), ("pixels", "i8"), ("bytes", "i8"), ("print", PRINT)]
+)
 _NAME_FIELDS = "filename", "__key__"
 _PAIRS_SHOWN, _TILE, _TILES_ACROSS = 48, 160, 8
 
@@ -83,11 +85,23 @@ def _names(store: Store) -> tuple[str, Array]:
 def find_copies(
     store: Store, other: Store | None, field: str | None, threads: int, progress: bool
 ) -> Copies:
-    """The records that repeat an earlier one or, with `other`, any of that dataset's."""
+    """The records that repeat a larger or earlier one or, with `other`, any of that dataset's."""
     stores = [store] if other is None else [other, store]
     fields = [field or _likeliest_field(each) for each in stores]
     pairs = zip(stores, fields, strict=True)
     facts = np.concatenate([_facts_of(each, name, threads, progress) for each, name in pairs])
+    places, start = np.arange(len(facts)), 0 if other is None else other.index.records
+    order = np.lexsort((-facts["bytes"], -facts["pixels"], places >= start))
+    parents = np.empty_like(places)
+    parents[order] = order[_first_alike(facts[order])]
+    is_copy = parents != places if other is None else (places >= start) & (parents < start)
+    copies, originals = places[is_copy], parents[is_copy]
+    are_equal = facts["digest"][copies] == facts["digest"][originals]
+    return Copies(store, stores[0], (fields[-1], fields[0]), copies - start, originals, are_equal)
+
+
+def _first_alike(facts: Array) -> Indices:
+    """For each value, the place of the first that it repeats, or else its own."""
     _, firsts, own = np.unique(facts["digest"], return_index=True, return_inverse=True)
     places = np.arange(len(facts))
     parents = np.where(facts["is_there"], firsts[own], places)
@@ -96,11 +110,7 @@ def find_copies(
         np.minimum.at(parents, distinct[later], distinct[earlier])
     while (parents != parents[parents]).any():  # A copy of a copy repeats the first.
         parents = parents[parents]
-    start = 0 if other is None else other.index.records
-    is_copy = parents != places if other is None else (places >= start) & (parents < start)
-    copies, originals = places[is_copy], parents[is_copy]
-    are_equal = facts["digest"][copies] == facts["digest"][originals]
-    return Copies(store, stores[0], (fields[-1], fields[0]), copies - start, originals, are_equal)
+    return parents
 
 
 def _likeliest_field(store: Store) -> str:
@@ -135,12 +145,14 @@ def _fill(store: Store, field: str, start: int, facts: Array) -> int:
         if value is None:
             continue
         image = as_image(value)
-        data = (
-            image.data if image else value if type(value) is bytes else exact_json(value).encode()
-        )
+        data = image.data if image else value
+        data = data if image or type(data) is bytes else exact_json(data).encode()
         facts["digest"][at], facts["is_there"][at] = hashlib.sha256(data).digest()[:16], True
+        if not image:
+            continue
+        facts["pixels"][at], facts["bytes"][at] = image.width * image.height, len(data)
         try:
-            facts["print"][at] = print_of(image) if image else 0
+            facts["print"][at] = print_of(image)
         except ImageError as error:
             raise ImageError(f"record {start + at} of {store.folder.locate()}: {error}") from None
     return len(facts)

@@ -43,6 +43,8 @@ def listed_records(
         keys = _column(store, location, file, field, scratch)
     places, compared = match(store, field, list(dict.fromkeys(keys)))
     notes, used = unmatched_note(file.name, field, compared, places), places[places >= 0]
+    if not keys:
+        notes.append(f"Warning: {file.name} lists no records.")
     if (counts := np.bincount(used)).max(initial=0) > 1:
         notes.append(
             f"Keys in {file.name} match several records each, and stand for them all: "

@@ -18,7 +18,9 @@ def split_records(
     """Each record's split."""
     units = firsts = np.arange(store.index.records)
     if group is not None:
-        groups, units, firsts = _distinct(keys_of(store, group))
+        # A record that has no group is one by itself. No field's value is a tuple.
+        keys = enumerate(keys_of(store, group))
+        groups, units, firsts = _distinct([(n,) if _is_gap(key) else key for n, key in keys])
         if stratify is None:
             places = _hashes(groups, seed) / 2.0**64
             return np.searchsorted(np.cumsum(shares[:-1]), places, "right")[units]
@@ -30,9 +32,13 @@ def split_records(
     return _dealt(labels, _hashes(classes, seed), shares)[units]
 
 
+def _is_gap(key: Value) -> bool:
+    return key is None or key != key
+
+
 def _distinct(keys: list[Value]) -> tuple[list[Value], Indices, Indices]:
     """The keys as they first appear, each record's among them, and the first record of each."""
-    keys = [None if key != key else key for key in keys]  # Each NaN would be a key of its own.
+    keys = [None if _is_gap(key) else key for key in keys]  # No NaN equals another.
     places = {key: place for place, key in enumerate(dict.fromkeys(keys))}
     own = np.fromiter(map(places.__getitem__, keys), np.int64, len(keys))
     return list(places), own, np.flatnonzero(np.diff(np.maximum.accumulate(own), prepend=-1))

@@ -102,6 +102,16 @@ def test_a_list_of_which_nothing_matches_is_refused():
     assert "makes no key" in fail("select", "data", "out", "--drop=a.txt", "--on=encoded")
 
 
+@pytest.mark.parametrize("text", ["", "\n", "record,why\n"])
+def test_an_empty_list_gets_a_warning(text):
+    assert "a.csv lists no records" in succeed("select", "data", "out", "--drop", file(text))
+
+
+def test_select_refuses_flags_that_would_do_nothing():
+    assert "cannot be empty" in fail("select", "data", "out", "--where=n < 3", "--drop=")
+    assert "need --keep" in fail("select", "data", "out", "--where=n < 3", "--on=filename")
+
+
 def test_annotate_replaces_adds_and_keeps_the_rest():
     file("file,label,n,note\n101,eel,-5,=1+1\n002,1,7,\n999,cat,0,x\n")
     columns = "--column=filename=file", "--column=class/label=label"
@@ -183,6 +193,14 @@ def test_splits_are_disjoint_repeatable_and_outlast_an_append(flags):
     assert [[n for n in part if n < 120] for part in split(*flags)] == parts
 
 
+@pytest.mark.parametrize("gap", [None, float("nan")])
+@pytest.mark.parametrize("flags", [[], ["--stratify=class/label"]])
+def test_records_without_a_group_are_dealt_singly(gap, flags):
+    recordio.derive("data", "some", columns={"group": [1.0] * 10 + [gap] * 110})
+    succeed("split", "some", "a=.5", "b=.5", "--group=group", *flags)
+    assert 35 < len(numbers("a")) < 85 and sum(n < 10 for n in numbers("a")) in (0, 10)
+
+
 def test_stratified_splits_keep_each_classs_share(without_parts):
     for seed in range(5):
         for part, share in zip(
@@ -230,9 +248,9 @@ def test_duplicates_within_a_dataset_are_listed_shown_and_dropped():
     pack_photos("photos", [*map(photo, range(30)), *copies, *flat, None, None])
     assert "3 of 37 records" in succeed("duplicates", "photos")
     assert listed() == [
+        ["5", "'=cmd|5", "similar", "32"],  # The largest copy is the one to keep.
         ["30", "'=cmd|30", "equal", "3"],
-        ["31", "'=cmd|31", "similar", "5"],
-        ["32", "'=cmd|32", "similar", "5"],
+        ["31", "'=cmd|31", "similar", "32"],
     ]
     assert cv2.imread("duplicates.png").std() > 30 and "--overwrite" in fail("duplicates", "photos")
     for on in ("record", "filename"):
