@@ -1,29 +1,53 @@
-"""What a transform is, and how built-in ones run together."""
+"""What a transform is."""
 
 from __future__ import annotations
 
 import copy
-import sys
+import enum
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from loader._common import Draws, Sample, Stage, current_draws, is_called_as, is_ours, rebuilt
-from loader._pipeline.clips import for_frames, is_clip
-from loader._pipeline.roles import ROLES, Place, Roles, find_fields, passes_through, roles_in
-from loader._pipeline.torchvision import needs_torch_image, require_torch_image
-from loader._pixels import Canvas, ImagePlan, Recipe, Scene, as_plan, rendered
+from loader._common import Sample, Stage
+from loader._pipeline.roles import (
+    ROLES,
+    Roles,
+    find_fields,
+    passes_through,
+    roles_in,
+    value_at,
+    with_values,
+)
 
 Step = Callable[[Sample], Sample]  # From a sample to a sample, either of which may hold plans.
 Points = NDArray[Any]  # A row for each point, box or keypoint.
 Kind = TypeVar("Kind")
 
 
+class Trait(enum.Flag):
+    """What a transform declares of itself, which decides where in a pipeline it may stand."""
+
+    NONE = 0
+    TAKES_SAMPLES = enum.auto()
+    TAKES_BATCHES = enum.auto()
+    MOVES_PIXELS = enum.auto()
+    NEEDS_UNMOVED_PIXELS = enum.auto()
+    NEEDS_BYTE_SCALE = enum.auto()
+    LEAVES_BYTE_SCALE = enum.auto()
+    MAKES_PLANAR = enum.auto()
+    RESHAPES_SAMPLE = enum.auto()
+
+    GEOMETRY = TAKES_SAMPLES | MOVES_PIXELS
+    COLOR = TAKES_SAMPLES | NEEDS_BYTE_SCALE
+
+
 class Transform(ABC):
     """Changes one sample. Subclasses write `apply`, and keep no per-sample state."""
+
+    _traits = Trait.NONE
 
     @abstractmethod
     def apply(self, input: Sample) -> Sample:
@@ -35,6 +59,9 @@ class Transform(ABC):
 
     def __call__(self, input: Sample) -> Sample:
         return self.apply(input)
+
+    def _composed_of(self) -> Sequence[Stage]:
+        return ()
 
 
 class PseudoTransform(Transform):
@@ -107,98 +134,21 @@ class VisionTransform(Transform):
         return [[self._apply_coords(np.array(ring)) for ring in shape] for shape in polygons]
 
 
-class PlanTransform(VisionTransform):
-    """A transform that edits an image's plan, so that a run of them costs one pass over the pixels.
-
-    Subclasses write `edit`. Boxes, masks and keypoints follow by themselves.
-    """
-
-    _makes_planar = False
-    _needs_byte_scale = False
-    _leaves_byte_scale = False
-    _moves_pixels = True
-    _refuses_targets = False  # It stands for a step that would move a nested dict's boxes.
-    _takes_clips = True  # All its randomness comes from the draws.
-
-    @abstractmethod
-    def edit(self, canvas: Canvas, draws: Draws) -> None:
-        """Call the canvas's `crop`, `flip`, `resize` or `pad`, choosing by the sample's draws."""
-
-    def _add_to(self, recipe: Recipe) -> None:
-        """Describe `edit`, so that native code can do it to a whole batch with the same draws."""
-        recipe.require(False)
-
-    def apply(self, input: Sample) -> Sample:
-        return rendered(Chain([self], self._own_order, False)(input))
-
-    def _is_plainly_planar(self, shape: tuple[int, ...]) -> bool:
-        """Whether this stage can tell that an array is (channels, height, width)."""
-        return False
+def within(*stages: object) -> Iterator[object]:
+    """Each stage, followed by every one that it is composed of."""
+    for stage in stages:
+        yield stage
+        if isinstance(stage, Transform):
+            yield from within(*stage._composed_of())
 
 
-class Chain:
-    """Built-in transforms that follow each other and share an order."""
-
-    def __init__(self, stages: list[PlanTransform], order: Roles | None, planar: bool) -> None:
-        self.stages = stages
-        self.order = order
-        self._planar = planar  # An earlier stage made the image (channels, height, width).
-
-    def __call__(self, sample: Sample) -> Sample:
-        draws = current_draws()
-        first = sample[0] if type(sample) is tuple else sample
-        if first is not sample and type(sample[-1]) is dict:
-            self._check_target(sample[-1])
-        if self.order is None and type(first) is ImagePlan:
-            for stage in self.stages:  # The usual case, and the one that must cost least.
-                stage.edit(first, draws)
-            return sample
-        fields = find_fields(sample, self.order)
-        if gaps := [it for it in fields if it[0] is not None and sample[it[0]] is None]:
-            fields = [it for it in fields if it not in gaps]
-            if not any(role in ("image", "mask") for _, role in fields):
-                return sample
-        places, roles = [place for place, _ in fields], [role for _, role in fields]
-        values = [value_at(sample, place) for place in places]
-        image = values[roles.index("image")] if "image" in roles else None
-        if not is_clip(image):
-            return with_values(sample, places, self._edited(values, roles, draws))
-        for stage in self.stages:
-            if not stage._takes_clips:
-                raise ValueError(
-                    f"{type(stage).__name__} would draw anew for each frame of a clip, of shape "
-                    f"{image.shape}; use built-in transforms, or a function of your own"
-                )
-        return with_values(sample, places, for_frames(self._edited, values, roles, draws))
-
-    def _check_target(self, target: dict[object, object]) -> None:
-        names = target.keys() & {"boxes", "masks", "keypoints"}
-        if names and any(stage._refuses_targets for stage in self.stages):
-            raise ValueError(
-                f"the {min(map(str, names))} of an (image, target) would not move with the image; "
-                'make the sample one dict, as in {"image": image, **target}'
-            )
-
-    def _edited(self, values: list[Sample], roles: list[str], draws: Draws) -> list[Sample]:
-        image = values[roles.index("image")] if "image" in roles else None
-        planar = self._planar or self.stages[0]._is_plainly_planar(getattr(image, "shape", ()))
-        scene = as_plan(image, planar) if roles == ["image"] else Scene(values, roles, planar)
-        for stage in self.stages:
-            stage.edit(scene, draws)
-        return scene.values() if isinstance(scene, Scene) else [scene]
+def has_trait(stage: object, trait: Trait) -> bool:
+    return isinstance(stage, Transform) and trait in stage._traits
 
 
-def value_at(sample: Sample, place: Place) -> Sample:
-    return sample if place is None else sample[place]
-
-
-def with_values(sample: Sample, places: Sequence[Place], values: Sequence[Sample]) -> Sample:
-    if isinstance(sample, Mapping):
-        return {**sample, **dict(zip(places, values, strict=True))}
-    if not isinstance(sample, tuple):
-        return values[0] if values else sample
-    changed = dict(zip(places, values, strict=True))
-    return rebuilt(sample, (changed.get(place, value) for place, value in enumerate(sample)))
+def first_with(trait: Trait, *stages: object) -> str | None:
+    """The name of the first stage within these that has the trait."""
+    return next((type(it).__name__ for it in within(*stages) if has_trait(it, trait)), None)
 
 
 def as_callable(transform: object) -> Step:
@@ -217,33 +167,3 @@ def with_order(transform: Kind, order: Roles | None) -> Kind:
     duplicate = copy.copy(transform)
     duplicate.order = order
     return duplicate
-
-
-class UserStep:
-    """Anyone else's transform, which sees plain arrays."""
-
-    def __init__(self, transform: Stage) -> None:
-        self._call = as_callable(transform)
-        self._torch_stage = needs_torch_image(transform) if "torchvision" in sys.modules else None
-
-    def __call__(self, sample: Sample) -> Sample:
-        sample = rendered(sample)
-        if self._torch_stage:
-            require_torch_image(self._torch_stage, sample)
-        return self._call(sample)
-
-
-def fuse(transforms: Iterable[Stage], planar: bool) -> list[Step]:
-    """The steps that do what the transforms do in turn, with built-in neighbours joined."""
-    steps: list[Step] = []
-    for transform in transforms:
-        if is_ours(transform) and hasattr(transform, "_as_step"):  # It takes plans as they are.
-            steps.append(transform._as_step(planar))
-        elif not (isinstance(transform, PlanTransform) and is_called_as(transform, PlanTransform)):
-            steps.append(UserStep(transform))
-        elif steps and isinstance(steps[-1], Chain) and steps[-1].order == transform._own_order:
-            steps[-1].stages.append(transform)
-        else:
-            steps.append(Chain([transform], transform._own_order, planar))
-        planar = planar or getattr(transform, "_makes_planar", False)
-    return steps

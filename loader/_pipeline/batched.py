@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple, TypeGuard
 
 from loader._common import Draws, Stage, is_ours
-from loader._pipeline.base import PlanTransform
+from loader._pipeline.chain import PlanTransform
 from loader._pipeline.compose import acts_on_batches, flattened
 from loader._pipeline.roles import passes_through
 from loader._pixels import ImagePlan, Recipe, Sheet, render
@@ -29,7 +29,7 @@ class BatchChain(NamedTuple):
         return recipe.sheet(self.keys, empty)
 
     def draw_row(self, plan: ImagePlan, row: int, sheet: Sheet) -> None:
-        """Draw one that the native code left out."""
+        """Draw a row that the native code left out, such as a PNG among JPEGs."""
         draws = Draws(int(self.keys[row]))
         for stage in self.stages:
             stage.edit(plan, draws)

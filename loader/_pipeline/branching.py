@@ -8,29 +8,36 @@ from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 
 from loader._common import Batch, Draws, Sample, Stage, checked_weights, current_draws, probability
-from loader._pipeline.base import Step, value_at, with_values
+from loader._pipeline.base import Step, Trait
 from loader._pipeline.compose import Compose, Pipeline, on_own_batch
-from loader._pipeline.roles import Roles, find_fields
+from loader._pipeline.roles import Roles, find_fields, value_at, with_values
 from loader._pixels import as_plan, rendered
 
 
-class _Choosing(Compose):
-    def _branches(self) -> list[list[Stage]]:
+class _Branching(Compose):
+    """A sample goes through any of its `_runs`, which are by default its transforms, each alone."""
+
+    def _runs(self) -> list[list[Stage]]:
         return [[child] for child in self._children()]
 
     @abstractmethod
-    def _choose(self, draws: Draws) -> int:
-        """The number of a branch."""
-
-    def _as_step(self, planar: bool) -> Step:
-        branches = [Pipeline(branch, planar) for branch in self._branches()]
-        return lambda sample: branches[self._choose(current_draws())](sample)
+    def _as_step(self, planar: bool) -> Step: ...
 
     def apply(self, input: Sample) -> Sample:
         return rendered(self._as_step(False)(input))
 
+
+class _Choosing(_Branching):
+    @abstractmethod
+    def _choose(self, draws: Draws) -> int:
+        """The number of a run."""
+
+    def _as_step(self, planar: bool) -> Step:
+        runs = [Pipeline(run, planar) for run in self._runs()]
+        return lambda sample: runs[self._choose(current_draws())](sample)
+
     def _apply_to_own(self, batch: Batch) -> Batch:
-        for stage in self._branches()[self._choose(current_draws())]:
+        for stage in self._runs()[self._choose(current_draws())]:
             batch = on_own_batch(stage, batch)
         return batch
 
@@ -44,7 +51,7 @@ class RandomApply(_Choosing):
         super().__init__(transforms, order=order)
         self.p = probability("p", p)
 
-    def _branches(self) -> list[list[Stage]]:
+    def _runs(self) -> list[list[Stage]]:
         return [[], self._children()]
 
     def _choose(self, draws: Draws) -> int:
@@ -53,8 +60,6 @@ class RandomApply(_Choosing):
 
 class RandomChoice(_Choosing):
     """Applies one of the `transforms`, chosen evenly or in proportion to `p`."""
-
-    _are_alternatives = True
 
     def __init__(
         self,
@@ -73,13 +78,13 @@ class RandomChoice(_Choosing):
         return bisect.bisect_right(totals, draws.uniform() * totals[-1])
 
 
-class MultiCrop(Compose):
+class MultiCrop(_Branching):
     """Replaces the image with a list of views, one from each of the `transforms`.
 
     The image is decoded once. Each transform gets the image alone, so annotations do not move.
     """
 
-    _are_alternatives = _must_be_last = True
+    _traits = Trait.TAKES_SAMPLES | Trait.RESHAPES_SAMPLE
 
     def __init__(self, transforms: Iterable[Stage], *, order: Roles | None = None) -> None:
         super().__init__(transforms, order=order)
@@ -96,6 +101,3 @@ class MultiCrop(Compose):
             return with_values(sample, [place], [[rendered(view(image.copy())) for view in views]])
 
         return step
-
-    def apply(self, input: Sample) -> Sample:
-        return rendered(self._as_step(False)(input))

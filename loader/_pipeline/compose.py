@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeGuard
 
-import numpy as np
-
 from loader._common import (
     Batch,
     Sample,
@@ -18,13 +16,19 @@ from loader._common import (
 )
 from loader._pipeline.base import (
     Step,
+    Trait,
     Transform,
     VisionTransform,
     as_callable,
-    fuse,
+    first_with,
+    has_trait,
     with_order,
+    within,
 )
+from loader._pipeline.chain import Chain, PlanTransform
+from loader._pipeline.checks import check_order
 from loader._pipeline.roles import Roles, mark_masks, roles_in
+from loader._pipeline.user_step import UserStep
 from loader._pixels import rendered
 
 
@@ -36,8 +40,6 @@ class Compose(VisionTransform):
     `batch_compose`, or where one of them has an `apply_batch` of its own, each transform in turn
     gets the whole batch.
     """
-
-    _are_alternatives = False
 
     def __init__(
         self,
@@ -51,9 +53,8 @@ class Compose(VisionTransform):
         super().__init__(order)
         self.batch_compose = batch_compose
         self.shuffle_indices = [list(group) for group in shuffle_indices or ()]
-        _check_stages(
-            [[it] for it in self.transforms] if self._are_alternatives else [self.transforms]
-        )
+        for run in self._runs():
+            check_order(list(flattened(run)))
         if batch_compose and self.shuffle_indices:
             raise ValueError("shuffle_indices applies to each sample, so not with batch_compose")
         for group in self.shuffle_indices:
@@ -67,6 +68,13 @@ class Compose(VisionTransform):
 
     def _inner_stages(self) -> list[Stage]:
         return self.transforms
+
+    def _composed_of(self) -> list[Stage]:
+        return self.transforms
+
+    def _runs(self) -> list[list[Stage]]:
+        """Each sequence of stages that a sample may go through."""
+        return [self._children()]
 
     def _children(self) -> list[Stage]:
         return [with_order(transform, self._own_order) for transform in self.transforms]
@@ -89,7 +97,7 @@ class Compose(VisionTransform):
             else:
                 pipeline = Pipeline([stage], planar)
                 inputs = [rendered(pipeline(sample)) for sample in inputs]
-            planar = planar or any(getattr(s, "_makes_planar", False) for s in _within(stage))
+            planar = planar or bool(first_with(Trait.MAKES_PLANAR, stage))
         return tuple(inputs)
 
     def _apply_to_own(self, batch: Batch) -> Batch:
@@ -122,67 +130,12 @@ def on_own_batch(stage: Stage, batch: Batch) -> Batch:
     return as_callable(stage)(batch)
 
 
-def _first(stages: Iterable[object], quality: str) -> str | None:
-    """The name of the first stage within these that has it."""
-    within = (inner for stage in stages for inner in _within(stage))
-    return next((type(it).__name__ for it in within if getattr(it, quality, False)), None)
-
-
-_NEEDS_STORED = "{1} needs the image as stored; put it before {0}"
-_ORDER_RULES = [
-    ("_leaves_byte_scale", "_needs_byte_scale", "{1} works on the 0-255 scale; put it before {0}"),
-    ("_moves_pixels", "_needs_stored_geometry", _NEEDS_STORED),
-    ("_must_be_last", "_takes_clips", "{0} changes the sample's form; put {1} before it, or in it"),
-]
-
-
-def _check_stages(runs: list[list[Stage]]) -> None:
-    for stages in (list(flattened(run)) for run in runs):
-        for at, stage in enumerate(stages):
-            as_callable(stage)
-            for before, after, message in _ORDER_RULES:
-                if (later := _first([stage], after)) and (earlier := _first(stages[:at], before)):
-                    raise ValueError(message.format(earlier, later))
-
-
-def check_places(transform: Stage | None, batch_transform: Stage | None = None) -> None:
-    if name := _first([transform], "_takes_batches"):
-        raise ValueError(f"{name} takes a whole batch; give it as the DataLoader's batch_transform")
-    if name := _first([batch_transform], "_takes_clips"):
-        raise ValueError(f"{name} takes one sample; give it as transform, not as batch_transform")
-
-
-def check_geometry(dataset: object, transform: Stage | None) -> None:
-    """A dataset's own transform runs before the loader's."""
-    if later := _first([transform], "_needs_stored_geometry"):
-        if earlier := _first([dataset], "_moves_pixels"):
-            raise ValueError(_NEEDS_STORED.format(earlier, later))
-        for inner in getattr(dataset, "_inner_stages", list)():
-            check_geometry(inner, transform)
-
-
-def settings_of(stage: object) -> list[object]:
-    """Those of every Transform within a stage or dataset. They compare equal until one changes."""
-    own = vars(stage).items() if isinstance(stage, Transform) else ()
-    simple = [(name, repr(value)) for name, value in own if _is_simple(value)]
-    inner: Iterable[object] = (
-        getattr(stage, "_inner_stages", tuple)() if is_ours(stage) or own else ()
-    )
-    return [type(stage), simple, *map(settings_of, inner)]
-
-
-def _is_simple(value: object) -> bool:
-    if isinstance(value, tuple | list):
-        return all(map(_is_simple, value))
-    return isinstance(value, int | float | str | np.generic | None)
-
-
 class Pipeline:
     """Transforms made ready to run on samples that hold plans, which it may leave unrendered."""
 
     def __init__(self, transforms: Iterable[Stage], planar: bool = False) -> None:
         stages = list(flattened(transforms))
-        self._steps: list[Step] = fuse(stages, planar)
+        self._steps = _fused(stages, planar)
         self._mask_orders = _mask_orders(stages)
 
     def __call__(self, sample: Sample) -> Sample:
@@ -193,6 +146,23 @@ class Pipeline:
         return sample
 
 
+def _fused(stages: Iterable[Stage], planar: bool) -> list[Step]:
+    """The steps that do what the stages do in turn, with built-in neighbours joined."""
+    steps: list[Step] = []
+    for stage in stages:
+        if is_ours(stage) and hasattr(stage, "_as_step"):  # It takes plans as they are.
+            steps.append(stage._as_step(planar))
+            planar = planar or bool(first_with(Trait.MAKES_PLANAR, stage))
+        elif not (isinstance(stage, PlanTransform) and is_called_as(stage, PlanTransform)):
+            steps.append(UserStep(stage))
+        elif steps and isinstance(steps[-1], Chain) and steps[-1].order == stage._own_order:
+            steps[-1].stages.append(stage)
+        else:
+            steps.append(Chain([stage], stage._own_order, planar))
+        planar = planar or has_trait(stage, Trait.MAKES_PLANAR)
+    return steps
+
+
 def flattened(transforms: Iterable[Stage]) -> Iterator[Stage]:
     for transform in transforms:
         if is_called_as(transform, Compose) and not transform.shuffle_indices:
@@ -201,23 +171,15 @@ def flattened(transforms: Iterable[Stage]) -> Iterator[Stage]:
             yield transform
 
 
-def _within(transform: object) -> Iterator[object]:
-    """The transform, then every one that it is composed of."""
-    yield transform
-    if isinstance(transform, Compose):
-        for child in transform.transforms:
-            yield from _within(child)
-
-
 def _mask_orders(transforms: Iterable[object]) -> list[Roles]:
-    orders = (getattr(stage, "_own_order", None) for it in transforms for stage in _within(it))
+    orders = (getattr(stage, "_own_order", None) for stage in within(*transforms))
     return [order for order in orders if order and "mask" in roles_in(order)]
 
 
 def batch_stage(transform: object) -> object:
     """The first stage within the transform that has an `apply_batch` of its own, if any."""
     inherited = Transform.apply_batch, Compose.apply_batch
-    for stage in _within(transform):
+    for stage in within(transform):
         if getattr(type(stage), "apply_batch", Transform.apply_batch) not in inherited:
             return stage
     return None
@@ -230,7 +192,7 @@ def acts_on_batches(transform: object) -> TypeGuard[Transform]:
 
 
 def with_masks_marked(transform: object, samples: list[Sample]) -> list[Sample]:
-    """Ready samples to be rendered for a transform of batches, which no Pipeline runs."""
+    """Mark masks as a Pipeline would, for samples that go to an `apply_batch` instead."""
     for order in _mask_orders([transform]):
         for sample in samples:
             mark_masks(sample, order)

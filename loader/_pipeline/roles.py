@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from loader._common import Sample
+from loader._common import Sample, rebuilt
 from loader._pipeline.clips import is_clip
-from loader._pixels import ImagePlan, Instances
+from loader._pixels import ImagePlan
 from recordio import Image
 from recordio._image import formats
 
@@ -26,7 +26,7 @@ _FILE_SUFFIXES = formats.SUFFIXES | {".image", ".npy"}
 
 
 class NamedRoles(tuple[str, ...]):
-    """Roles that follow from the names of a tuple's fields, and so yield to what a field holds."""
+    """Roles guessed from a tuple's field names. A value that does not fit loses its role."""
 
 
 def roles_in(order: Roles) -> Iterable[str]:
@@ -74,6 +74,19 @@ def find_fields(sample: Sample, order: Roles | None) -> list[tuple[Place, str]]:
     return [(place, role) for place, role in fields if not passes_through(role)]
 
 
+def value_at(sample: Sample, place: Place) -> Sample:
+    return sample if place is None else sample[place]
+
+
+def with_values(sample: Sample, places: Sequence[Place], values: Sequence[Sample]) -> Sample:
+    if isinstance(sample, Mapping):
+        return {**sample, **dict(zip(places, values, strict=True))}
+    if not isinstance(sample, tuple):
+        return values[0] if values else sample
+    changed = dict(zip(places, values, strict=True))
+    return rebuilt(sample, (changed.get(place, value) for place, value in enumerate(sample)))
+
+
 def _image_places(sample: object, most_axes: int) -> list[int]:
     values = sample if isinstance(sample, tuple) else ()
     return [at for at, value in enumerate(values) if _is_picture(value, 2, most_axes)]
@@ -96,7 +109,7 @@ def _fields_of_dict(sample: Mapping[str, object], order: Roles | None) -> list[t
             usual = _image_key(sample) if role == "image" else role
             names = [name for name in named if named[name] == role] or [usual]
             wanted |= dict.fromkeys(names, role)
-        if order is None and _has_instances(sample):
+        if order is None and _has_object_masks(sample):
             wanted["masks"] = "masks"
     for name, role in wanted.items():
         if name not in sample and not passes_through(role):
@@ -107,14 +120,15 @@ def _fields_of_dict(sample: Mapping[str, object], order: Roles | None) -> list[t
     return list(wanted.items())
 
 
-def _has_instances(sample: Mapping[str, Any]) -> bool:
-    """Whether "masks" is known to be drawn on the image, or has its size and a row for each box."""
+def _has_object_masks(sample: Mapping[str, Any]) -> bool:
+    """Whether "masks" is an array of shape (objects, height, width), of the image's size."""
     masks = sample.get("masks")
-    if type(masks) is not np.ndarray or masks.shape[:1] != np.shape(sample.get("boxes", 0))[:1]:
-        return isinstance(masks, Instances)
+    if not isinstance(masks, np.ndarray) or masks.ndim != 3:
+        return False
     image: Any = sample.get(_image_key(sample))
-    shape = (image.height, image.width) if hasattr(image, "height") else np.shape(image)
-    return masks.shape[1:] in (shape[:2], shape[-2:])
+    shape: Any = (image.height, image.width) if hasattr(image, "height") else np.shape(image)
+    is_planar = len(shape) == 3 and shape[0] <= 4 < shape[-1]
+    return bool(masks.shape[1:] == (shape[1:] if is_planar else shape[:2]))
 
 
 def _is_picture(value: object, least_axes: int, most_axes: int) -> bool:
@@ -126,7 +140,7 @@ def _image_key(sample: Mapping[str, object]) -> str:
     for name in IMAGE_NAMES:
         if name in sample:
             return name
-    names = [it for it in sample if not (annotation_role(it) or isinstance(sample[it], Instances))]
+    names = [name for name in sample if not annotation_role(name) and name != "masks"]
     stills = [name for name in names if _is_picture(sample[name], 3, 3)]
     images = stills or [name for name in names if is_clip(sample[name])]
     return images[0] if len(images) == 1 else "image"

@@ -19,13 +19,13 @@ _SMOOTH = np.array([[1, 1, 1], [1, 5, 1], [1, 1, 1]], np.float32) / 13
 
 
 def looked_up(pixels: Pixels, table: Array) -> Pixels:
-    """`table` has 256 rows, of one value or of one for each channel. They are clipped and cut."""
+    """`table` has 256 rows, of one value or one a channel. They are clipped and truncated."""
     levels = table.clip(0, 255).astype(np.uint8).reshape(256, 1, -1)
     return cv2.LUT(pixels, levels).reshape(pixels.shape)
 
 
 def grey(pixels: Pixels, color: str) -> Pixels:
-    """With the same channels."""
+    """The luma, in each of the image's channels."""
     if pixels.shape[2] == 1:
         return pixels
     return cv2.cvtColor(_luma(pixels, color), cv2.COLOR_GRAY2RGB)
@@ -37,7 +37,7 @@ def _luma(pixels: Pixels, color: str) -> Pixels:
 
 
 def _blended(pixels: Pixels, other: Pixels, factor: float) -> Pixels:
-    # OpenCV rounds where Pillow cuts.
+    # OpenCV rounds, and Pillow truncates.
     return cv2.addWeighted(pixels, factor, other, 1 - factor, -0.499).reshape(pixels.shape)
 
 

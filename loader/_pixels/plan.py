@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from time import perf_counter
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
-from loader._pixels.warping import warped
+from loader._pixels.warping import padded, warped
 from recordio import Image, ImageError
 from recordio._common import Array, kernels
 from recordio._image import (
@@ -38,33 +38,6 @@ class Clock:
 
 
 UNREAD_CLOCK = Clock()
-
-
-class Canvas(Protocol):
-    """What a PlanTransform edits: one image, or an image with its masks, boxes and points."""
-
-    @property
-    def width(self) -> int: ...
-
-    @property
-    def height(self) -> int: ...
-
-    @property
-    def images(self) -> Sequence[ImagePlan]: ...
-
-    @property
-    def masks(self) -> Sequence[ImagePlan]: ...
-
-    def crop(self, x: int, y: int, width: int, height: int) -> None: ...
-
-    def flip(self, horizontally: bool) -> None: ...
-
-    def resize(self, width: int, height: int, interpolation: int, antialias: bool) -> None: ...
-
-    def pad(self, sides: tuple[int, int, int, int], value: Any, mask_value: Any) -> None: ...
-
-    def warp(self, matrix: Array, size: tuple[int, int], interpolation: int, fill: Any) -> None:
-        """The 2 x 3 `matrix` moves each point. `size` is the new width and height."""
 
 
 class ImagePlan:
@@ -114,7 +87,7 @@ class ImagePlan:
         self.is_flat = False  # The result is (height, width), unless it is planar.
         self.replace(source)
         if color == "NATIVE":
-            self.replace(self._region(0, 0, self.width, self.height))  # Only this tells its dtype.
+            self.decoded()  # Only this tells its dtype.
 
     def replace(self, source: Image | Pixels) -> None:
         """Start again from these (height, width, channels) pixels."""
@@ -133,12 +106,11 @@ class ImagePlan:
 
     def become_mask(self) -> None:
         """Hold the file's own values, such as a palette's indices, if nothing has been done yet."""
-        source = self._source
-        if self._may_be_mask and isinstance(source, Image):
-            is_changed = self._box or self._flip_x or self._flip_y or self._normalisation
-            if not is_changed and (self.width, self.height) == (source.width, source.height):
-                self._color = "NATIVE"
-                self.replace(self._region(0, 0, self.width, self.height))
+        source, size = self._source, (self.width, self.height)
+        is_whole = isinstance(source, Image) and size == (source.width, source.height)
+        if self._may_be_mask and is_whole and self._is_only_cropped:
+            self._color = "NATIVE"
+            self.decoded()
 
     @property
     def images(self) -> tuple[ImagePlan]:
@@ -163,6 +135,15 @@ class ImagePlan:
         return self.height, self.width, self.channels
 
     @property
+    def _window(self) -> Box:
+        return self._x, self._y, self.width, self.height
+
+    @property
+    def _is_only_cropped(self) -> bool:
+        is_moved = self._box or self._flip_x or self._flip_y
+        return not (is_moved or self._normalisation or self._paint)
+
+    @property
     def _suits_kernel(self) -> bool:
         source = self._source
         return kernels is not None and (
@@ -170,7 +151,7 @@ class ImagePlan:
         )
 
     def crop(self, x: int, y: int, width: int, height: int) -> None:
-        self._dry()
+        self._apply_paint()
         if not (0 <= x <= self.width - width and 0 <= y <= self.height - height):
             raise ValueError(
                 f"a crop of {width}x{height} at ({x}, {y}) reaches outside the image, "
@@ -181,7 +162,7 @@ class ImagePlan:
         self.width, self.height = width, height
 
     def flip(self, horizontally: bool) -> None:
-        self._dry()
+        self._apply_paint()
         if horizontally:
             self._flip_x = not self._flip_x
         else:
@@ -190,17 +171,17 @@ class ImagePlan:
     def resize(self, width: int, height: int, interpolation: int, antialias: bool) -> None:
         if width == self.width and height == self.height:
             return
-        self._dry()
+        self._apply_paint()
         if self._may_reduce and self._box is None:
             self._decode_reduced(min(self.width // width, self.height // height))
-        if self._box or self._flip_x or self._flip_y or self._normalisation:
-            self.replace(self.pixels())
+        if not self._is_only_cropped:
+            self.decoded()
         kind = resampling.native_filter(interpolation, antialias) if self._suits_kernel else None
         if kind is None:
-            pixels = self._region(self._x, self._y, self.width, self.height)
+            pixels = self._region(self._window)
             self.replace(resampling.resize(pixels, width, height, interpolation, antialias))
             return
-        self._box = self._x, self._y, self.width, self.height
+        self._box = self._window
         self._resize = width, height, kind
         self._x = self._y = 0
         self.width, self.height = width, height
@@ -208,28 +189,27 @@ class ImagePlan:
     def _decode_reduced(self, shrink: int) -> None:
         if shrink >= 2 and isinstance(self._source, Image):
             reduce = 8 if shrink >= 8 else 4 if shrink >= 4 else 2
-            self._source = self._region(self._x, self._y, self.width, self.height, reduce)
+            self._source = self._region(self._window, reduce)
             self._x = self._y = 0
             self.height, self.width = self._source.shape[:2]
 
     def pad(self, sides: tuple[int, int, int, int], value: Any, mask_value: Any) -> None:
-        self.replace(padded(self.pixels(), sides, value))
+        self.replace(padded(self.view(), sides, value))
 
     def warp(self, matrix: Array, size: tuple[int, int], interpolation: int, fill: Any) -> None:
-        fill = _one_fill(fill, self.channels)
         self.replace(warped(self.view(), matrix, size, interpolation, fill))
 
     def paint(self, x: int, y: int, pixels: Pixels) -> None:
-        self._dry()
+        self._apply_paint()
         self._paint = x, y, pixels
 
-    def _dry(self) -> None:
+    def _apply_paint(self) -> None:
         if self._paint:
-            self.replace(self.pixels())
+            self.decoded()
 
     def normalise(self, normalisation: Normalisation, after_unit_range: Normalisation) -> None:
-        """`after_unit_range` is the same with a divisor of 255, so that it can absorb ToTensor."""
-        self._dry()
+        """`after_unit_range` is the same with a divisor of 255, and stands for ToTensor too."""
+        self._apply_paint()
         if normalisation.channels not in (1, self.channels):
             raise ValueError(
                 f"Normalize has {normalisation.channels} values but the image has "
@@ -238,7 +218,7 @@ class ImagePlan:
         if self._normalisation is UNIT_RANGE:
             normalisation = after_unit_range
         elif self._normalisation is not None:
-            self.replace(self.pixels())
+            self.decoded()
         self._normalisation = normalisation
 
     def pixels(self) -> Pixels:
@@ -248,19 +228,18 @@ class ImagePlan:
         return out
 
     def view(self) -> Pixels:
-        """The same, but not to be changed, since it may be the source itself."""
-        source, is_moved = self._source, self._box or self._flip_x or self._flip_y
-        if isinstance(source, Image) or is_moved or self._normalisation or self._paint:
-            return self.pixels()
-        return np.ascontiguousarray(self._region(self._x, self._y, self.width, self.height))
+        """As `pixels`, but not to be changed, since it may be the source itself."""
+        if self._is_only_cropped:
+            return np.ascontiguousarray(self._region(self._window))
+        return self.pixels()
 
     def decoded(self) -> ImagePlan:
-        """This plan, once the steps so far are done."""
+        """Do the steps so far, and start again from their result."""
         self.replace(self.view())
         return self
 
     def copy(self) -> ImagePlan:
-        """Of a plan that is `decoded`."""
+        """Another plan on the same pixels. This one must have been `decoded`."""
         plan = ImagePlan(self._source)
         plan.planar, plan.is_flat, plan.clock = self.planar, self.is_flat, self.clock
         return plan
@@ -280,7 +259,7 @@ class ImagePlan:
         if is_copy or not (self._suits_kernel and self.width and self.height):
             return None
         if self._box is None:
-            box, x, y = (self._x, self._y, self.width, self.height), 0, 0
+            box, x, y = self._window, 0, 0
             width, height, kind = self.width, self.height, resampling.BILINEAR
         else:
             box, x, y = self._box, self._x, self._y
@@ -296,7 +275,7 @@ class ImagePlan:
     def _draw(self, out: Pixels, planar: bool) -> None:
         """In two passes: it decodes a region, and then draws that."""
         steps = self._kernel_steps(planar)
-        pixels = self._region(*(steps[0] if steps else (self._x, self._y, self.width, self.height)))
+        pixels = self._region(steps[0] if steps else self._window)
         start = perf_counter()
         if steps:
             row_step, pixel_step, channel_step = pixels.strides
@@ -310,23 +289,21 @@ class ImagePlan:
             out[...] = pixels.transpose(2, 0, 1) if planar else pixels
         self.clock.drawing += perf_counter() - start
 
-    def _region(self, x: int, y: int, width: int, height: int, reduce: int = 1) -> Pixels:
+    def _region(self, box: Box, reduce: int = 1) -> Pixels:
         source = self._source
         if not isinstance(source, Image):
+            x, y, width, height = box
             return source[y : y + height, x : x + width]
         start = perf_counter()
         try:
-            pixels = decode_region(source, self._color, (x, y, width, height), reduce)
+            pixels = decode_region(source, self._color, box, reduce)
         except ImageError as error:
-            raise self._named(error) from None
+            if self._name is None:
+                raise
+            describe, subject = self._name
+            raise ImageError(f"{describe(subject)}: {error}") from None
         self.clock.decoding += perf_counter() - start
         return pixels
-
-    def _named(self, error: ImageError) -> ImageError:
-        if self._name is None:
-            return error
-        describe, subject = self._name
-        return ImageError(f"{describe(subject)}: {error}")
 
 
 def render(plans: Sequence[ImagePlan], out: Iterable[Pixels]) -> None:
@@ -349,27 +326,3 @@ def _draw_all(targets: list[tuple[ImagePlan, Pixels, bool]]) -> None:
             x, y, pixels = plan._paint
             canvas = out.transpose(1, 2, 0) if planar else out
             canvas[y : y + len(pixels), x : x + pixels.shape[1]] = pixels
-
-
-def _one_fill(values: Sequence[float], channels: int) -> Sequence[float]:
-    """A colour serves a grey image too."""
-    if len(values) not in (1, channels) and channels != 1:
-        raise ValueError(f"fill has {len(values)} values but the image {channels} channels")
-    return values if len(values) == channels else [round(sum(values) / len(values), 6)]
-
-
-def padded(pixels: Pixels, sides: tuple[int, int, int, int], value: Any) -> Pixels:
-    """`sides` is (top, bottom, left, right). A float value makes integer pixels float32."""
-    top, bottom, left, right = sides
-    fill = np.array(value, ndmin=1)
-    height, width, channels = pixels.shape
-    if len(fill) not in (1, channels) and len(set(fill.tolist())) > 1:
-        raise ValueError(f"the padding has {len(fill)} values but the image {channels} channels")
-    dtype = _FLOAT32 if fill.dtype.kind == "f" and pixels.dtype.kind != "f" else pixels.dtype
-    if dtype.kind in "iu" and not np.array_equal(fill.astype(dtype), fill):
-        raise ValueError(f"the padding value {value} does not fit the dtype {dtype}")
-    out = np.empty((top + height + bottom, left + width + right, channels), dtype)
-    out[:1] = fill if len(fill) == channels else fill[0]
-    out[1:] = out[:1]  # Copying rows is much quicker than repeating one pixel.
-    out[top : top + height, left : left + width] = pixels
-    return out

@@ -1,9 +1,9 @@
-"""Moves a sample's image and annotations together."""
+"""What a transform edits: an image's plan, or an image and annotations that move together."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import cv2
 import numpy as np
@@ -14,8 +14,31 @@ from recordio._common import Array
 from recordio._image import CENTRED_NEAREST
 
 
-class Instances(np.ndarray[Any, Any]):
-    """A mask for each object, of shape (objects, height, width), that moves with the image."""
+class Canvas(Protocol):
+    """What a PlanTransform edits: one image, or an image with its masks, boxes and points."""
+
+    @property
+    def width(self) -> int: ...
+
+    @property
+    def height(self) -> int: ...
+
+    @property
+    def images(self) -> Sequence[ImagePlan]: ...
+
+    @property
+    def masks(self) -> Sequence[ImagePlan]: ...
+
+    def crop(self, x: int, y: int, width: int, height: int) -> None: ...
+
+    def flip(self, horizontally: bool) -> None: ...
+
+    def resize(self, width: int, height: int, interpolation: int, antialias: bool) -> None: ...
+
+    def pad(self, sides: tuple[int, int, int, int], value: Any, mask_value: Any) -> None: ...
+
+    def warp(self, matrix: Array, size: tuple[int, int], interpolation: int, fill: Any) -> None:
+        """The 2 x 3 `matrix` moves each point. `size` is the new width and height."""
 
 
 def as_plan(value: Any, planar: bool) -> ImagePlan:
@@ -117,16 +140,16 @@ class Scene:
             plan.warp(matrix, size, cv2.INTER_NEAREST, [0])
 
     def values(self) -> list[Any]:
-        """The fields as they now are. This ends the scene."""
+        """The fields after all the steps. Call it once, at the end."""
         if (self._scale != 1).any() or self._shift.any():
             self._move_points(self._scaled)
         pairs = zip(self._values, self._roles, strict=True)
         return [self._stacked(value) if role == "masks" else value for value, role in pairs]
 
-    def _stacked(self, plans: list[ImagePlan]) -> Instances:
+    def _stacked(self, plans: list[ImagePlan]) -> Array:
         masks = np.empty((len(plans), self.height, self.width), plans[0].dtype if plans else "u1")
         render(plans, masks)
-        return masks.view(Instances)
+        return masks
 
     def _scaled(self, points: Array) -> Array:
         moved: Array = points * self._scale + self._shift

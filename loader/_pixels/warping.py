@@ -1,4 +1,4 @@
-"""Turns, shears and shifts (height, width, channels) pixels, as Pillow does."""
+"""Pads, turns, shears and shifts (height, width, channels) pixels, as Pillow does."""
 
 from __future__ import annotations
 
@@ -25,6 +25,32 @@ def _cubic_weights() -> Array:
 _WEIGHTS = _cubic_weights()
 
 
+def _filled(shape: tuple[int, int, int], dtype: np.dtype[Any], color: list[float]) -> Pixels:
+    """`color` has one value, or one for each channel."""
+    if len(color) not in (1, shape[2]):
+        raise ValueError(f"the padding has {len(color)} values but the image {shape[2]} channels")
+    out = np.empty(shape, dtype)
+    try:
+        out[:1] = color
+    except OverflowError:
+        raise ValueError(f"the padding value {color} does not fit the dtype {dtype}") from None
+    out[1:] = out[:1]  # Copying rows is much quicker than repeating one pixel.
+    return out
+
+
+def padded(pixels: Pixels, sides: tuple[int, int, int, int], value: Any) -> Pixels:
+    """`sides` is (top, bottom, left, right). A float value makes integer pixels float32."""
+    top, bottom, left, right = sides
+    height, width, channels = pixels.shape
+    fill = np.array(value, ndmin=1)
+    dtype = np.dtype("f4") if fill.dtype.kind == "f" and pixels.dtype.kind != "f" else pixels.dtype
+    color = fill.tolist()
+    shape = top + height + bottom, left + width + right, channels
+    out = _filled(shape, dtype, color[:1] if len(set(color)) == 1 else color)
+    out[top : top + height, left : left + width] = pixels
+    return out
+
+
 def warped(pixels: Pixels, matrix: Array, size: tuple[int, int], flag: int, fill: Any) -> Pixels:
     """`matrix` takes a point of the source to one of the result, whose width and height are `size`.
 
@@ -33,9 +59,9 @@ def warped(pixels: Pixels, matrix: Array, size: tuple[int, int], flag: int, fill
     back: Array = cv2.invertAffineTransform(matrix)
     back[:, 2] += back[:, :2].sum(1) / 2 + 1e-4
     are_bytes = pixels.dtype == np.uint8 and pixels.shape[2] <= 4
-    out = np.empty((size[1], size[0], pixels.shape[2]), pixels.dtype)
-    out[:1] = fill
-    out[1:] = out[:1]
+    if pixels.shape[2] == 1 < len(fill):  # A colour serves a grey image too.
+        fill = [round(sum(fill) / len(fill), 6)]
+    out = _filled((size[1], size[0], pixels.shape[2]), pixels.dtype, fill)
     if are_bytes and flag == cv2.INTER_CUBIC:
         x, y = np.rint(back * 2**_PLACE_BITS).astype(np.int64).tolist()
         (kernels.warp if kernels else _bicubic)(pixels, x, y, _WEIGHTS, out)

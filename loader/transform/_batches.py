@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from loader._common import Batch, Draws, current_draws, one_of, probability, whole_number
-from loader._pipeline import IMAGE_NAMES, Transform
+from loader._pipeline import IMAGE_NAMES, Trait, Transform
 from recordio._common import Array
 from recordio._format import LABEL, dtype_of
 
@@ -40,7 +40,7 @@ def _has_channels_last(images: Array) -> bool:
 
 
 class _Mixing(Transform):
-    _takes_batches = True
+    _traits = Trait.TAKES_BATCHES
 
     def __init__(
         self,
@@ -132,7 +132,7 @@ class CutMix(_Mixing):
 
 
 class _OfImages(Transform):
-    _takes_batches = True
+    _traits = Trait.TAKES_BATCHES
 
     @abstractmethod
     def _converted(self, images: Array) -> Array: ...

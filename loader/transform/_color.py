@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from loader._common import Draws, one_of
-from loader._pipeline import PlanTransform, Roles
+from loader._pipeline import PlanTransform, Roles, Trait
 from loader._pixels import Canvas, operations
 from recordio._image import Pixels
 
@@ -47,8 +47,7 @@ def _blend(pixels: Pixels, other: Pixels | float, factor: float) -> Pixels:
 
 class _ColorTransform(PlanTransform):
     _takes_any_channels = False
-    _moves_pixels = False
-    _needs_byte_scale = True
+    _traits = Trait.COLOR
 
     def __init__(self, color: str, order: Roles | None) -> None:
         super().__init__(order)
@@ -158,8 +157,7 @@ class HueTransform(_ColorTransform):
 class ColorJitter(PlanTransform):
     """Changes those of brightness, contrast, saturation and hue that are not 0, in random order."""
 
-    _moves_pixels = False
-    _needs_byte_scale = True
+    _traits = Trait.COLOR
 
     def __init__(
         self,

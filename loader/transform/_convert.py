@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from loader._common import Draws, one_of
-from loader._pipeline import PlanTransform, Roles
+from loader._pipeline import PlanTransform, Roles, Trait
 from loader._pixels import UNIT_RANGE, Canvas, Recipe, as_plan
 from recordio._common import require
 from recordio._image import Normalisation
@@ -22,8 +22,7 @@ class Normalize(PlanTransform):
     `inplace` is accepted for torchvision's sake and ignored.
     """
 
-    _moves_pixels = False
-    _leaves_byte_scale = True
+    _traits = Trait.TAKES_SAMPLES | Trait.LEAVES_BYTE_SCALE
 
     def __init__(
         self, mean: Any = 0.0, std: Any = 1.0, inplace: bool = False, *, order: Roles | None = None
@@ -58,8 +57,7 @@ class Normalize(PlanTransform):
 class ToMode(PlanTransform):
     """Makes the image and the mask (channels, height, width)."""
 
-    _moves_pixels = False
-    _makes_planar = True
+    _traits = Trait.TAKES_SAMPLES | Trait.MAKES_PLANAR
 
     def __init__(self, mode: str = "CHW", *, order: Roles | None = None) -> None:
         super().__init__(order)
@@ -79,8 +77,7 @@ class ToTensor(PlanTransform):
     The result is still NumPy. `DataLoader(output="torch")` turns batches into tensors.
     """
 
-    _moves_pixels = False
-    _makes_planar = _leaves_byte_scale = True
+    _traits = Trait.TAKES_SAMPLES | Trait.LEAVES_BYTE_SCALE | Trait.MAKES_PLANAR
 
     def __init__(self, *, order: Roles | None = None) -> None:
         super().__init__(order)

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from loader._common import Sample
-from loader._pipeline import Roles, Step, VisionTransform, find_fields, with_values
-from loader._pixels import Instances, as_plan, rendered
+from loader._pipeline import Roles, Step, Trait, VisionTransform, find_fields, with_values
+from loader._pixels import as_plan, rendered
 from recordio._common import Array, require
 from recordio._format import BOX_LABELS
 
@@ -21,6 +21,8 @@ _SHAPES = "segmentation"
 
 class _OnObjects(VisionTransform):
     """It needs the image's size, and leaves the image undecoded."""
+
+    _traits = Trait.TAKES_SAMPLES
 
     @abstractmethod
     def _changed(self, sample: Sample, places: dict[str, Any], size: tuple[int, int]) -> Sample:
@@ -57,7 +59,7 @@ class DecodeMasks(_OnObjects):
     polygon and no run lengths gets its box. It needs the `coco` extra.
     """
 
-    _needs_stored_geometry = True
+    _traits = Trait.TAKES_SAMPLES | Trait.NEEDS_UNMOVED_PIXELS
 
     def __init__(self, *, order: Roles | None = None) -> None:
         super().__init__(order)
@@ -68,7 +70,7 @@ class DecodeMasks(_OnObjects):
         pairs = zip(json.loads(sample[_SHAPES]), sample[places["boxes"]], strict=True)
         masks = np.array([_mask(*pair, size) for pair in pairs], np.uint8).reshape(-1, *size)
         others = {name: value for name, value in sample.items() if name != _SHAPES}
-        return {**others, "masks": masks.view(Instances)}
+        return {**others, "masks": masks}
 
 
 def _mask(shape: Any, box: Array, size: tuple[int, int]) -> Array:
@@ -159,7 +161,7 @@ class ToDetectionTarget(_OnObjects):
     Crowds are left out, and boxes are made valid, as `SanitizeBoundingBoxes` does.
     """
 
-    _must_be_last = True
+    _traits = Trait.TAKES_SAMPLES | Trait.RESHAPES_SAMPLE
 
     def __init__(self, *, order: Roles | None = None) -> None:
         super().__init__(order)
@@ -168,8 +170,8 @@ class ToDetectionTarget(_OnObjects):
         self._require(sample, BOX_LABELS)
         if "masks" in sample and "masks" not in places:
             raise ValueError(
-                'the field "masks" did not move with the image: it needs the image\'s size and a '
-                'row for each box, or the role "masks" in `order`'
+                'the field "masks" did not move with the image: it needs the image\'s size, or '
+                'the role "masks" in `order`'
             )
         sample = SanitizeBoundingBoxes(1e-3, 1e-3)._changed(sample, places, size)
         boxes = sample[places["boxes"]].astype(np.float32)

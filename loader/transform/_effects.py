@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from loader._common import Draws, one_of, probability, whole_number
-from loader._pipeline import PlanTransform, Roles
+from loader._pipeline import PlanTransform, Roles, Trait
 from loader._pixels import Canvas, operations
 from loader.transform._resize import positive_range
 from recordio._image import Pixels
@@ -30,7 +30,7 @@ def recolor(canvas: Canvas, stage: object, change: Callable[[Pixels], Pixels]) -
 class GaussianBlur(PlanTransform):
     """Blurs with an odd `kernel_size`, or (width, height), and a deviation drawn from `sigma`."""
 
-    _moves_pixels = False
+    _traits = Trait.TAKES_SAMPLES
 
     def __init__(
         self,
@@ -55,7 +55,7 @@ class GaussianBlur(PlanTransform):
 class RandomGrayscale(PlanTransform):
     """With probability `p`, makes the image grey, and keeps its channels."""
 
-    _needs_byte_scale, _moves_pixels = True, False
+    _traits = Trait.COLOR
 
     def __init__(self, p: float = 0.1, *, color: str = "RGB", order: Roles | None = None) -> None:
         super().__init__(order)
@@ -69,7 +69,7 @@ class RandomGrayscale(PlanTransform):
 class RandomSolarize(PlanTransform):
     """With probability `p`, inverts the values at or above `threshold`, on the 0-255 scale."""
 
-    _needs_byte_scale, _moves_pixels = True, False
+    _traits = Trait.COLOR
 
     def __init__(self, threshold: float, p: float = 0.5, *, order: Roles | None = None) -> None:
         super().__init__(order)
@@ -89,7 +89,7 @@ class RandomErasing(PlanTransform):
     `Normalize`. `inplace` is accepted for torchvision's sake and ignored.
     """
 
-    _moves_pixels = False
+    _traits = Trait.TAKES_SAMPLES
 
     def __init__(
         self,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from loader._common import Draws, Stage, one_of
-from loader._pipeline import Compose, PlanTransform, RandomApply, RandomChoice
+from loader._pipeline import Compose, PlanTransform, RandomApply, RandomChoice, Trait
 from loader._pixels import Canvas, Scene, as_plan
 from loader.transform._affine import RandomAffine, RandomRotation
 from loader.transform._color import ColorJitter
@@ -68,11 +68,13 @@ class _Wrapped(TorchTransformCompose):
 
     def __init__(self, step: Foreign, is_image: bool) -> None:
         super().__init__([step])
-        self._is_image, self._moves_pixels = is_image, type(step).__name__ not in _KEEP_GEOMETRY
+        self._is_image = is_image
+        if type(step).__name__ in _KEEP_GEOMETRY:
+            self._traits = Trait.TAKES_SAMPLES
 
     def edit(self, canvas: Canvas, draws: Draws) -> None:
         (step,) = self.transforms
-        if self._moves_pixels and isinstance(canvas, Scene):
+        if Trait.MOVES_PIXELS in self._traits and isinstance(canvas, Scene):
             raise ValueError(
                 f"{type(step).__name__} has no equivalent with these settings, and would get the "
                 "image without its boxes or masks. Use one of our transforms, such as "
@@ -116,16 +118,19 @@ class _Converter:
         if is_theirs and name == "RandomChoice":
             return [RandomChoice([Compose(self.stages(it)) for it in step.transforms], step.p)]
         ours = self._equivalent(step, name, module.startswith("timm")) if is_theirs else None
-        if ours is None or (self._may_be_float and any(it._needs_byte_scale for it in ours)):
+        if ours is None or (
+            self._may_be_float and any(Trait.NEEDS_BYTE_SCALE in it._traits for it in ours)
+        ):
             self.wrapped.append(step)
             ours = [_Wrapped(step, self._is_image)]
         self._is_tensor = (self._is_tensor or name in _MAKE_TENSORS) and name != "ToPILImage"
         self._is_image = (self._is_image or name == "ToImage") and name != "ToPureTensor"
         self._may_be_float = self._is_tensor and (
-            self._may_be_float or any(it._leaves_byte_scale or type(it) is _Wrapped for it in ours)
+            self._may_be_float
+            or any(Trait.LEAVES_BYTE_SCALE in it._traits or type(it) is _Wrapped for it in ours)
         )
         for stage in ours:
-            stage._refuses_targets = stage._moves_pixels
+            stage._refuses_targets = Trait.MOVES_PIXELS in stage._traits
         return list(ours)
 
     def _all(self, steps: Foreign) -> list[Stage]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from loader._common import Draws, one_of, probability, whole_number
-from loader._pipeline import PlanTransform, Roles
+from loader._pipeline import PlanTransform, Roles, Trait
 from loader._pixels import Canvas, operations
 from loader.transform._affine import affine_matrix, centre_of, checked_fill, warp_flag
 from loader.transform._effects import recolor
@@ -42,7 +42,7 @@ _TIMM_SETTING = re.compile(r"(mstd|mmax|inc|m|n|p)([0-9]+(?:\.[0-9]*)?)")
 
 
 class _Policy(PlanTransform):
-    _needs_byte_scale = True
+    _traits = Trait.GEOMETRY | Trait.COLOR
 
     def __init__(self, interpolation: Any, fill: Any, color: str, order: Roles | None) -> None:
         super().__init__(order)

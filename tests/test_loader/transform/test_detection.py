@@ -104,6 +104,15 @@ def test_masks_that_could_not_follow_the_image_are_refused(coco):
         T.ToDetectionTarget()({**RecordDataset(coco)[0], "masks": np.ones((3, 5, 5))})
 
 
+@pytest.mark.parametrize("planar", [False, True])
+def test_masks_of_the_images_size_move_without_boxes_and_others_stay(planar):
+    masks, flip = painted().transpose(2, 0, 1), T.RandomHorizontalFlip(1)
+    steps = T.Compose([T.ToMode(), lambda sample: sample, flip]) if planar else flip
+    assert np.array_equal(steps({"photo": painted(), "masks": masks})["masks"], masks[..., ::-1])
+    for other in (painted(), masks[:, :14, :14]):
+        assert steps({"image": painted(), "masks": other})["masks"] is other
+
+
 def test_a_tuple_loses_the_rows_of_its_labels_too():
     sample = painted(), np.float32(BOXES), np.arange(3), [60, 80, "name"]
     steps = T.Compose([T.CenterCrop((60, 10)), T.SanitizeBoundingBoxes()], order=("image", "boxes"))

@@ -141,6 +141,9 @@ def test_batches_may_be_narrow_and_channels_last(dataset, workers, name, planar)
             "as the DataLoader's batch_transform",
         ),
         (lambda: DataLoader([1], batch_transform=T.RandomHorizontalFlip()), "takes one sample"),
+        (lambda: DataLoader([1], batch_transform=T.SanitizeBoundingBoxes()), "takes one sample"),
+        (lambda: T.Compose([T.MultiCrop([T.Resize(4)]), T.TorchTransformCompose([])]), "form"),
+        (lambda: T.Compose([T.ToDetectionTarget(), T.SanitizeBoundingBoxes()]), "sample's form"),
         (lambda: T.RandAugment(magnitude=31), "num_magnitude_bins"),
         (lambda: T.RandAugment.from_timm("rand-m9-t3a"), "followed by a number"),
         (lambda: T.RandomRotation(-3), "degrees"),
@@ -161,8 +164,21 @@ def test_what_cannot_work_is_refused_when_it_is_built(build, message):
 
 
 @pytest.mark.parametrize(
-    ("classes", "message"), [(None, "num_classes=None"), (3, "label 3 is not")]
+    ("classes", "label", "message"),
+    [(None, 3, "num_classes=None"), (3, 3, "label 3 is not"), (3, -1, "label -1 is not")],
 )
-def test_labels_that_cannot_be_mixed_are_refused(classes, message):
+@pytest.mark.parametrize("kind", [T.MixUp, T.CutMix])
+def test_labels_that_cannot_be_mixed_are_refused(kind, classes, label, message):
     with pytest.raises(ValueError, match=message):
-        T.MixUp(num_classes=classes)((np.zeros((2, 3, 8, 8)), np.array([0, 3])))
+        kind(num_classes=classes)((np.zeros((2, 3, 8, 8)), np.array([0, label])))
+
+
+def test_a_crop_knows_that_a_branch_put_the_channels_first():
+    steps = T.Compose([T.RandomApply([T.ToMode()], 1), lambda image: image, T.CenterCrop(2)])
+    assert steps(PHOTOS[0]).shape == (3, 2, 2)
+
+
+@pytest.mark.parametrize("step", [T.RandomRotation(30, fill=300), T.Pad(1, -1)])
+def test_a_fill_that_bytes_cannot_hold_is_refused(step):
+    with pytest.raises(ValueError, match="does not fit the dtype uint8"):
+        step(PHOTOS[0])

@@ -1,4 +1,4 @@
-"""Turns the plans of images into pixels."""
+"""Finds the plans within samples, and turns them into pixels."""
 
 from __future__ import annotations
 
@@ -50,9 +50,9 @@ def _keys(sample: Any) -> Any:
 
 
 def _fields(sample: Any) -> Any:
-    return (
-        sample.values() if isinstance(sample, dict) else sample if isinstance(sample, tuple) else ()
-    )
+    if isinstance(sample, dict):
+        return sample.values()
+    return sample if isinstance(sample, tuple) else ()
 
 
 def rendered(sample: Any, spare: Any = ()) -> Any:
@@ -65,29 +65,30 @@ def rendered(sample: Any, spare: Any = ()) -> Any:
         value.render() if type(value) is ImagePlan and (key,) not in spare else value
         for key, value in zip(_keys(sample), _fields(sample), strict=True)
     ]
-    return (
-        dict(zip(sample, values, strict=True))
-        if isinstance(sample, dict)
-        else rebuilt(sample, values)
-    )
+    return _with_fields(sample, values)
+
+
+def _with_fields(sample: Any, values: list[Any]) -> Any:
+    if isinstance(sample, dict):
+        return dict(zip(sample, values, strict=True))
+    return rebuilt(sample, values)
 
 
 def shallow(sample: Any) -> Any:
-    """The sample with plans only as its own fields, where the stages look for them."""
-    if isinstance(sample, dict):
-        return {key: _nested_rendered(value, 0) for key, value in sample.items()}
-    if isinstance(sample, tuple):
-        return rebuilt(sample, [_nested_rendered(value, 0) for value in sample])
-    return _nested_rendered(sample, 0)
+    """Render the plans that lie deeper than the sample's own fields, where no stage would look."""
+    if isinstance(sample, dict | tuple):
+        fields = [it if type(it) is ImagePlan else _all_rendered(it) for it in _fields(sample)]
+        return _with_fields(sample, fields)
+    return sample if type(sample) is ImagePlan else _all_rendered(sample)
 
 
-def _nested_rendered(value: Any, depth: int) -> Any:
+def _all_rendered(value: Any) -> Any:
     if type(value) is ImagePlan:
-        return value.render() if depth else value
+        return value.render()
     if isinstance(value, dict):
-        return {key: _nested_rendered(item, 1) for key, item in value.items()}
+        return {key: _all_rendered(item) for key, item in value.items()}
     if isinstance(value, tuple | list) and not {int, float, str}.issuperset(map(type, value)):
-        items = [_nested_rendered(item, 1) for item in value]
+        items = list(map(_all_rendered, value))
         return items if isinstance(value, list) else rebuilt(value, items)
     return value
 

@@ -1,4 +1,4 @@
-"""Keeps arrays from torchvision's transforms, most of which hand them back untouched."""
+"""Runs other people's transforms, and keeps arrays from torchvision's, which would ignore them."""
 
 from __future__ import annotations
 
@@ -8,12 +8,29 @@ from typing import Any
 
 import numpy as np
 
+from loader._common import Sample, Stage
+from loader._pipeline.base import as_callable
+from loader._pixels import rendered
 from recordio import Image
 
 _TAKE_ARRAYS = {"Lambda", "ToImage", "ToPILImage", "ToTensor", "Transform"}
 
 
-def needs_torch_image(transform: object) -> str | None:
+class UserStep:
+    """Anyone else's transform, which sees plain arrays."""
+
+    def __init__(self, transform: Stage) -> None:
+        self._call = as_callable(transform)
+        self._torch_stage = _needs_torch_image(transform) if "torchvision" in sys.modules else None
+
+    def __call__(self, sample: Sample) -> Sample:
+        sample = rendered(sample)
+        if self._torch_stage:
+            _require_torch_image(self._torch_stage, sample)
+        return self._call(sample)
+
+
+def _needs_torch_image(transform: object) -> str | None:
     """The name of the transform's first stage, if that acts only on tensors and Pillow images."""
     first = next((name for name in _stages(transform) if name != "Identity"), None)
     return None if first in _TAKE_ARRAYS else first
@@ -42,7 +59,7 @@ def _torchvision_class(transform: object) -> str | None:
     return None
 
 
-def require_torch_image(name: str, sample: object) -> None:
+def _require_torch_image(name: str, sample: object) -> None:
     # Labels and boxes may be tensors already, so the value with the most axes decides.
     if not max(_ranks(sample), default=(0, False))[1]:
         raise TypeError(
@@ -57,7 +74,5 @@ def _ranks(value: object) -> Iterator[tuple[int, bool]]:
         for item in value.values() if isinstance(value, Mapping) else value:
             yield from _ranks(item)
     elif hasattr(value, "ndim") or hasattr(value, "getbands") or isinstance(value, Image):
-        yield (
-            min(getattr(value, "ndim", 3), 3),
-            not isinstance(value, np.ndarray | np.generic | Image),
-        )
+        is_ignored = isinstance(value, np.ndarray | np.generic | Image)
+        yield min(getattr(value, "ndim", 3), 3), not is_ignored
