@@ -25,6 +25,7 @@ from recordio._format.dtypes import (
     is_number,
     text_of,
 )
+from recordio._format.encoder import Encoder, check_size, size_with_classes, with_classes
 from recordio._format.field_types import (
     NESTED_LIST,
     NONE,
@@ -58,15 +59,11 @@ from recordio._format.labels import BOX_LABELS, LABEL, LABEL_FIELDS, hot_labels,
 from recordio._format.records import (
     MALFORMED,
     Decoder,
-    Encoder,
     FieldSurvey,
-    check_size,
     features_in,
     is_checksummed,
     later_classes,
     refuse_later_release,
-    size_with_classes,
     types_in,
-    with_classes,
 )
 from recordio._format.values import UNSTACKED_TYPES, decode_value, encode_value, fixed_layout

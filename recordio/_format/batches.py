@@ -10,9 +10,10 @@ from recordio._format import blocks
 from recordio._format.codec import LIST_DTYPES
 from recordio._format.codec_plain import to_bytes
 from recordio._format.dtypes import dtype_of
+from recordio._format.encoder import Encoder
 from recordio._format.field_types import Fields
 from recordio._format.framing import LENGTH
-from recordio._format.records import Encoder, features_in
+from recordio._format.records import features_in
 
 
 class Numbers(np.ndarray[Any, Any]):
@@ -30,7 +31,7 @@ def frames_of_arrays(encoder: Encoder, columns: Mapping[str, Value]) -> Frames |
     is_plain = kernels is not None and not (encoder.compression or encoder.oneflow)
     if not is_plain or not all(map(_has_fixed_rows, columns.values())):
         return None
-    # The native code widens a Python int that needs it, so here one must take the narrow form.
+    # Zero stands for a Python number: the native code widens the ints that need it.
     row = {k: v.dtype.type(0).item() if type(v) is Numbers else v[0] for k, v in columns.items()}
     first, fields = encoder.encode(row)
     # Only integers vary in size, each by ten bytes with the lengths around it.
@@ -48,7 +49,7 @@ def frames_of_arrays(encoder: Encoder, columns: Mapping[str, Value]) -> Frames |
 
 
 def _has_fixed_rows(column: object) -> bool:
-    """A row of a 1-D array of text is a str, of its own length."""
+    """Text does not count: a row of a 1-D array of it is a str, of its own length."""
     if type(column) is Numbers:
         return column.dtype != np.uint64 or bool(column.max() < 2**63)
     return type(column) is np.ndarray and column.dtype.kind in "biufcmMV"

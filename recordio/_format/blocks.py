@@ -52,7 +52,7 @@ def _head(length: int) -> bytes:
 
 
 def checksums_in(table: bytes, checksum: int) -> NDArray[np.uint32] | None:
-    """Those before each block and after the last, if this is the table of that record checksum."""
+    """The checksums before each block and after the last, if the table leads to `checksum`."""
     if len(table) <= _HEAD or len(table) % 4 or table[:_HEAD] != _head(len(table) - _HEAD):
         return None
     checksums = np.frombuffer(bytes(4) + table[_HEAD:], "<u4")

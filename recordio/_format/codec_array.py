@@ -68,7 +68,7 @@ def _stored_array(feature: Feature, dtype: str, shape: tuple[int, ...]) -> Array
 
 
 def _storable_array(value: object, encoding: Encoding) -> Array:
-    """It also describes the array in `encoding`."""
+    """The value as a little-endian array, whose dtype and shape go into `encoding`."""
     if isinstance(value, np.ma.MaskedArray):
         raise RecordError("a masked array would lose its mask; store its data and mask apart")
     try:

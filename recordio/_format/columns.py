@@ -57,7 +57,7 @@ def taken(column: Column, records: Indices) -> Column:
         return Column(present, shapes, numbers)
     starts = (np.cumsum(column.text_sizes, dtype=np.int64) - column.text_sizes)[rows]
     texts = []
-    for at in range(0, len(rows), _ROWS_AT_ONCE):  # The place of each byte takes eight.
+    for at in range(0, len(rows), _ROWS_AT_ONCE):  # Each byte's index takes eight bytes.
         own, firsts = sizes[at : at + _ROWS_AT_ONCE], starts[at : at + _ROWS_AT_ONCE]
         shifts = np.repeat(firsts - np.cumsum(own, dtype=np.int64) + own, own)
         texts.append(column.text[shifts + np.arange(len(shifts))])
@@ -93,7 +93,7 @@ def column_of(values: Sequence[Value]) -> Column:
 
 
 def _of_view(view: FieldView) -> Column | None:
-    """What `column_of` would give, unless that must be asked."""
+    """What `column_of` would give, or None where only the decoded values can tell."""
     if view.form is None:
         return None
     counts = view.rows["count"]

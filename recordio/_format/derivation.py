@@ -11,7 +11,7 @@ import numpy as np
 
 from recordio._common import Indices, RecordError
 from recordio._format.field_types import Fields
-from recordio._format.index import Index, Shard, digest_of, sealed_json, shard_from
+from recordio._format.index import SHARD_SUFFIXES, Index, Shard, digest_of, sealed_json, shard_from
 from recordio._storage import Folder
 
 # Each name is new or follows from the content, so writing never changes a file that is in use.
@@ -63,7 +63,7 @@ class Derivation(NamedTuple):
     def files(self) -> set[str]:
         names = {self.keep, *(column.rows for column in self.columns.values())}
         shards = [shard for column in self.columns.values() for shard in column.shards]
-        names |= {shard.name + suffix for shard in shards for suffix in ("", ".idx", ".col")}
+        names |= {shard.name + suffix for shard in shards for suffix in SHARD_SUFFIXES}
         return {name for name in names if name}
 
     def to_json(self) -> str:

@@ -32,16 +32,14 @@ def message_size(body_size: int) -> int:
 def frame(*body: Piece) -> bytes:
     """The body comes in pieces, so that a large one is copied only once."""
     size = sum(map(len, body))
-    table, checksum = (
-        blocks.table_of(body) if size >= blocks.LARGE else (b"", crc32c(b"".join(body)))
-    )
-    return b"".join(
-        (LENGTH.pack(size + len(table) + TRAILER_SIZE), *body, table, trailer(checksum))
-    )
+    is_large = size >= blocks.LARGE
+    table, checksum = blocks.table_of(body) if is_large else (b"", crc32c(b"".join(body)))
+    length = LENGTH.pack(size + len(table) + TRAILER_SIZE)
+    return b"".join((length, *body, table, trailer(checksum)))
 
 
 def body_size(frame_size: int) -> int:
-    """For what `frame` made."""
+    """The size of the body that `frame` was given."""
     return blocks.body_size(frame_size - LENGTH.size - TRAILER_SIZE)
 
 

@@ -30,7 +30,7 @@ def salt(shard: Shard) -> int:
 
 
 def checksum_in(check: int, shard: Shard, place: int) -> int:
-    """Undoes the salt and the record's place in its shard, by which a moved entry never passes."""
+    """A check is the checksum mixed with the salt and the place, so that a moved entry fails."""
     return check ^ salt(shard) ^ (place & 0xFFFFFFFF)
 
 

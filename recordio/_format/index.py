@@ -182,10 +182,10 @@ def parse_index(text: str | bytes, location: str) -> Index:
         index = _from_content(content)
         if checksum != digest_of(content):
             raise ValueError("its checksum does not match, so it was edited or damaged")
+    except (json.JSONDecodeError, UnicodeDecodeError) as error:
+        raise DamagedIndexError(location, f"it is not JSON ({error})") from None
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         cause = {KeyError: f"it lacks {error}", RecursionError: "it is nested too deeply"}
-        if isinstance(error, json.JSONDecodeError | UnicodeDecodeError):
-            raise DamagedIndexError(location, f"it is not JSON ({error})") from None
         raise DamagedIndexError(location, cause.get(type(error), str(error))) from None
     return index
 

@@ -10,9 +10,8 @@ import numpy as np
 
 from recordio._common import ImageError, kernels
 from recordio._image import formats
+from recordio._image.formats import Data
 from recordio._image.pixels import Box, Pixels, orient
-
-Data = bytes | memoryview
 
 COLOR_CODES = {"RGB": 0, "BGR": 1, "GRAY": 2}  # As the kernels number them.
 

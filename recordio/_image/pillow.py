@@ -25,11 +25,10 @@ def from_pillow(picture: Any) -> Image:
     with contextlib.suppress(*_PILLOW_ERRORS, ImageError):
         original = _original_file(picture)
         # We would decode a file upright, and Pillow shows it as it is stored.
-        is_upright = formats.read_header(original).orientation == 1
-        if is_upright and _content(sys.modules["PIL.Image"].open(io.BytesIO(original))) == _content(
-            picture
-        ):
-            return Image(original)
+        if formats.read_header(original).orientation == 1:
+            reopened = sys.modules["PIL.Image"].open(io.BytesIO(original))
+            if _content(reopened) == _content(picture):
+                return Image(original)
     if picture.mode not in (*_PNG_MODES, *_TIFF_MODES):
         raise ImageError(
             f"cannot store a Pillow image of mode {picture.mode}; convert it to RGB, or keep its "

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordio._common import kernels
+from recordio._image.pixels import Pixels
 
-Pixels = NDArray[Any]  # (height, width, channels)
 Window = tuple[int, int, bool]  # On one axis: the scaled length, the first pixel shown, a flip.
 Scaling = tuple[Window, Window, int]  # Across, down, and the filter.
 Form = tuple[bool, bytes]  # Whether the output is planar, and its packed Normalisation if any.

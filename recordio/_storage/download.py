@@ -116,7 +116,7 @@ class Download:
             yield b"".join(pieces)
 
     def _ended_early(self, offset: int, reply: Reply) -> None:
-        # With neither a length nor chunks, a cut looks like the end. The end comes twice alike.
+        # With neither a length nor chunks, a cut looks like the end, so two replies must agree.
         if reply.end is not None or not (reply.is_chunked or offset == self._doubtful_end):
             self._doubtful_end = offset
             raise ReplyError("the reply was cut short")

@@ -1,37 +1,29 @@
 """A pool of processes. Each has its own pipe, so a death on either side shows at once."""
 
 import contextlib
-import functools
-import io
 import multiprocessing
 import os
 import pickle
-import queue
 import signal
-import sys
-import threading
 import time
-import traceback
-import types
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
-from typing import Any, NamedTuple, NoReturn, cast
+from typing import Any, NamedTuple
 
 import cv2
 
-from recordio._common import Limits, limits
-from recordio._workers import memory, transport
+from recordio._common import limits
+from recordio._workers import transport
 from recordio._workers.base import Pool, Setup, WorkerError, WorkerTimeoutError
+from recordio._workers.pickling import FORK_REMEDY, Job, pickled
+from recordio._workers.serving import serve
 
-_Job = tuple[Callable[..., object], Setup | None, bool]  # As ProcessPool is given them.
-
-_FORK_REMEDY = "on Linux, call multiprocessing.set_start_method('fork')"
 _MAIN_REMEDY = (
     "Unless workers are forked, a script must start its work below `if __name__ == '__main__':`. "
-    f"Add that line or, {_FORK_REMEDY}"
+    f"Add that line or, {FORK_REMEDY}"
 )
 
 _parent_ends: weakref.WeakSet[Connection] = weakref.WeakSet()
@@ -61,120 +53,6 @@ if hasattr(os, "register_at_fork"):
 
 class _WorkerTraceback(Exception):
     """The cause of an exception from a worker, which shows where it was raised."""
-
-
-def _portable(error: BaseException) -> BaseException:
-    """`error` if it survives pickling, else the nearest thing of its type."""
-    with contextlib.suppress(Exception):
-        if (
-            type(copy := pickle.loads(pickle.dumps(error))) is type(error)
-            and copy.args == error.args
-        ):
-            return error
-    # An __init__ with arguments of its own defeats pickle, so bypass it.
-    for state in (vars(error), {}):
-        with contextlib.suppress(Exception):
-            rebuilt = _Rebuilt(type(error), error.args, state)
-            pickle.loads(pickle.dumps(rebuilt))
-            return rebuilt
-    return RuntimeError(f"{type(error).__name__}: {error}")
-
-
-class _Rebuilt(Exception):
-    def __reduce__(self) -> tuple[object, ...]:
-        return _rebuild, self.args
-
-
-def _rebuild(
-    kind: type[BaseException], args: tuple[object, ...], state: dict[str, object]
-) -> BaseException:
-    error = kind.__new__(kind)
-    error.args = args
-    vars(error).update(state)
-    return error
-
-
-def _leave() -> NoReturn:
-    for stream in (sys.stdout, sys.stderr):
-        with contextlib.suppress(Exception):
-            stream.flush()
-    os._exit(0)
-
-
-def _listen(connection: Connection, inbox: queue.SimpleQueue[bytes]) -> None:
-    # On a thread of its own, so that a busy worker never blocks its parent or outlives it.
-    with contextlib.suppress(EOFError, OSError):
-        while True:
-            inbox.put(connection.recv_bytes())
-    _leave()
-
-
-def _serve(connection: Connection, job: _Job | None, number: int, parent_limits: Limits) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides what Ctrl-C ends.
-    cv2.setNumThreads(0)
-    limits.adopt(parent_limits)
-    inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-    sender = transport.Sender(connection)
-    threading.Thread(target=_listen, args=(connection, inbox), daemon=True).start()
-    work = None
-    while True:
-        request = inbox.get()
-        try:
-            if work is None:
-                loaded, setup, wants_memory = job or _unpickled(request)
-                if setup is not None:
-                    setup(number)
-                empty = functools.partial(memory.empty_from, sender.allocate)
-                work = functools.partial(loaded, empty=empty) if wants_memory else loaded
-                continue
-            returned, task = pickle.loads(request)
-            sender.take_back(returned)
-            reply = sender.pack((work(task), None))
-        except BaseException as error:
-            text = f'\n"""\n{traceback.format_exc()}"""\nin worker process {number}'
-            reply = sender.pack((_portable(error), text))
-        try:
-            sender.send(reply)
-        except OSError:
-            _leave()
-        if work is None:
-            threading.Event().wait()  # The parent has the reason, and will close the pipe.
-
-
-class _NamingPickler(pickle.Pickler):
-    """Says where the lambda or nested function that cannot be pickled was written."""
-
-    def reducer_override(self, value: object) -> Any:
-        if isinstance(value, types.FunctionType) and "<" in value.__qualname__:
-            code = value.__code__
-            raise pickle.PicklingError(
-                f"{value.__qualname__} ({code.co_filename}, line {code.co_firstlineno}) is a "
-                "lambda or a nested function"
-            )
-        return NotImplemented
-
-
-def _pickled(job: _Job, method: str) -> bytes:
-    stream = io.BytesIO()
-    try:
-        _NamingPickler(stream, 5).dump(job)
-    except Exception as error:
-        raise WorkerError(
-            f"workers started by {method!r} need a dataset, transform and collator that can be "
-            f"pickled: {error}. Define it at the top level of a module, use threads or, "
-            f"{_FORK_REMEDY}."
-        ) from error
-    return stream.getvalue()
-
-
-def _unpickled(job: bytes) -> _Job:
-    try:
-        return cast(_Job, pickle.loads(job))
-    except (AttributeError, ImportError) as error:
-        raise WorkerError(
-            f"a worker cannot import the dataset, transform or collator: {error}. Define it at "
-            f"the top level of a module, not in a notebook or a main block, or, {_FORK_REMEDY}."
-        ) from error
 
 
 @contextlib.contextmanager
@@ -215,7 +93,7 @@ class ProcessPool(Pool):
         # Under fork the job is inherited; otherwise it is each worker's first message.
         job = work, setup, wants_memory
         inherited = job if method == "fork" else None
-        first_message = b"" if inherited else _pickled(job, method)
+        first_message = b"" if inherited else pickled(job, method)
         self._workers: list[_Worker] = []
         self._waiting: deque[_Worker] = deque()
         self._submitted = 0
@@ -230,12 +108,12 @@ class ProcessPool(Pool):
             self.close()
             raise
 
-    def _start(self, context: Any, job: _Job | None, number: int) -> None:
+    def _start(self, context: Any, job: Job | None, number: int) -> None:
         ours, theirs = context.Pipe()
         _parent_ends.add(ours)
         with theirs:
             process = context.Process(
-                target=_serve,
+                target=serve,
                 args=(theirs, job, number, limits),
                 name=f"recordio-worker-{number}",
                 daemon=True,
@@ -271,7 +149,7 @@ class ProcessPool(Pool):
             if other.process.sentinel in ready:
                 raise _death_of(other)
         try:
-            *buffers, pickled = worker.receiver.receive()
+            *buffers, reply = worker.receiver.receive()
         except (EOFError, ConnectionError):
             raise _death_of(worker) from None
         except OSError:
@@ -279,7 +157,7 @@ class ProcessPool(Pool):
             if worker.process.is_alive():
                 raise
             raise _death_of(worker) from None
-        value, worker_traceback = pickle.loads(pickled, buffers=buffers)
+        value, worker_traceback = pickle.loads(reply, buffers=buffers)
         if worker_traceback is not None:
             raise value from _WorkerTraceback(worker_traceback)
         return value

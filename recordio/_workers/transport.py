@@ -59,7 +59,7 @@ def _nameless_file() -> IO[bytes]:
 
 
 def _socket_of(connection: Connection) -> socket.socket:
-    """For descriptors. multiprocessing's way awaits a reply that a worker's listener takes."""
+    """To pass descriptors. `send_handle` awaits a reply, which the listening thread would take."""
     channel = socket.fromfd(connection.fileno(), socket.AF_UNIX, socket.SOCK_STREAM)
     channel.setblocking(True)  # A default timeout has just made the connection non-blocking too.
     return channel

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from recordio._common import Indices
 from recordio._format import Fields, Index, Piece, Shard, with_classes
 from recordio._writing.cutting import Cutter
-from recordio._writing.output import Output, Receipt, Skipped
+from recordio._writing.output import Output
 from recordio._writing.shard import ShardWriter
+from recordio._writing.work_folder import Receipt, Skipped
 
 
 def checked_classes(classes: Sequence[str] | None) -> list[str]:

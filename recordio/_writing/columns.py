@@ -1,10 +1,10 @@
 """Records that are given as columns."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from recordio._common import Indices, RecordError, Value
+from recordio._common import Indices, Record, RecordError, Value
 from recordio._format import Encoder, Fields, Numbers, as_array, frames_of_arrays, joined_fields
 
 Run = tuple[bytes, Indices | None]  # One frame, or several and their sizes.
@@ -47,10 +47,15 @@ def by_position(column: Value) -> Value:
         raise RecordError(f"cannot make a NumPy array of a column: {error}") from None
 
 
+def records_in(columns: Mapping[str, Value]) -> Iterator[Record]:
+    lists = [column.tolist() if type(column) is Numbers else column for column in columns.values()]
+    return (dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True))
+
+
 def frame_of(
     encoder: Encoder, record: Mapping[str, object], known: Fields, number: int
 ) -> tuple[bytes, Fields]:
-    """Also the dataset's fields, once it has this record."""
+    """The record's frame, and the dataset's fields once it has this record."""
     try:
         frame, fields = encoder.encode(record)
         return frame, joined_fields(known, fields)
@@ -61,15 +66,14 @@ def frame_of(
 def frames_of_columns(
     encoder: Encoder, columns: Mapping[str, Value], fields: Fields, first: int
 ) -> tuple[list[Run], Fields]:
-    """The same for columns of one length, that `by_position` gave."""
+    """As `frame_of`, for each row of columns that `by_position` gave."""
     try:
         if run := frames_of_arrays(encoder, columns):
             return [(run.data, run.sizes)], joined_fields(fields, run.fields)
     except RecordError as error:
         raise type(error)(f"record {first}: {error}") from None
     runs: list[Run] = []
-    lists = [column.tolist() if type(column) is Numbers else column for column in columns.values()]
-    for number, row in enumerate(zip(*lists, strict=True), first):
-        frame, fields = frame_of(encoder, dict(zip(columns, row, strict=True)), fields, number)
+    for number, record in enumerate(records_in(columns), first):
+        frame, fields = frame_of(encoder, record, fields, number)
         runs.append((frame, None))
     return runs, fields

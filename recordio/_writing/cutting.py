@@ -51,9 +51,8 @@ class Cutter:
     def take_fitting(self, position: int, frame_sizes: Indices) -> int:
         """How many of these frames, the next ones written, go into the shard in hand."""
         if self.shard_size is not None:
-            count = int(
-                np.searchsorted(frame_sizes.cumsum(), self.shard_size - self._filled, "right")
-            )
+            room = self.shard_size - self._filled
+            count = int(np.searchsorted(frame_sizes.cumsum(), room, "right"))
         else:
             next_run = -(-(self._run + 1) * self.length // (self.shards or 1))
             count = min(next_run - position, len(frame_sizes))

@@ -19,9 +19,10 @@ from recordio._format import (
     DerivedDatasetError,
     load_index,
 )
-from recordio._reading import MOST_BASES, Store, open_store, require_index
-from recordio._storage import LOCK_NAME, Folder, LocalFolder, Location, Options, open_folder
+from recordio._reading import MOST_BASES, Store, open_store, require_index, work_files
+from recordio._storage import Folder, LocalFolder, Location, Options, open_folder
 from recordio._writing.builder import checked_classes
+from recordio._writing.existing import contents
 from recordio._writing.labels import check_kept_labels
 from recordio._writing.own_columns import write_column, write_numbers
 
@@ -85,9 +86,8 @@ def staged(
         finally:
             for name in {*filter(OWN_FILE.fullmatch, folder.names())} - in_use:
                 folder.remove(name)
-            for name in folder.names(WORK_FOLDER):  # A killed command may have left some.
-                if not name.startswith(LOCK_NAME):
-                    folder.remove(f"{WORK_FOLDER}/{name}")
+            for name in work_files(folder):  # A killed command may have left some.
+                folder.remove(name)
 
 
 def _way_to(base: Store, folder: Folder) -> str:
@@ -132,9 +132,9 @@ def _record_numbers(keep: Any, records: int) -> Indices:
 
 def _files_in_use(folder: Folder, overwrite: bool) -> set[str]:
     """Refuses a folder that holds anything but a derived dataset, whole or unfinished."""
-    names = set(folder.names()) - {WORK_FOLDER, "lost+found"}
+    names = contents(folder)
     others = {name for name in names if not OWN_FILE.fullmatch(name)}
-    others |= {f"{WORK_FOLDER}/{it}" for it in folder.names(WORK_FOLDER) if it.endswith(".json")}
+    others |= {name for name in work_files(folder) if name.endswith(".json")}  # Of a pack.
     if not others:
         return set()
     if overwrite and INDEX_NAME in others:

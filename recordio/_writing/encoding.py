@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from recordio._common import ImageError, Indices, RecordError, derive_key, permute
 from recordio._format import Encoder, Fields, Frames, frames_of_arrays, joined_fields
 from recordio._workers import InlinePool, ProcessPool
+from recordio._writing.naming import named
 from recordio._writing.source import FATAL, Deferred, Source, own_hook, samples_at
 from recordio._writing.wrappers import holders, record_of
 
@@ -60,12 +61,11 @@ class Encoding:
         if stop is None:
             samples = itertools.islice(cast("Iterable[object]", self.dataset), start, None)
             work = replace(self, dataset=())  # The samples travel with each chunk.
-        # An iterable may reuse its sample, so alone each is encoded as it comes.
+        # An iterable may reuse one object, so without workers each is encoded as it comes.
         largest = 1 if samples is not None and not workers else _CHUNK_RECORDS
         position, size, in_flight = start, 1, 0
-        with contextlib.closing(
-            ProcessPool(work, workers) if workers else InlinePool(work)
-        ) as pool:
+        pool = ProcessPool(work, workers) if workers else InlinePool(work)
+        with contextlib.closing(pool):
             while True:
                 while in_flight <= 2 * workers:
                     items = None if samples is None else list(itertools.islice(samples, size))
@@ -78,8 +78,7 @@ class Encoding:
                     return
                 data, entries = pool.result()
                 in_flight -= 1
-                frames, offset = memoryview(data), 0
-                first = position
+                frames, offset, first = memoryview(data), 0, position
                 for name, length, outcome, sizes in entries:
                     problem = outcome if isinstance(outcome, str) else None
                     if problem is None and outcome != fields:
@@ -87,9 +86,8 @@ class Encoding:
                             fields = joined_fields(fields, outcome)
                         except RecordError as error:
                             problem = self._excused(name, error)
-                    yield Encoded(
-                        position, name, frames[offset : offset + length], fields, problem, sizes
-                    )
+                    frame = frames[offset : offset + length]
+                    yield Encoded(position, name, frame, fields, problem, sizes)
                     position += 1 if sizes is None else len(sizes)
                     offset += length
                 affordable = _CHUNK_BYTES * (position - first) // max(offset, 1)
@@ -125,7 +123,7 @@ class Encoding:
                     raise sample
                 elif isinstance(sample, Mapping) and isinstance(sample.get("filename"), str):
                     name += f" ({sample['filename']})"
-                frame, fields = self.encoder.encode(self._record(sample))
+                frame, fields = self.encoder.encode(named(sample, self.names, self._has_records))
             except FATAL:
                 raise
             except Exception as error:
@@ -157,33 +155,6 @@ class Encoding:
     def _has_records(self) -> bool:
         # All or none, since one holder's image files would not match another's pixels.
         return all(hasattr(holder, "as_record") for holder in holders(self.dataset))
-
-    def _record(self, sample: object) -> Mapping[str, object]:
-        if isinstance(sample, tuple) and hasattr(sample, "_asdict") and self.names is None:
-            sample = sample._asdict()
-        if isinstance(sample, Mapping):
-            return sample if self.names is None else _chosen(sample, self.names, self._has_records)
-        values = sample if isinstance(sample, tuple) else (sample,)
-        if isinstance(sample, list) and len(self.names or ()) > 1:
-            values = tuple(sample)
-        if self.names is None or len(values) != len(self.names):
-            raise RecordError(
-                f"it has {len(values)} unnamed values; name each with fields=(...), or give dicts"
-            )
-        return dict(zip(self.names, values, strict=True))
-
-
-def _chosen(
-    record: Mapping[str, object], names: tuple[str, ...], renames: bool
-) -> dict[str, object]:
-    """With `renames`, a name that the record lacks is a new name for the field at its position."""
-    if all(name in record for name in names):
-        return {name: record[name] for name in names}
-    own = list(record)
-    for at, name in enumerate(names):
-        if name not in record and (not renames or at >= len(own) or own[at] in names):
-            raise RecordError(f"it has no field {name!r}, only {own}")
-    return {name: record[name if name in record else own[at]] for at, name in enumerate(names)}
 
 
 def _is_expected(error: Exception) -> bool:

@@ -48,7 +48,7 @@ def write_numbers(folder: Folder, numbers: Indices) -> str:
 def write_column(
     folder: Folder, name: str, given: Value, count: int, fields: Fields, classes: list[str]
 ) -> OwnColumn:
-    """Also sets the field's type in `fields`."""
+    """Writes the values of `count` records, and sets the field's type in `fields`."""
     rows, values = given if isinstance(given, Partly) else (None, given)
     if (length := rows_in({name: values})) != (count if rows is None else len(rows)):
         raise ValueError(f"column {name!r} has {length:,} values for {count:,} kept records")

@@ -80,9 +80,8 @@ class RayDriver:
                     if position in skipped:
                         plans[-1].skipped[position] = skipped[position]
                     else:
-                        self._place(
-                            plans, position, size_with_classes(size, classes) if classes else size
-                        )
+                        size = size_with_classes(size, classes) if classes else size
+                        self._place(plans, position, size)
                         classes = []
                 bar.update(len(sizes))
         if plans[0].size:

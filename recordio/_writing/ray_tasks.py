@@ -13,8 +13,8 @@ from recordio._common import RecordError, StorageError
 from recordio._format import NONE, WORK_FOLDER, Fields, Shard, with_classes
 from recordio._storage import Folder
 from recordio._writing.encoding import Encoded, Encoding
-from recordio._writing.output import Skipped
 from recordio._writing.shard import ShardWriter
+from recordio._writing.work_folder import Skipped
 
 _CHECK_SECONDS = 2.0  # S3 takes 5,500 reads a second in one prefix: enough for 10,000 tasks.
 

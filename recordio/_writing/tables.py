@@ -9,9 +9,10 @@ from typing import Any, cast
 
 import numpy as np
 
-from recordio._common import Array, RecordError, Value
-from recordio._format import MALFORMED, Numbers
+from recordio._common import Array, RecordError
+from recordio._format import MALFORMED
 from recordio._tables import Cells, cells_of, classes_in, forms_in, pyarrow
+from recordio._writing.columns import records_in
 from recordio._writing.files import read_whole
 from recordio._writing.source import FATAL, Deferred
 
@@ -38,7 +39,7 @@ class TableSource(ABC):
         return [f"row {index}" for index in indices]
 
     def _converted(self, indices: Sequence[int]) -> tuple[Table, dict[str, Cells] | None]:
-        """A pack that gets no `as_columns` asks again, and a file is slow to go back."""
+        """Keeps the last result, since `as_records` follows a failed `as_columns`."""
         if self._last is None or self._last[0] != indices:
             table = self.take(indices)
             try:
@@ -56,21 +57,16 @@ class TableSource(ABC):
 
     def as_records(self, indices: Sequence[int]) -> Iterator[Deferred]:
         table, columns = self._converted(indices)
-        records = _records(columns) if columns else []
+        records = list(records_in(columns or {}))
         for row, place in enumerate(self.places(table, indices)):
             alone = functools.partial(self._record, table, row)
             yield Deferred(place, records[row].copy if records else alone)
 
     def _record(self, table: Table, row: int) -> Mapping[str, object]:
-        return next(iter(_records(self.columns(table.slice(row, 1)))), {})
+        return next(records_in(self.columns(table.slice(row, 1))), {})
 
     def __getitem__(self, index: int) -> Deferred:
         return next(self.as_records([index]))
-
-
-def _records(columns: dict[str, Cells]) -> list[dict[str, Value]]:
-    lists = [cells.tolist() if type(cells) is Numbers else cells for cells in columns.values()]
-    return [dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True)]
 
 
 class ArrowSource(TableSource):
