@@ -32,6 +32,9 @@ class PlanTransform(VisionTransform):
     def apply(self, input: Sample) -> Sample:
         return rendered(Chain([self], self._own_order, False)(input))
 
+    def _check_beside_boxes(self) -> None:
+        """Raise if it would move the image and leave them behind."""
+
     def _is_plainly_planar(self, shape: tuple[int, ...]) -> bool:
         """Whether this stage can tell that an array is (channels, height, width)."""
         return False

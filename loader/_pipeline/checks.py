@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from loader._common import Stage
-from loader._pipeline.base import Trait, as_callable, first_with
+from loader._common import Stage, is_ours
+from loader._pipeline.base import Trait, Transform, as_callable, first_with, has_trait, within
+from loader._pipeline.chain import PlanTransform
+from loader._pipeline.roles import roles_in
 
 _NEEDS_STORED = "{1} needs the image as stored; put it before {0}"
 
@@ -43,9 +45,34 @@ def check_places(transform: Stage | None, batch_transform: Stage | None = None) 
 
 
 def check_geometry(dataset: object, transform: Stage | None) -> None:
+    """Refuse what would part the dataset's annotations from its images."""
+    _check_unmoved(dataset, transform)
+    _check_boxes_follow(dataset, [transform])
+
+
+def _check_unmoved(dataset: object, transform: Stage | None) -> None:
     """A dataset's own transform runs before the loader's."""
     if later := first_with(Trait.NEEDS_UNMOVED_PIXELS, transform):
         if earlier := first_with(Trait.MOVES_PIXELS, dataset):
             raise ValueError(_NEEDS_STORED.format(earlier, later))
         for inner in getattr(dataset, "_inner_stages", list)():
-            check_geometry(inner, transform)
+            _check_unmoved(inner, transform)
+
+
+def _check_boxes_follow(dataset: object, later: list[Stage | None]) -> None:
+    """It stops where the boxes may be gone: at a user's code, or an `order` without them."""
+    if not is_ours(dataset) or getattr(dataset, "target_transform", None):
+        return
+    stages = [getattr(dataset, "transform", None), *later]
+    if "boxes" not in (getattr(dataset, "order", None) or getattr(dataset, "fields", None) or ()):
+        for inner in getattr(dataset, "_inner_stages", list)():
+            if not isinstance(inner, Transform):
+                _check_boxes_follow(inner, stages)
+        return
+    for stage in within(*(it for it in stages if it is not None)):
+        if not is_ours(stage) or has_trait(stage, Trait.RESHAPES_SAMPLE):
+            return
+        if (order := getattr(stage, "_own_order", None)) and "boxes" not in roles_in(order):
+            return
+        if isinstance(stage, PlanTransform):
+            stage._check_beside_boxes()

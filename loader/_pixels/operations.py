@@ -28,10 +28,10 @@ def grey(pixels: Pixels, color: str) -> Pixels:
     """The luma, in each of the image's channels."""
     if pixels.shape[2] == 1:
         return pixels
-    return cv2.cvtColor(_luma(pixels, color), cv2.COLOR_GRAY2RGB)
+    return cv2.cvtColor(luma(pixels, color), cv2.COLOR_GRAY2RGB)
 
 
-def _luma(pixels: Pixels, color: str) -> Pixels:
+def luma(pixels: Pixels, color: str) -> Pixels:
     code = cv2.COLOR_RGB2GRAY if color == "RGB" else cv2.COLOR_BGR2GRAY
     return pixels if pixels.shape[2] == 1 else cv2.cvtColor(pixels, code)
 
@@ -62,7 +62,7 @@ def brightness(pixels: Pixels, factor: float) -> Pixels:
 
 
 def contrast(pixels: Pixels, factor: float, color: str) -> Pixels:
-    mean = np.float32(int(cv2.mean(_luma(pixels, color))[0] + 0.5))
+    mean = np.float32(int(cv2.mean(luma(pixels, color))[0] + 0.5))
     return looked_up(pixels, mean + np.float32(factor) * (LEVELS - mean))
 
 
@@ -98,8 +98,14 @@ def equalize(pixels: Pixels) -> Pixels:
     return looked_up(pixels, np.stack(tables, 1))
 
 
+def check_interpolable(pixels: Pixels) -> None:
+    if pixels.dtype.char not in "BHhfd":  # Those that OpenCV has arithmetic for.
+        raise TypeError(f"cannot interpolate {pixels.dtype} pixels; convert them to float32")
+
+
 def blurred(pixels: Pixels, sides: tuple[int, int], sigma: float) -> Pixels:
     """`sides` is the kernel's width and height."""
+    check_interpolable(pixels)
     reach = 2 * math.ceil(3.5 * sigma) + 1  # Weights further out change no level.
     across, down = (cv2.getGaussianKernel(min(side, reach), sigma) for side in sides)
     return cv2.sepFilter2D(pixels, -1, across, down).reshape(pixels.shape)

@@ -7,6 +7,7 @@ from typing import Any
 import cv2
 import numpy as np
 
+from loader._pixels.operations import check_interpolable
 from recordio._common import Array, kernels
 from recordio._image import Pixels
 
@@ -77,6 +78,11 @@ def warped(pixels: Pixels, matrix: Array, size: tuple[int, int], flag: int, fill
             for at in grids
         )
         return np.where(rows[..., None] < 0, out, pixels[rows, columns])
+    check_interpolable(pixels)
+    if flag == cv2.INTER_CUBIC and pixels.shape[2] > 4:
+        raise ValueError(
+            f"bicubic warps take up to 4 channels, not {pixels.shape[2]}; use bilinear"
+        )
     is_inside = cv2.warpAffine(np.ones(pixels.shape[:2], np.uint8), back, size, flags=_NEAREST)
     flags = cv2.WARP_INVERSE_MAP | flag
     moved = cv2.warpAffine(pixels, back, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)

@@ -21,7 +21,7 @@ from loader.transform._color import (
     Lighting,
     SaturationTransform,
 )
-from loader.transform._convert import Normalize, ToMode, TorchTransformCompose, ToTensor
+from loader.transform._convert import Normalize, ToMode, ToTensor
 from loader.transform._crop import (
     CenterCrop,
     Pad,
@@ -31,7 +31,7 @@ from loader.transform._crop import (
 )
 from loader.transform._detection import DecodeMasks, SanitizeBoundingBoxes, ToDetectionTarget
 from loader.transform._effects import GaussianBlur, RandomErasing, RandomGrayscale, RandomSolarize
-from loader.transform._foreign import from_torchvision
+from loader.transform._foreign import TorchTransformCompose, from_torchvision
 from loader.transform._policies import RandAugment, TrivialAugmentWide
 from loader.transform._resize import (
     RandomResize,

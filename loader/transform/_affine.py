@@ -6,36 +6,21 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import cv2
 import numpy as np
 
 from loader._common import Draws
 from loader._pipeline import PlanTransform, Roles
 from loader._pixels import Canvas
-from loader.transform._resize import opencv_flag, positive_range
+from loader.transform._arguments import checked_fill, positive_range, warp_flag
 from recordio._common import Array
 
 Pair = Sequence[float]
 
 
-def warp_flag(interpolation: Any) -> int:
-    flag = opencv_flag(interpolation, antialias=False)
-    if flag not in (cv2.INTER_NEAREST, cv2.INTER_LINEAR, cv2.INTER_CUBIC):
-        raise ValueError(f"interpolation is nearest, bilinear or bicubic, not {interpolation!r}")
-    return flag
-
-
-def checked_fill(fill: Any) -> list[float]:
-    values = np.ravel(0 if fill is None else fill)
-    if values.dtype.kind not in "iuf" or not len(values):
-        raise ValueError(f"fill is one number, or one for each channel, not {fill!r}")
-    return list(values.tolist())
-
-
 def affine_matrix(
     centre: Pair, degrees: float = 0, shift: Pair = (0, 0), scale: float = 1, shear: Pair = (0, 0)
 ) -> Array:
-    """It shears by those slopes, turns clockwise and scales, all about the centre, and shifts."""
+    """Shears by the slopes in `shear`, turns clockwise and scales about `centre`, then shifts."""
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
     sheared = np.array([[1, -shear[0]], [-shear[1], 1 + shear[0] * shear[1]]])
     linear = scale * np.array([[cos, -sin], [sin, cos]]) @ sheared
@@ -129,6 +114,5 @@ class RandomAffine(_Warping):
         shift, scale = [round(draws.between(-it, it)) for it in reach], draws.between(*self.scale)
         shear = [math.tan(math.radians(draws.between(*self.shear[at : at + 2]))) for at in (0, 2)]
         centre = centre_of(canvas) if self.center is None else self.center
-        canvas.warp(
-            affine_matrix(centre, degrees, shift, scale, shear), size, self._flag, self.fill
-        )
+        matrix = affine_matrix(centre, degrees, shift, scale, shear)
+        canvas.warp(matrix, size, self._flag, self.fill)

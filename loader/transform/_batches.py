@@ -67,10 +67,8 @@ class _Mixing(Transform):
         return self._apply_to_own(_replaced(input, {place: np.array(input[place])}))
 
     def _apply_to_own(self, batch: Batch) -> Batch:
-        images, place = (
-            batch[_place(batch, IMAGE_NAMES, 0, "images")],
-            _place(batch, _LABEL_NAMES, 1, "labels"),
-        )
+        images = batch[_place(batch, IMAGE_NAMES, 0, "images")]
+        place = _place(batch, _LABEL_NAMES, 1, "labels")
         labels, draws = self._as_shares(np.asarray(batch[place])), current_draws()
         if getattr(images, "ndim", 0) < 3 or len(images) != len(labels):
             raise ValueError(
@@ -105,11 +103,12 @@ class MixUp(_Mixing):
     """
 
     def _mix(self, images: Array, partners: Array, share: float, draws: Draws) -> float:
-        rows, is_done = images.reshape(len(images), 1, -1), np.zeros(len(images), bool)
         if images.dtype not in (np.uint8, np.float32) or not images.flags.c_contiguous:
             images[...] = share * images.astype("f8") + (1 - share) * images[partners].astype("f8")
             return share
-        for first in range(len(rows)):  # Round each cycle of partners, to spare a copy of them all.
+        # Going round each cycle of partners needs a copy of only one image.
+        rows, is_done = images.reshape(len(images), 1, -1), np.zeros(len(images), bool)
+        for first in range(len(rows)):
             row, saved = first, rows[first] if is_done[first] else rows[first].copy()
             while not is_done[row]:
                 other = saved if partners[row] == first else rows[partners[row]]

@@ -10,9 +10,10 @@ from typing import Any
 import cv2
 import numpy as np
 
-from loader._common import Draws, one_of
+from loader._common import Draws
 from loader._pipeline import PlanTransform, Roles, Trait
 from loader._pixels import Canvas, operations
+from loader.transform._arguments import channel_order
 from recordio._image import Pixels
 
 Amount = float | Sequence[float]
@@ -36,45 +37,27 @@ def _range(name: str, value: Amount, centre: float, low: float, high: float) -> 
     )
 
 
-def _blend(pixels: Pixels, other: Pixels | float, factor: float) -> Pixels:
-    result: Pixels = pixels.astype(np.float32)
-    result *= factor
-    share = other * (1 - factor)
-    # NumPy is slow to repeat a value along so short an axis.
-    result += share if isinstance(share, float) else cv2.cvtColor(share, cv2.COLOR_GRAY2RGB)
-    return result
-
-
 class _ColorTransform(PlanTransform):
     _takes_any_channels = False
     _traits = Trait.COLOR
 
     def __init__(self, color: str, order: Roles | None) -> None:
         super().__init__(order)
-        self.color = one_of("color", color, "RGB", "BGR")
+        self.color = channel_order(color)
 
     @abstractmethod
     def _recolor(self, pixels: Pixels, draws: Draws) -> Pixels: ...
 
     def edit(self, canvas: Canvas, draws: Draws) -> None:
         for image in canvas.images:
-            pixels = image.view()
+            pixels, name = image.view(), type(self).__name__
             if pixels.shape[2] not in (1, 3) and not self._takes_any_channels:
-                name = type(self).__name__
                 raise ValueError(f"{name} takes 1 or 3 channels, not shape {pixels.shape}")
             if pixels.dtype != np.uint8 and pixels.dtype.kind != "f":
-                name = type(self).__name__
                 raise ValueError(f"{name} works on the 0-255 scale, so not on {pixels.dtype}")
             changed = self._recolor(pixels, draws)
             is_done = changed.dtype == pixels.dtype == np.uint8
             image.replace(changed if is_done else changed.clip(0, 255).astype(pixels.dtype))
-
-    def _grey(self, pixels: Pixels) -> Pixels:
-        values = pixels.astype(np.float32)
-        if pixels.shape[2] == 1:
-            return values
-        code = cv2.COLOR_RGB2GRAY if self.color == "RGB" else cv2.COLOR_BGR2GRAY
-        return cv2.cvtColor(values, code)[..., None]
 
 
 class GaussianNoise(_ColorTransform):
@@ -98,14 +81,14 @@ class _Blending(_ColorTransform):
         super().__init__(color, order)
         self._factors = _range("value", value, 1, 0, math.inf)
 
-    @abstractmethod
-    def _target(self, pixels: Pixels) -> Pixels | float: ...
 
-    def _recolor(self, pixels: Pixels, draws: Draws) -> Pixels:
-        target, factor = self._target(pixels), draws.between(*self._factors)
-        if isinstance(target, float) and pixels.dtype == np.uint8:
-            return operations.looked_up(pixels, _blend(operations.LEVELS, target, factor))
-        return _blend(pixels, target, factor)
+def _blended(pixels: Pixels, level: float, factor: float) -> Pixels:
+    """Scale each value's distance from `level`."""
+    is_bytes = pixels.dtype == np.uint8
+    values = (operations.LEVELS if is_bytes else pixels).astype(np.float32)
+    values *= factor
+    values += level * (1 - factor)
+    return operations.looked_up(pixels, values) if is_bytes else values
 
 
 class BrightnessTransform(_Blending):
@@ -113,25 +96,31 @@ class BrightnessTransform(_Blending):
 
     _takes_any_channels = True
 
-    def _target(self, pixels: Pixels) -> float:
-        return 0.0
+    def _recolor(self, pixels: Pixels, draws: Draws) -> Pixels:
+        return _blended(pixels, 0.0, draws.between(*self._factors))
 
 
 class ContrastTransform(_Blending):
     """Scales the distance from the image's mean grey by a factor drawn as for brightness."""
 
-    def _target(self, pixels: Pixels) -> float:
-        return float(self._grey(pixels).mean())
+    def _recolor(self, pixels: Pixels, draws: Draws) -> Pixels:
+        mean = operations.luma(pixels.astype(np.float32), self.color).mean()
+        return _blended(pixels, float(mean), draws.between(*self._factors))
 
 
 class SaturationTransform(_Blending):
     """Scales each pixel's distance from its own grey by a factor drawn as for brightness."""
 
-    def _target(self, pixels: Pixels) -> Pixels:
-        return self._grey(pixels)
-
     def _recolor(self, pixels: Pixels, draws: Draws) -> Pixels:
-        return pixels if pixels.shape[2] == 1 else super()._recolor(pixels, draws)
+        if pixels.shape[2] == 1:
+            return pixels
+        values, factor = pixels.astype(np.float32), draws.between(*self._factors)
+        grey = operations.luma(values, self.color)
+        grey *= 1 - factor
+        values *= factor
+        values += cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB)  # Much quicker than NumPy's broadcasting.
+        is_in_range = pixels.dtype == np.uint8 and factor <= 1
+        return values.astype(np.uint8) if is_in_range else values
 
 
 class HueTransform(_ColorTransform):
@@ -147,9 +136,9 @@ class HueTransform(_ColorTransform):
         is_rgb = self.color == "RGB"
         there = cv2.COLOR_RGB2HSV_FULL if is_rgb else cv2.COLOR_BGR2HSV_FULL
         back = cv2.COLOR_HSV2RGB_FULL if is_rgb else cv2.COLOR_HSV2BGR_FULL
-        hsv: Pixels = cv2.cvtColor(
-            pixels if pixels.dtype == np.uint8 else pixels.clip(0, 255).astype(np.uint8), there
-        )
+        if pixels.dtype != np.uint8:
+            pixels = pixels.clip(0, 255).astype(np.uint8)
+        hsv: Pixels = cv2.cvtColor(pixels, there)
         hsv[..., 0] += np.uint8(int(draws.between(*self._turns) * 255) % 256)
         return cv2.cvtColor(hsv, back)
 
@@ -170,12 +159,7 @@ class ColorJitter(PlanTransform):
         order: Roles | None = None,
     ) -> None:
         super().__init__(order)
-        kinds: list[Any] = [
-            BrightnessTransform,
-            ContrastTransform,
-            SaturationTransform,
-            HueTransform,
-        ]
+        kinds: Any = BrightnessTransform, ContrastTransform, SaturationTransform, HueTransform
         amounts = brightness, contrast, saturation, hue
         self._parts: list[PlanTransform] = [
             kind(amount, color=color) for kind, amount in zip(kinds, amounts, strict=True) if amount

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from loader._common import Draws, one_of
 from loader._pipeline import PlanTransform, Roles, Trait
-from loader._pixels import UNIT_RANGE, Canvas, Recipe, as_plan
-from recordio._common import require
+from loader._pixels import UNIT_RANGE, Canvas, Recipe
 from recordio._image import Normalisation
 
 
@@ -93,42 +91,3 @@ class ToTensor(PlanTransform):
 
     def _add_to(self, recipe: Recipe) -> None:
         recipe.normalisation, recipe.planar = recipe.normalisation or UNIT_RANGE, True
-
-
-class TorchTransformCompose(PlanTransform):
-    """Runs torchvision's callables on the image, given to them as an RGB Pillow image.
-
-    A tensor result comes back as a (channels, height, width) array. `color` is the channel order
-    of the arrays. Annotations are left alone, so use no geometric callable beside them.
-    """
-
-    _takes_clips = False
-
-    def __init__(
-        self,
-        transforms: Iterable[Callable[[Any], Any]],
-        *,
-        color: str = "RGB",
-        order: Roles | None = None,
-    ) -> None:
-        super().__init__(order)
-        self.transforms = list(transforms)
-        self.color = one_of("color", color, "RGB", "BGR")
-
-    def _inner_stages(self) -> list[Any]:
-        return self.transforms
-
-    def edit(self, canvas: Canvas, draws: Draws) -> None:
-        pillow = require("PIL.Image", "torch")
-        for image in canvas.images:
-            pixels = self._reordered(image.pixels())
-            value = pillow.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-            for transform in self.transforms:
-                value = transform(value)
-            is_tensor = hasattr(value, "detach")
-            result = as_plan(value.detach().numpy() if is_tensor else value, is_tensor)
-            image.replace(self._reordered(result.pixels()))
-            image.planar = image.planar or result.planar
-
-    def _reordered(self, pixels: Any) -> Any:
-        return pixels[..., ::-1] if self.color == "BGR" and pixels.shape[2] == 3 else pixels

@@ -8,7 +8,7 @@ from typing import Any
 from loader._common import Draws, probability, pytorch_keywords, whole_number
 from loader._pipeline import PlanTransform, Roles
 from loader._pixels import Canvas, Recipe
-from loader.transform._resize import Size, Sized
+from loader.transform._arguments import Size, height_and_width
 
 
 def _sides(size: Size) -> tuple[int, int, int, int]:
@@ -49,6 +49,18 @@ class Pad(PlanTransform):
 
     def edit(self, canvas: Canvas, draws: Draws) -> None:
         canvas.pad(self.size, self.value, self.mask_value)
+
+
+class Sized(PlanTransform):
+    """Its `output_size` may be set between epochs, in any form that the constructor takes."""
+
+    @property
+    def output_size(self) -> tuple[int, int]:
+        return self._output_size
+
+    @output_size.setter
+    def output_size(self, size: Size) -> None:
+        self._output_size = height_and_width(size)
 
 
 class CenterCrop(Sized):

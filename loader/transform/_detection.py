@@ -20,7 +20,7 @@ _SHAPES = "segmentation"
 
 
 class _OnObjects(VisionTransform):
-    """It needs the image's size, and leaves the image undecoded."""
+    """A transform of the objects in an image. It reads the image's size, but not its pixels."""
 
     _traits = Trait.TAKES_SAMPLES
 
@@ -135,16 +135,15 @@ class SanitizeBoundingBoxes(_OnObjects):
             return {at: it for at, it in fields.items() if at in own or any(it is x for x in named)}
         # In a tuple, a list is likelier to be the `info` of a vision dataset.
         kinds = (np.ndarray, list) if is_dict else np.ndarray
-        return {
-            at: it
-            for at, it in fields.items()
-            if at in own
-            or (
-                at not in (places["image"], places.get("mask"))
-                and isinstance(it, kinds)
-                and np.shape(it if isinstance(it, np.ndarray) else range(len(it)))[:1] == (count,)
-            )
+        others = fields.keys() - {places["image"], places.get("mask")}
+        own |= {
+            at for at in others if isinstance(fields[at], kinds) and _has_rows(fields[at], count)
         }
+        return {at: it for at, it in fields.items() if at in own}
+
+
+def _has_rows(value: Array | list[Any], count: int) -> bool:
+    return getattr(value, "ndim", 1) > 0 and len(value) == count
 
 
 def _rows(value: Any, is_kept: Array) -> Any:

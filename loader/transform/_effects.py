@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,7 +11,7 @@ import numpy as np
 from loader._common import Draws, one_of, probability, whole_number
 from loader._pipeline import PlanTransform, Roles, Trait
 from loader._pixels import Canvas, operations
-from loader.transform._resize import positive_range
+from loader.transform._arguments import channel_order, positive_range
 from recordio._image import Pixels
 
 
@@ -59,11 +58,11 @@ class RandomGrayscale(PlanTransform):
 
     def __init__(self, p: float = 0.1, *, color: str = "RGB", order: Roles | None = None) -> None:
         super().__init__(order)
-        self.p, self.color = probability("p", p), one_of("color", color, "RGB", "BGR")
+        self.p, self.color = probability("p", p), channel_order(color)
 
     def edit(self, canvas: Canvas, draws: Draws) -> None:
         if draws.uniform() < self.p:
-            recolor(canvas, self, functools.partial(operations.grey, color=self.color))
+            recolor(canvas, self, lambda pixels: operations.grey(pixels, self.color))
 
 
 class RandomSolarize(PlanTransform):
@@ -79,7 +78,7 @@ class RandomSolarize(PlanTransform):
 
     def edit(self, canvas: Canvas, draws: Draws) -> None:
         if draws.uniform() < self.p:
-            recolor(canvas, self, functools.partial(operations.solarize, threshold=self.threshold))
+            recolor(canvas, self, lambda pixels: operations.solarize(pixels, self.threshold))
 
 
 class RandomErasing(PlanTransform):
@@ -117,14 +116,11 @@ class RandomErasing(PlanTransform):
             ratio = math.exp(draws.between(*map(math.log, self.ratio)))
             height, width = round(math.sqrt(area * ratio)), round(math.sqrt(area / ratio))
             if height < canvas.height and width < canvas.width:
-                x, y = (
-                    draws.below(canvas.width - width + 1),
-                    draws.below(canvas.height - height + 1),
-                )
+                x = draws.below(canvas.width - width + 1)
+                y = draws.below(canvas.height - height + 1)
                 for image in canvas.images:
-                    image.paint(
-                        x, y, self._paint((height, width, image.channels), image.dtype, draws)
-                    )
+                    shape = height, width, image.channels
+                    image.paint(x, y, self._paint(shape, image.dtype, draws))
                 return
 
     def _paint(self, shape: tuple[int, int, int], dtype: np.dtype[Any], draws: Draws) -> Pixels:

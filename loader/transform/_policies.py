@@ -6,10 +6,11 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from loader._common import Draws, one_of, probability, whole_number
+from loader._common import Draws, probability, whole_number
 from loader._pipeline import PlanTransform, Roles, Trait
 from loader._pixels import Canvas, operations
-from loader.transform._affine import affine_matrix, centre_of, checked_fill, warp_flag
+from loader.transform._affine import affine_matrix, centre_of
+from loader.transform._arguments import as_choices, channel_order, checked_fill, warp_flag
 from loader.transform._effects import recolor
 from recordio._image import Pixels
 
@@ -28,15 +29,8 @@ _COLOR_OPERATIONS: dict[str, Callable[[Pixels, float, str], Pixels]] = {
 }
 _ENHANCING = "Brightness", "Color", "Contrast", "Sharpness"
 _MOVING = "ShearX", "ShearY", "TranslateX", "TranslateY", "Rotate"
-_OF_TORCHVISION = (
-    "Identity",
-    *_MOVING,
-    *_ENHANCING,
-    "Posterize",
-    "Solarize",
-    "AutoContrast",
-    "Equalize",
-)
+_LEVELLING = "Posterize", "Solarize", "AutoContrast", "Equalize"
+_OF_TORCHVISION = "Identity", *_MOVING, *_ENHANCING, *_LEVELLING
 _OF_TIMM = *_COLOR_OPERATIONS, *_MOVING
 _TIMM_SETTING = re.compile(r"(mstd|mmax|inc|m|n|p)([0-9]+(?:\.[0-9]*)?)")
 
@@ -46,9 +40,8 @@ class _Policy(PlanTransform):
 
     def __init__(self, interpolation: Any, fill: Any, color: str, order: Roles | None) -> None:
         super().__init__(order)
-        choices = interpolation if isinstance(interpolation, list | tuple) else [interpolation]
-        self._flags, self.fill = list(map(warp_flag, choices)), checked_fill(fill)
-        self.color = one_of("color", color, "RGB", "BGR")
+        self._flags = list(map(warp_flag, as_choices(interpolation)))
+        self.fill, self.color = checked_fill(fill), channel_order(color)
 
     def _operate(self, canvas: Canvas, name: str, amount: float, draws: Draws) -> None:
         """An amount is a factor, a level, a number of bits or pixels, a slope or an angle."""
@@ -65,10 +58,8 @@ class _Policy(PlanTransform):
             flag = self._flags[draws.below(len(self._flags))]
             canvas.warp(matrix, (canvas.width, canvas.height), flag, self.fill)
 
-    def _draw_as_torchvision(
-        self, canvas: Canvas, level: float, is_wide: bool, draws: Draws
-    ) -> None:
-        """`level` runs from 0 to 1."""
+    def _operate_at(self, canvas: Canvas, level: float, is_wide: bool, draws: Draws) -> None:
+        """One of torchvision's operations, at a `level` from 0 to 1."""
         name, sign = _OF_TORCHVISION[draws.below(len(_OF_TORCHVISION))], draws.sign()
         side = canvas.width if name.endswith("X") else canvas.height
         amount = 1 + sign * level * (0.99 if is_wide else 0.9)
@@ -102,7 +93,7 @@ class TrivialAugmentWide(_Policy):
 
     def edit(self, canvas: Canvas, draws: Draws) -> None:
         level = draws.below(self.num_magnitude_bins) / (self.num_magnitude_bins - 1)
-        self._draw_as_torchvision(canvas, level, True, draws)
+        self._operate_at(canvas, level, True, draws)
 
 
 class RandAugment(_Policy):
@@ -122,15 +113,13 @@ class RandAugment(_Policy):
         super().__init__(interpolation, fill, color, order)
         self.num_ops = whole_number("num_ops", num_ops)
         self.magnitude = whole_number("magnitude", magnitude)
-        self.num_magnitude_bins = whole_number(
-            "num_magnitude_bins", num_magnitude_bins, max(magnitude + 1, 2)
-        )
+        least = max(magnitude + 1, 2)
+        self.num_magnitude_bins = whole_number("num_magnitude_bins", num_magnitude_bins, least)
 
     def edit(self, canvas: Canvas, draws: Draws) -> None:
+        level = self.magnitude / (self.num_magnitude_bins - 1)
         for _ in range(self.num_ops):
-            self._draw_as_torchvision(
-                canvas, self.magnitude / (self.num_magnitude_bins - 1), False, draws
-            )
+            self._operate_at(canvas, level, False, draws)
 
     @staticmethod
     def from_timm(
@@ -167,10 +156,8 @@ class TimmRandAugment(_Policy):
     ) -> None:
         super().__init__(interpolation, fill, color, order)
         self.magnitude, self.magnitude_std = settings.get("m", 10), settings.get("mstd", 0)
-        self.magnitude_max, self.is_increasing = (
-            settings.get("mmax") or 10,
-            bool(settings.get("inc")),
-        )
+        self.magnitude_max = settings.get("mmax") or 10
+        self.is_increasing = bool(settings.get("inc"))
         self.num_ops, self.p = int(settings.get("n", 2)), probability("p", settings.get("p", 0.5))
 
     def edit(self, canvas: Canvas, draws: Draws) -> None:

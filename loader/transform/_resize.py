@@ -11,65 +11,20 @@ import cv2
 from loader._common import Draws, one_of, pytorch_keywords, whole_number
 from loader._pipeline import PlanTransform, Roles
 from loader._pixels import Canvas, Recipe
-
-Size = int | Sequence[int]
-
-_INTERPOLATIONS = {
-    "nearest": cv2.INTER_NEAREST,
-    "bilinear": cv2.INTER_LINEAR,
-    "bicubic": cv2.INTER_CUBIC,
-    "area": cv2.INTER_AREA,
-    "lanczos": cv2.INTER_LANCZOS4,
-}
-_FLAGS = (*_INTERPOLATIONS.values(), cv2.INTER_LINEAR_EXACT, cv2.INTER_NEAREST_EXACT)
-
-
-def height_and_width(size: Size) -> tuple[int, int]:
-    sides = list(size) if isinstance(size, Sequence) else [size]
-    if len(sides) not in (1, 2):
-        raise ValueError(f"output_size is one number or (height, width), not {size!r}")
-    return whole_number("output_size", sides[0], 1), whole_number("output_size", sides[-1], 1)
-
-
-class Sized(PlanTransform):
-    """Its `output_size` may be set between epochs, in any form that the constructor takes."""
-
-    @property
-    def output_size(self) -> tuple[int, int]:
-        return self._output_size
-
-    @output_size.setter
-    def output_size(self, size: Size) -> None:
-        self._output_size = height_and_width(size)
-
-
-def positive_range(name: str, bounds: Sequence[float]) -> tuple[float, float]:
-    if not (isinstance(bounds, Sequence) and len(bounds) == 2 and 0 <= bounds[0] <= bounds[1] > 0):
-        raise ValueError(f"{name} must be a positive (low, high), not {bounds!r}")
-    return bounds[0], bounds[1]
-
-
-def opencv_flag(interpolation: Any, antialias: bool) -> int:
-    # The enums of torchvision and Pillow go by name: Pillow numbers its filters differently.
-    name = getattr(interpolation, "name", interpolation)
-    flag = _INTERPOLATIONS.get(name.lower()) if isinstance(name, str) else interpolation
-    if flag not in _FLAGS:
-        raise ValueError(
-            f"interpolation is a cv2.INTER_ flag or one of {list(_INTERPOLATIONS)}, "
-            f"not {interpolation!r}"
-        )
-    if antialias and flag in (cv2.INTER_LANCZOS4, cv2.INTER_LINEAR_EXACT):
-        raise ValueError("antialias=True needs bilinear or bicubic interpolation")
-    return int(flag)
+from loader.transform._arguments import (
+    Size,
+    as_choices,
+    height_and_width,
+    opencv_flag,
+    positive_range,
+)
+from loader.transform._crop import Sized
 
 
 class _Resizing(PlanTransform):
     def __init__(self, interpolation: Any, antialias: bool, order: Roles | None) -> None:
         super().__init__(order)
-        choices = interpolation if isinstance(interpolation, list | tuple) else [interpolation]
-        if not choices:
-            raise ValueError("interpolation is an empty list; give at least one method")
-        self._flags = [opencv_flag(choice, antialias) for choice in choices]
+        self._flags = [opencv_flag(choice, antialias) for choice in as_choices(interpolation)]
         self.antialias = bool(antialias)
 
     def _resize(self, canvas: Canvas, width: int, height: int, draws: Draws) -> None:
@@ -187,9 +142,8 @@ class ScaleJitter(_Resizing):
 
     def edit(self, canvas: Canvas, draws: Draws) -> None:
         height, width = height_and_width(self.target_size)
-        factor = min(height / canvas.height, width / canvas.width) * draws.between(
-            *self.scale_range
-        )
+        to_fit = min(height / canvas.height, width / canvas.width)
+        factor = to_fit * draws.between(*self.scale_range)
         self._resize(canvas, int(canvas.width * factor), int(canvas.height * factor), draws)
 
 

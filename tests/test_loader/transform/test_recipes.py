@@ -9,6 +9,7 @@ import PIL.Image
 import pytest
 
 import recordio
+from loader import DataLoader, RecordDataset, RecordStream, Subset
 from loader import transform as T
 
 torch = pytest.importorskip("torch")
@@ -178,11 +179,57 @@ def test_other_steps_are_wrapped_listed_and_get_what_they_got():
         [v2.ToImage(), v2.ToDtype(torch.float64, scale=True), v2.ColorJitter((1.9, 1.9))],
         [v1.ToTensor(), v1.Pad(2, fill=0.5)],
         [v1.Lambda(v1.functional.to_tensor), v1.Lambda(torch.neg)],
+        [v1.Lambda(v1.functional.to_tensor), v1.ColorJitter((1.9, 1.9))],
+        [v2.ToImage(), v2.ToDtype(torch.float16, scale=True), v2.Normalize(MEAN, STD)],
+        [v2.ToImage(), v2.ToDtype(torch.float16, scale=True), v2.Resize(9), v2.GaussianBlur(3, 1)],
+        [v1.ToTensor(), v1.ConvertImageDtype(torch.float64), v1.Normalize(MEAN, STD)],
     ],
 )
 def test_steps_on_floats_give_torchvisions_values(steps):
     theirs = v2.Compose(steps)
-    np.testing.assert_allclose(T.from_torchvision(theirs)(PHOTO), theirs(PICTURE), atol=1e-5)
+    found, expected = T.from_torchvision(theirs)(PHOTO), theirs(PICTURE).numpy()
+    np.testing.assert_allclose(found, expected, atol=1e-5, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("step", "remedy"),
+    [
+        (v1.FiveCrop(9), "FiveCrop gives several images; use MultiCrop"),
+        (v2.TenCrop(9), "MultiCrop"),
+        (v2.MixUp(num_classes=3), "our MixUp.*batch_transform"),
+        (v2.RandomChoice([v2.CutMix()]), "our CutMix.*batch_transform"),
+        (v2.ToDtype(torch.bfloat16), "our ToDtype.*batch_transform"),
+    ],
+)
+def test_a_step_that_cannot_give_one_array_is_refused_at_once(step, remedy):
+    with pytest.raises(ValueError, match=remedy):
+        T.from_torchvision(v2.Compose([v2.ToImage(), step]))
+
+
+def test_a_function_that_gives_several_images_is_named():
+    with pytest.raises(TypeError, match="Lambda gives several images"):
+        T.from_torchvision(v1.Lambda(lambda image: [image, image]))(PHOTO)
+
+
+@pytest.mark.parametrize("fields", [None, ("image", "boxes")])
+def test_a_loader_that_would_leave_boxes_behind_is_not_built(tmp_path, fields):
+    recordio.pack([{"image": PHOTO, "boxes": np.float32([[1, 2, 3, 4]])}], tmp_path)
+    dataset, warp = RecordDataset(tmp_path, fields), T.from_torchvision(v2.RandomPerspective())
+    for source, transform in (
+        (dataset, warp),
+        (Subset(dataset, [0]), T.Compose([T.Resize(9), warp])),
+        (RecordStream(tmp_path, fields), warp),
+        (RecordDataset(tmp_path, fields, transform=warp), None),
+    ):
+        with pytest.raises(ValueError, match="RandomPerspective .* without its boxes"):
+            DataLoader(source, transform=transform)
+    for transform in (
+        T.Compose([warp], order=("image",)),
+        T.Compose([lambda _: PHOTO, warp]),
+        T.MultiCrop([warp]),
+        T.from_torchvision(v2.Compose([v2.RandomInvert(), v2.RandomHorizontalFlip()])),
+    ):
+        assert len(list(DataLoader(dataset, transform=transform))) == 1
 
 
 def test_boxes_are_never_left_behind():

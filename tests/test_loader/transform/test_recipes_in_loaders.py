@@ -182,3 +182,16 @@ def test_a_crop_knows_that_a_branch_put_the_channels_first():
 def test_a_fill_that_bytes_cannot_hold_is_refused(step):
     with pytest.raises(ValueError, match="does not fit the dtype uint8"):
         step(PHOTOS[0])
+
+
+@pytest.mark.parametrize(
+    ("step", "channels", "dtype", "remedy"),
+    [
+        (T.GaussianBlur(3), 3, "f2", "convert them to float32"),
+        (T.RandomRotation(9, "bilinear"), 3, "i4", "convert them to float32"),
+        (T.RandomRotation(9, "bicubic"), 5, "u1", "use bilinear"),
+    ],
+)
+def test_pixels_that_cannot_be_interpolated_get_a_remedy(step, channels, dtype, remedy):
+    with pytest.raises((TypeError, ValueError), match=remedy):
+        step(np.ones((9, 9, channels), dtype))
