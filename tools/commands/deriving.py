@@ -19,11 +19,17 @@ from recordio._storage import Options, open_folder, shown
 from recordio._writing import staged
 
 from .. import deriving, sources
-from ..contents import OutputFile
-from ..sources import FileDecoder, Recoder, Scratch, Stack, TextFlags
-from .options import LocalPath, gathered, parsed_by, refuse_to_replace, storage_option, usable_cores
-from .pack_images import encoding_option
-from .pack_table import reshaping_options, text_options
+from ..contents import write_file
+from ..sources import Scratch, TextFlags
+from .input_options import Reshaping, encoding_option, reshaping_options, text_options
+from .options import (
+    OutputPath,
+    gathered,
+    parsed_by,
+    refuse_to_replace,
+    storage_option,
+    usable_cores,
+)
 from .terminal import say
 
 overwrite_option = click.option("--overwrite", is_flag=True, help="Replace a derived dataset.")
@@ -139,9 +145,7 @@ def annotate(
     table: str,
     on: str,
     renamings: dict[str, str],
-    stack: list[Stack],
-    embed: tuple[str, ...],
-    root: str | None,
+    reshaping: Reshaping,
     flags: TextFlags,
     overwrite: bool,
     storage_options: Options,
@@ -154,8 +158,7 @@ def annotate(
     texts = [renamings.get(it, it) for it in deriving.text_fields(store)]
     with Scratch(storage_options) as scratch:
         rows, _ = sources.open_tables([table], replace(flags, likely_text=texts), scratch)
-        decode = FileDecoder(Recoder(), flags.encoding)
-        source = sources.Reshaped(rows, stack, embed, root or str(Path(table).parent), decode)
+        source = reshaping.applied(rows, table, flags.encoding)
         columns = deriving.renamed(deriving.all_columns(source, shown(table)), renamings)
     annotation = deriving.Annotation(store, shown(table), columns, on)
     _derive(store, {out: None}, annotation.columns, overwrite, storage_options)
@@ -213,7 +216,7 @@ def split(
 @click.option(
     "--out",
     metavar="FILE.csv",
-    type=LocalPath(dir_okay=False),
+    type=OutputPath(".csv"),
     default="duplicates.csv",
     show_default=True,
     help="The list. The contact sheet gets its name, with .png.",
@@ -234,21 +237,17 @@ def duplicates(
     Resized and recompressed copies of an image count too, and the largest is the original.
     `recordio select --drop` takes the list.
     """
-    if not out.lower().endswith(".csv"):
-        raise click.UsageError(f"the list's name must end in .csv, and {out!r} does not")
     listing, sheet = Path(out), Path(out).with_suffix(".png")
     refuse_to_replace(overwrite, listing, sheet)
     store = _opened(dataset, storage_options)
     second = None if other is None else _opened(other, storage_options)
     copies = deriving.find_copies(store, second, field, usable_cores(), sys.stderr.isatty())
-    with OutputFile(listing, "wb") as file:
-        file.write(copies.as_csv())
+    write_file(listing, copies.as_csv())
     equal, found = int(copies.are_equal.sum()), len(copies.records)
     what = f"one of {shown(other)}" if other else "another"
     say(f"{found:,} of {counted(store.index.records, 'record')} of {shown(dataset)} repeat {what}.")
     say(f"{equal:,} equal and {found - equal:,} similar, listed in {listing}")
     sheet.unlink(missing_ok=True)
     if png := copies.as_sheet():
-        with OutputFile(sheet, "wb") as file:
-            file.write(png)
+        write_file(sheet, png)
         say(f"Look at the pairs in {sheet}")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from pathlib import Path
 
 import click
 
@@ -11,14 +10,14 @@ from recordio._common import counted
 from recordio._reading import open_store
 from recordio._storage import Options
 
-from ..contents import OutputFile, contact_sheet, export_parquet, unpack_into
-from .options import LocalPath, refuse_to_replace, storage_option
+from ..contents import export_parquet, preview_of, unpack_into, write_file
+from .options import LocalPath, OutputPath, refuse_to_replace, storage_option
 from .terminal import say
 
 
 @click.command()
 @click.argument("dataset")
-@click.argument("out", metavar="OUT.png", type=LocalPath(dir_okay=False))
+@click.argument("out", metavar="OUT.png", type=OutputPath(".png"))
 @click.option("--count", type=click.IntRange(1, 400), default=24, help="How many. [default: 24]")
 @click.option("--size", type=click.IntRange(32, 512), default=160, help="Pixels. [default: 160]")
 @click.option("--augment", is_flag=True, help="Crop and flip at random, as training would.")
@@ -38,13 +37,10 @@ def preview(
     storage_options: Options,
 ) -> None:
     """Draw some of DATASET's images and their labels in OUT.png."""
-    if not out.lower().endswith(".png"):
-        raise click.UsageError(f"the output's name must end in .png, and {out!r} does not")
     refuse_to_replace(overwrite, out)
     store = open_store(dataset, True, storage_options)
-    png, drawn = contact_sheet(store, field, count, size, augment, seed)
-    with OutputFile(Path(out), "wb") as file:
-        file.write(png)
+    png, drawn = preview_of(store, field, count, size, augment, seed)
+    write_file(out, png)
     say(f"Drew {counted(drawn, 'image')} in {out}")
 
 
@@ -65,7 +61,7 @@ def unpack(dataset: str, out: str, storage_options: Options) -> None:
 
 @click.command()
 @click.argument("dataset")
-@click.argument("out", metavar="OUT.parquet", type=LocalPath(dir_okay=False))
+@click.argument("out", metavar="OUT.parquet", type=OutputPath(".parquet"))
 @click.option("--overwrite", is_flag=True, help="Replace OUT.parquet.")
 @storage_option
 def export(dataset: str, out: str, overwrite: bool, storage_options: Options) -> None:
@@ -73,8 +69,6 @@ def export(dataset: str, out: str, overwrite: bool, storage_options: Options) ->
 
     `recordio pack table` turns the file back into equal records.
     """
-    if not out.lower().endswith(".parquet"):
-        raise click.UsageError(f"the output's name must end in .parquet, and {out!r} does not")
     refuse_to_replace(overwrite, out)
     store = open_store(dataset, True, storage_options)
     as_json = export_parquet(store, out, sys.stderr.isatty())

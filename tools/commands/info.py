@@ -6,7 +6,6 @@ import dataclasses
 import json
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 
 import click
 import numpy as np
@@ -16,18 +15,9 @@ from recordio._format import present_type
 from recordio._reading import DerivedStore, Store, open_store
 from recordio._storage import Options
 
-from ..contents import (
-    Balance,
-    OutputFile,
-    SizeRange,
-    Statistics,
-    class_balance,
-    picture_of,
-    size_ranges,
-    statistics_of,
-    to_json,
-)
-from .options import LocalPath, storage_option
+from .. import contents
+from ..contents import Balance, SizeRange, Statistics
+from .options import OutputPath, storage_option
 from .terminal import abridged, format_size, say
 
 _BINS, _BAR = 8, 40
@@ -41,7 +31,7 @@ _BINS, _BAR = 8, 40
 @click.option(
     "--picture",
     metavar="FILE.png",
-    type=LocalPath(dir_okay=False),
+    type=OutputPath(".png"),
     help="With --stats, also plot the class counts and image sizes in this file.",
 )
 @storage_option
@@ -54,18 +44,16 @@ def info(
     storage_options: Options,
 ) -> None:
     """Print the fields, counts, sizes and class balance of DATASET."""
-    if picture and not (stats and picture.lower().endswith(".png")):
-        raise click.UsageError("--picture needs --stats, and a name that ends in .png")
+    if picture and not stats:
+        raise click.UsageError("--picture needs --stats")
     store = open_store(dataset, True, storage_options)
     records = store.count_records()
     index = store.index
     first = store.records(np.arange(1), store.decoder(None))[0] if records else {}
-    balance, sizes = class_balance(store, first, exact), size_ranges(store, exact)
-    figures = statistics_of(store, exact, sys.stderr.isatty()) if stats else None
+    balance, sizes = contents.class_balance(store, first, exact), contents.size_ranges(store, exact)
+    figures = contents.statistics_of(store, exact, sys.stderr.isatty()) if stats else None
     if figures and picture:
-        png = picture_of(balance, figures.sizes)
-        with OutputFile(Path(picture), "wb") as file:
-            file.write(png)
+        contents.write_file(picture, contents.plot_of(balance, figures.sizes))
     if not as_json:
         say(*_lines(store, first, balance, sizes))
         say(*_statistics_lines(figures, balance, records) if figures else ())
@@ -81,12 +69,11 @@ def info(
         "classes": index.classes,
         "balance": balance and dataclasses.asdict(balance),
         "shards": [{"name": s.name, "records": s.records, "bytes": s.bytes} for s in index.shards],
+        "bases": [folder.locate() for folder in store.folders[1:]],
     }
-    summary["bases"] = [folder.locate() for folder in store.folders[1:]]
     if figures:
-        summary["stats"] = to_json(
-            {k: getattr(figures, k) for k in ("field", "counted", "mean", "std")}
-        )
+        keys = "field", "counted", "mean", "std"
+        summary["stats"] = contents.to_json({key: getattr(figures, key) for key in keys})
     click.echo(json.dumps(summary, indent=2))
 
 
@@ -99,13 +86,10 @@ def _lines(
     counts = f"{counted(records, 'record')} in {counted(len(shards), 'shard')}"
     yield f"{counts}, {format_size(size)}{mean}"
     if isinstance(store, DerivedStore):
+        total = counted(store.base.index.records, "record")
+        base = f"{store.base.folder.locate()}, which has {total}"
         own = ", ".join(store.derivation.columns)
-        yield (
-            f"It is derived from {store.base.folder.locate()}, which has "
-            f"{counted(store.base.index.records, 'record')}."
-            + f" Its own fields: {own}"
-            * bool(own)
-        )
+        yield f"It is derived from {base}." + (f" Its own fields: {own}" if own else "")
     if store.plain_parts:
         yield "It has no index, so it can only be streamed. `recordio index` adds one."
     if store.index.fields:
@@ -149,10 +133,8 @@ def _balance_lines(balance: Balance, records: int) -> Iterator[str]:
 
 
 def _statistics_lines(figures: Statistics, balance: Balance | None, records: int) -> Iterator[str]:
-    sample = f", in a sample of {figures.counted:,} (--exact reads all)" * (
-        figures.counted < records
-    )
-    yield from ("", f"Channels of {figures.field}{sample}")
+    sample = f", in a sample of {figures.counted:,} (--exact reads all)"
+    yield from ("", f"Channels of {figures.field}{sample if figures.counted < records else ''}")
     for name, values in (("mean", figures.mean), ("std", figures.std)):
         unit = ", ".join(f"{value / 255:.4f}" for value in values)
         own = ", ".join(f"{value:.5g}" for value in values)
@@ -164,11 +146,8 @@ def _statistics_lines(figures: Statistics, balance: Balance | None, records: int
     for name, sides in (("Widths", figures.sizes[:, 1]), ("Heights", figures.sizes[:, 0])):
         step = int(np.ptp(sides)) // _BINS + 1
         counts = enumerate(np.bincount((sides - sides.min()) // step).tolist())
-        yield from (
-            "",
-            name,
-            *_bars([(f"from {sides.min() + at * step}", it) for at, it in counts]),
-        )
+        bars = _bars([(f"from {sides.min() + at * step}", it) for at, it in counts])
+        yield from ("", name, *bars)
 
 
 def _bars(rows: list[tuple[str, int]]) -> list[str]:

@@ -65,6 +65,19 @@ class LocalPath(click.Path):
         return super().convert(value, param, ctx)
 
 
+class OutputPath(LocalPath):
+    """A file to write, in the format of that suffix."""
+
+    def __init__(self, suffix: str) -> None:
+        super().__init__(dir_okay=False)
+        self._suffix = suffix
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not (path := super().convert(value, param, ctx)).lower().endswith(self._suffix):
+            self.fail(f"the name must end in {self._suffix}, and {path!r} does not", param, ctx)
+        return path
+
+
 def parsed_by(parse: Callable[[Given], object]) -> Callable[[object, object, Given | None], object]:
     """An option's callback. As its type, `parse` would lose its message in click 8.1."""
 

@@ -11,9 +11,10 @@ from recordio._storage import shown
 
 from .. import sources
 from ..sources import ArchiveSource, MXNetSource, Recoder, Scratch, TFRecordSource, WebDatasetSource
+from .input_options import background_option, classes_from_option, encoding_option, oneflow_option
 from .options import LocalPath, PathOrUrl
 from .pack_folders import files, yolo
-from .pack_images import background_option, classes_from_option, images, oneflow_option
+from .pack_images import images
 from .pack_options import PackOptions, pack_options
 from .pack_table import table
 
@@ -49,6 +50,7 @@ def arrays(src: Texts, options: PackOptions) -> None:
     help="Leave out crowds and boxes of no size, then the images that have no object.",
 )
 @classes_from_option
+@encoding_option
 @background_option
 @pack_options(shuffle=True)
 def coco(
@@ -56,6 +58,7 @@ def coco(
     folder: str,
     drop_empty: bool,
     classes_from: str | None,
+    encoding: str | None,
     recode: Recoder,
     options: PackOptions,
 ) -> None:
@@ -66,11 +69,11 @@ def coco(
     """
     if os.path.isdir(annotations) or not os.path.isdir(folder):
         raise click.UsageError("give the annotation file first, then the folder of images")
+    known = _class_list(classes_from, encoding, options)
     source = sources.CocoSource(recode=recode, keep_going=options.keep_going)
     with options.scratch(is_for_workers=False) as scratch:
         source.read(annotations, folder, drop_empty, scratch)
     if classes_from is not None:
-        known = sources.read_classes(classes_from, options.storage_options)
         source.align(sources.with_background(known), shown(classes_from))
     elif (base := options.appended_to()) and source.classes[: len(base.classes)] != base.classes:
         source.align(base.classes, shown(options.out))
@@ -81,16 +84,25 @@ def coco(
 @pack.command()
 @click.argument("src", nargs=-1, required=True)
 @classes_from_option
+@encoding_option
 @pack_options(shuffle=True)
-def mxnet(src: Texts, classes_from: str | None, options: PackOptions) -> None:
+def mxnet(src: Texts, classes_from: str | None, encoding: str | None, options: PackOptions) -> None:
     """Pack MXNet's .rec files of images, such as those of InsightFace.
 
     MXNet is not needed. The fields are `encoded`, `id`, and `class/label` or `labels`.
     """
-    classes = sources.read_classes(classes_from, options.storage_options) if classes_from else ()
+    classes = _class_list(classes_from, encoding, options)
     with options.scratch() as scratch:
         source = MXNetSource(scratch.inputs(src), (), classes, keep_going=options.keep_going)
         _pack_archives(source, scratch, options)
+
+
+def _class_list(location: str | None, encoding: str | None, options: PackOptions) -> list[str]:
+    if location is not None:
+        return sources.read_classes(location, options.storage_options, encoding)
+    if encoding:
+        raise click.UsageError("--encoding needs a file from --classes-from")
+    return []
 
 
 def _pack_archives(source: ArchiveSource[Any], scratch: Scratch, options: PackOptions) -> None:

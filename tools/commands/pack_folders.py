@@ -5,12 +5,11 @@ from __future__ import annotations
 import click
 
 from recordio._format import LABEL
-from recordio._storage import shown
 
 from .. import sources
 from ..sources import Recoder
+from .input_options import background_option, classes_from_option, encoding_option
 from .options import LocalPath
-from .pack_images import background_option, classes_from_option, encoding_option
 from .pack_options import PackOptions, pack_options
 
 
@@ -45,12 +44,10 @@ def files(
     Each SRC is a folder, whose extensions become fields, or NAME=FOLDER, which is one field. In
     'mask=masks/*_mask.png', the * stands for the stem.
     """
-    base = options.appended_to()
-    labeller = sources.Labeller(base.classes if base and LABEL in base.fields else None)
-    if classes_from is not None:
-        labeller.known = sources.read_classes(classes_from, options.storage_options, encoding)
-        labeller.closed_by = shown(classes_from)
-    if base and class_folders is None:
+    if classes_from is not None and class_folders is False:
+        raise click.UsageError("give --classes-from or --no-class-folders, not both")
+    labeller = options.labeller(classes_from, encoding)
+    if class_folders is None and (base := options.appended_to()):
         class_folders = LABEL in base.fields
     folders = list(map(sources.parse_folder, src))
     source = sources.PairedSource(

@@ -1,8 +1,7 @@
-"""`recordio pack images`, and the options that other inputs share with it."""
+"""`recordio pack images`."""
 
 from __future__ import annotations
 
-import io
 import os
 import re
 
@@ -14,49 +13,12 @@ from recordio._format import LABEL
 from recordio._storage import scheme_of, shown
 
 from .. import sources
-from ..sources import DEFAULT_QUALITY, NONE, Color, ImageSource, Recoder, TableFlags
-from .options import LocalPath, PathOrUrl, parsed_by
+from ..sources import DEFAULT_QUALITY, NONE, ImageSource, LabelFlags, Recoder
+from .input_options import background_option, classes_from_option, encoding_option, oneflow_option
+from .options import LocalPath, PathOrUrl
 from .pack_options import PackOptions, pack_options
 
 _ARCHIVE = re.compile(r"\.(zip|tar|tgz|tar\.\w+)(\?|$)", re.IGNORECASE)
-_COLORS = {"white": "ffffff", "black": "000000", "grey": "808080", "gray": "808080"}
-
-
-def _color(text: str) -> Color:
-    spelled = _COLORS.get(text.lower(), text).replace(" ", "")
-    if re.fullmatch("#?[0-9a-fA-F]{6}", spelled):
-        return tuple(bytes.fromhex(spelled.removeprefix("#")))
-    is_decimal = re.fullmatch("[0-9]{1,3}(,[0-9]{1,3}){2}", spelled)
-    if is_decimal and max(color := tuple(map(int, spelled.split(",")))) <= 255:
-        return color
-    raise ValueError(f"{text!r} is no colour. Give white, black, grey, #ff8000 or 255,128,0")
-
-
-def _encoding(name: str) -> str:
-    try:
-        return name and io.TextIOWrapper(io.BytesIO(), name).encoding
-    except LookupError:
-        raise ValueError(f"{name!r} is no text encoding, as cp1252 and gbk are") from None
-
-
-background_option = click.option(
-    "--background",
-    metavar="COLOR",
-    callback=parsed_by(_color),
-    help="Blend transparent images with this colour: white, black, grey, #ff8000 or 255,128,0.",
-)
-classes_from_option = click.option(
-    "--classes-from",
-    metavar="DATASET_OR_FILE",
-    help="Give each class the label that its name has in a dataset, or in a list of names.",
-)
-encoding_option = click.option(
-    "--encoding",
-    metavar="NAME",
-    callback=parsed_by(_encoding),
-    help="Of text files, such as cp1252 or gbk. [default: UTF-8, -16 or -32]",
-)
-oneflow_option = click.option("--oneflow", is_flag=True, help="Write only what OneFlow decodes.")
 
 
 @click.command()
@@ -87,7 +49,7 @@ oneflow_option = click.option("--oneflow", is_flag=True, help="Write only what O
 def images(
     src: str,
     labels: str | None,
-    flags: TableFlags,
+    flags: LabelFlags,
     classes_from: str | None,
     numeric_classes: bool,
     recode: Recoder,
@@ -112,12 +74,8 @@ def images(
         raise click.UsageError("--labels needs a folder, so unpack the archive")
     if flags.encoding and labels is None and classes_from is None and not is_archive:
         raise click.UsageError("--encoding needs a file from --labels or --classes-from")
-    base = options.appended_to()
-    known = base.classes if base and LABEL in base.fields else None
-    labeller = sources.Labeller(known, numeric=numeric_classes)
-    if classes_from is not None:
-        labeller.known = sources.read_classes(classes_from, options.storage_options, flags.encoding)
-        labeller.closed_by = shown(classes_from)
+    labeller = options.labeller(classes_from, flags.encoding)
+    labeller.numeric = numeric_classes
     source = sources.ImageSource(shown(src), labeller, recode=recode, keep_going=options.keep_going)
     if is_archive:
         _pack_archive(source, archive, inner, flags.encoding, options)
@@ -126,9 +84,10 @@ def images(
         sources.list_folders(source, Walk(src, options.out))
     else:
         with options.scratch(is_for_workers=False) as scratch:
-            table = sources.Table(scratch.input(labels), src, flags)
+            table = sources.LabelTable(scratch.input(labels), src, flags)
             sources.list_table(source, table, options.out)
-    if flags.multi_label and known is not None and (new := source.classes[len(known) :]):
+    base = options.appended_to() if flags.multi_label else None
+    if base and LABEL in base.fields and (new := source.classes[len(base.classes) :]):
         raise RecordError(
             f"the records of {shown(options.out)} have no place for the new class {new[0]!r}. "
             "Pack into another folder, and join the two with `recordio merge`."

@@ -12,12 +12,12 @@ import click
 
 import recordio
 from recordio._common import counted
-from recordio._format import SKIPPED_NAME, Index, load_index
+from recordio._format import LABEL, SKIPPED_NAME, Index, load_index
 from recordio._reading import Store
-from recordio._storage import Options, open_folder
+from recordio._storage import Options, open_folder, shown
 
 from ..contents import field_in_class_order
-from ..sources import ListedSource, Scratch, image_notes
+from ..sources import Labeller, ListedSource, Scratch, image_notes, read_classes
 from . import options
 from .options import Command, usable_cores
 from .terminal import abridged, format_size, say
@@ -69,6 +69,14 @@ class PackOptions:
             return load_index(open_folder(self.out, self.storage_options)) if self.append else None
         except FileNotFoundError:
             return None
+
+    def labeller(self, classes_from: str | None, encoding: str | None) -> Labeller:
+        """It knows the classes of --classes-from, or else those that --append adds to."""
+        if classes_from is not None:
+            known = read_classes(classes_from, self.storage_options, encoding)
+            return Labeller(known, closed_by=shown(classes_from))
+        base = self.appended_to()
+        return Labeller(base.classes if base and LABEL in base.fields else None)
 
     def pack(
         self,

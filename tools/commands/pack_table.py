@@ -2,68 +2,16 @@
 
 from __future__ import annotations
 
-import os
-
 import click
 
 import recordio
 
 from .. import sources
-from ..sources import FileDecoder, Recoder, Stack, TextFlags, TokenFlags
-from .options import LocalPath, parsed_by, together
-from .pack_images import encoding_option
+from ..sources import TextFlags, TokenFlags
+from .input_options import Reshaping, reshaping_options, text_options
+from .options import LocalPath, together
 from .pack_options import PackOptions, pack_options
 
-
-def _delimiter(text: str) -> str:
-    delimiter = {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text)
-    if len(delimiter) != 1 or delimiter in '"\r\n':
-        raise ValueError("give one character, or the word tab")
-    return delimiter
-
-
-# A command gets these as a `TextFlags`.
-text_options = together(
-    encoding_option,
-    click.option(
-        "--delimiter",
-        metavar="CHARACTER",
-        callback=parsed_by(_delimiter),
-        help="What parts a CSV file's cells. [default: the one that fits of , tab ; |]",
-    ),
-    click.option(
-        "--header/--no-header",
-        default=None,
-        help="Whether the first row names the columns, which are otherwise called 1, 2, ...",
-    ),
-    click.option("--quotes/--no-quotes", default=True, help="Whether quotes may enclose a cell."),
-    click.option(
-        "--text",
-        metavar="COLUMN",
-        multiple=True,
-        help="Keep this column as text, though it looks like numbers. Repeatable.",
-    ),
-)
-reshaping_options = together(
-    click.option(
-        "--stack",
-        metavar="NAME[:DTYPE]=COLUMNS",
-        multiple=True,
-        callback=parsed_by(lambda texts: list(map(sources.parse_stack, texts))),
-        help="Make one array of these columns: a,b,c or 'pixel*' or first..last. Repeatable.",
-    ),
-    click.option(
-        "--embed",
-        metavar="COLUMN",
-        multiple=True,
-        help="Store the files whose paths this column holds. Repeatable.",
-    ),
-    click.option(
-        "--root",
-        type=LocalPath(exists=True, file_okay=False),
-        help="The folder that those paths start from. [default: that of the first table]",
-    ),
-)
 _token_options = together(
     click.option(
         "--tokenizer",
@@ -101,9 +49,7 @@ _token_options = together(
 @pack_options(shuffle=False)
 def table(
     src: tuple[str, ...],
-    stack: list[Stack],
-    embed: tuple[str, ...],
-    root: str | None,
+    reshaping: Reshaping,
     flags: TextFlags,
     tokens: TokenFlags,
     options: PackOptions,
@@ -113,8 +59,6 @@ def table(
     Each SRC is a Parquet, Arrow, CSV, TSV, JSON Lines or xlsx file, plain or compressed, or a
     folder that Hugging Face's save_to_disk wrote. A column becomes a field.
     """
-    if root and not embed:
-        raise click.UsageError("--root needs --embed")
     tokenizer = None
     if tokens.tokenizer is not None:
         tokenizer = sources.Tokenizer(tokens.tokenizer, tokens.split_special_tokens)
@@ -130,12 +74,11 @@ def table(
             for_shuffle=options.shuffle,
             progress=options.progress,
         )
-        root = os.path.abspath(root or os.path.dirname(src[0].rstrip("/")))
-        source = sources.Reshaped(rows, stack, embed, root, FileDecoder(Recoder(), flags.encoding))
+        source = reshaping.applied(rows, src[0], flags.encoding)
         tokenized = tokenizer and sources.Tokenized(source, tokenizer, tokens)
         if tokenized and (old := options.appended_to()) and old.records:
             with recordio.Reader(options.out, storage_options=options.storage_options) as reader:
                 tokenized.check_follows(reader[old.records - 1])
-        identity = sources.source_id(identity, stack, tokenized and tokenized.identity())
+        identity = sources.source_id(identity, reshaping.stack, tokenized and tokenized.identity())
         # Nothing vouches for embedded files, so a resumed pack compares its finished shards.
-        options.pack(tokenized or source, None if embed else identity)
+        options.pack(tokenized or source, None if reshaping.embed else identity)

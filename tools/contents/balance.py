@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recordio._common import derive_key, permute
 from recordio._format import BOX_LABELS
 from recordio._reading import Store
 
+from .sampling import sample_of
 from .sizes import whole_column
 from .values import as_label, class_name, label_field, labels_in
 
@@ -50,13 +50,11 @@ def class_balance(store: Store, first: dict[str, object], exact: bool) -> Balanc
         counts.update(dict(zip(labels.tolist(), times.tolist(), strict=True)))
         return _balance(field, index.records, counts, index.classes)
     affordable = min(_READ_RECORDS, _READ_BYTES * index.records // index.bytes)
-    size = index.records if exact else min(index.records, max(affordable, _LEAST_RECORDS))
-    numbers = np.arange(size)
-    if size < index.records:
-        numbers = np.sort(permute(numbers, index.records, derive_key("info")))
+    count = index.records if exact else max(affordable, _LEAST_RECORDS)
+    numbers = sample_of(index.records, count, "info")
     # Plain OneFlow records need not all have the field.
     decoder = store.decoder([field] if index.shards[0].checksummed else None)
-    for start in range(0, size, step):
+    for start in range(0, len(numbers), step):
         for record in store.records(numbers[start : start + step], decoder):
             value = record.get(field)
             if field == BOX_LABELS and isinstance(value, np.ndarray):
@@ -65,7 +63,7 @@ def class_balance(store: Store, first: dict[str, object], exact: bool) -> Balanc
                 counts.update(labels_in(value, index.classes) or ())
         if len(counts) > len(index.classes) + _MOST_UNNAMED_CLASSES:
             break
-    return _balance(field, size, counts, index.classes)
+    return _balance(field, len(numbers), counts, index.classes)
 
 
 def _balance(

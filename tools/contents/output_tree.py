@@ -53,6 +53,11 @@ class OutputFile:
             self.path.unlink(missing_ok=True)
 
 
+def write_file(path: str | Path, data: bytes) -> None:
+    with OutputFile(Path(path), "wb") as file:
+        file.write(data)
+
+
 class OutputTree:
     """Writes only into folders that it made itself, so it follows no link and replaces nothing."""
 

@@ -29,8 +29,8 @@ def export_parquet(store: Store, path: str, progress: bool) -> list[str]:
     forms = _forms(store, progress)
     try:
         schema = schema_for(forms, store.index.classes, _class_field(store))
-    except UnicodeError as error:
-        raise RecordError(f"Parquet cannot hold the name {error.object!r}. Rename it.") from None  # type: ignore[attr-defined]
+    except UnicodeEncodeError as error:
+        raise RecordError(f"Parquet cannot hold the name {error.object!r}. Rename it.") from None
     unfinished = f"{path}.{uuid.uuid4().hex[:8]}.unfinished"
     plain = [name for name, form in forms.items() if form in ("str", "int", "bool")]
     options = {"use_dictionary": plain, "write_statistics": plain, "write_page_checksum": True}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Mapping, Sequence
 
@@ -20,10 +21,8 @@ _LONGEST_DECIMAL_BITS = 10_000  # Python refuses to print an int of over 4,300 d
 def as_image(value: object) -> Image | None:
     """An image, or the bytes of an image file, which is how plain OneFlow parts hold one."""
     if isinstance(value, bytes) and formats.is_image(value):
-        try:
+        with contextlib.suppress(ImageError):
             return Image(value)
-        except ImageError:
-            return None
     return value if isinstance(value, Image) else None
 
 

@@ -20,6 +20,7 @@ from ..sources import composed, whole_number
 from .keys import match, unmatched_note
 from .whole_table import as_list
 
+_DTYPE_KINDS = {"int": "i", "float": "f"}
 _NUMPY = re.compile(r"(scalar|array)\[(bool|u?int[0-9]+|float(16|32|64))\]")
 
 
@@ -45,11 +46,7 @@ class Annotation:
 
     def _column(self, name: str, cells: Cells) -> Partly:
         fields, places = self._store.index.fields, self._places
-        values = (
-            cells[places]
-            if isinstance(cells, np.ndarray)
-            else [cells[at] for at in places.tolist()]
-        )
+        values = cells[places] if isinstance(cells, np.ndarray) else [cells[at] for at in places]
         verb = "Replaced" if name in fields else "Added"
         self.notes.append(f"{verb} {name} in {counted(len(places), 'record')}.")
         if name not in fields and name.lower() in (*LABEL_NAMES, "class") and LABEL in fields:
@@ -57,9 +54,7 @@ class Annotation:
                 f"Warning: {LABEL} is as it was. To replace that, give --column {LABEL}={name}."
             )
         kind = present_type(fields.get(name, NONE))
-        is_alike = type(values) is Numbers and values.dtype.kind == {"int": "i", "float": "f"}.get(
-            kind
-        )
+        is_alike = type(values) is Numbers and values.dtype.kind == _DTYPE_KINDS.get(kind)
         if name in LABEL_NAMES:
             self._refuse_numbered_classes(name, values)
         if kind != NONE and not is_alike:
@@ -74,8 +69,8 @@ class Annotation:
             if isinstance(value, int | float | np.number) and value in unlike:
                 raise RecordError(
                     f"{self._file}: the {name} {value} may be a label, or the name of the class "
-                    f"whose label is {unlike[value]}. Give names as text, with --text {name} for "
-                    "a CSV file, or give labels to recordio.derive."
+                    f"whose label is {unlike[value]}. Give names as text, with --keep-text "
+                    f"{name} for a CSV file, or give labels to recordio.derive."
                 )
 
     def _as_type(self, name: str, kind: str, values: list[Value]) -> list[Value]:
@@ -109,22 +104,15 @@ def _converted(value: Value, kind: str, labels: dict[str, int], classes: Sequenc
 
     if kind == "str" and type(value) is int:
         return str(value)
-    if (
-        kind == "array[bool]"
-        and classes
-        and not all(isinstance(it, bool | np.bool_) for it in np.ravel(value).tolist())
-    ):
+    if kind == "array[bool]" and classes and {*map(type, np.ravel(value).tolist())} - {bool}:
         return multi_hot([number(it) for it in np.ravel(np.array(value, object))], len(classes))
     if numpy := _NUMPY.fullmatch(kind):
         given = np.asarray(number(value))
         with np.errstate(all="raise", under="ignore"):
             array = given.astype(numpy[2])
         is_exact = array.dtype.kind == "f" or np.array_equal(array, given)
-        if (
-            given.dtype.kind not in "biuf"
-            or not is_exact
-            or (numpy[1] == "scalar") == bool(array.ndim)
-        ):
+        has_its_shape = (numpy[1] == "array") == bool(array.ndim)
+        if not (given.dtype.kind in "biuf" and is_exact and has_its_shape):
             raise ValueError
         return array[()]
     if plain := {"int": int, "float": float, "bool": bool}.get(kind):

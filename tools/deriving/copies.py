@@ -19,6 +19,7 @@ from recordio._reading import Store, values_of
 from recordio._tables import exact_json
 
 from ..contents import as_image, sheet_of
+from .keys import text_fields
 from .likeness import PRINT, alike_pairs, print_of
 from .lists import DATASET, dataset_mark, guarded
 
@@ -74,12 +75,10 @@ def _value(store: Store, field: str, record: int) -> Value:
 
 
 def _names(store: Store) -> tuple[str, Array]:
-    name = next(
-        (it for it in _NAME_FIELDS if present_type(store.index.fields.get(it, "")) == "str"), None
-    )
-    return (
-        (name, values_of(store, name)) if name else ("filename", np.full(store.index.records, ""))
-    )
+    for name in _NAME_FIELDS:
+        if name in text_fields(store):
+            return name, values_of(store, name)
+    return "filename", np.full(store.index.records, "")
 
 
 def find_copies(

@@ -10,6 +10,7 @@ import lzma
 import os
 import re
 import shutil
+import struct
 import tempfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -116,6 +117,11 @@ class InputFile:
         # Small steps, so that all that precedes any damage is kept. The scan reported that.
         with self.open() as stream, contextlib.suppress(*STREAM_ERRORS):
             yield from iter(lambda: stream.read1(1 << 13), b"")
+
+
+def zip_content_start(file: InputFile, header: int) -> int:
+    """A member's header is 30 bytes, and ends with the lengths of two more parts."""
+    return header + 30 + sum(struct.unpack("<26xHH", file.read(header, 30)))
 
 
 def _close_files(but: int = 0) -> None:

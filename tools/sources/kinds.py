@@ -11,8 +11,8 @@ from loader._files import has_image_suffix
 from recordio import RecordError
 
 from . import mxnet, tfrecord
+from .arrays import is_hdf5
 from .files import STREAM_ERRORS, InputFile, decompressor_of
-from .hdf5 import is_hdf5
 
 Kind = tuple[str, tuple[str, ...]]  # What it is, and the inputs of `pack` that take it.
 

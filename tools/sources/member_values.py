@@ -5,11 +5,13 @@ from __future__ import annotations
 import gzip
 import io
 import json
+import os
 import re
 from dataclasses import dataclass
 
 from loader._files import has_image_suffix
 from recordio import RecordError, limits
+from recordio._writing import read_whole
 
 from .files import STREAM_ERRORS, blocks_of
 from .npy import read_npy_header
@@ -81,7 +83,8 @@ class FileDecoder:
     recode: Recoder
     encoding: str | None
 
-    def __call__(self, data: bytes, extension: str) -> object:
+    def __call__(self, path: str) -> object:
+        data, extension = read_whole(path), extension_of(os.path.basename(path))
         data = gunzip(data, limits.record_bytes) if extension.endswith(".gz") else data
         if (kind := kind_of(extension)) in (*_TEXT, *WHOLE_NUMBERS):
             data = text_of(data, self.encoding).encode()

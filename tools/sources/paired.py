@@ -13,11 +13,10 @@ from typing import NamedTuple
 from loader._files import Tally, Walk, has_image_suffix
 from recordio import RecordError
 from recordio._format import LABEL
-from recordio._writing import read_whole
 
 from .archives import MAX_FIELDS
 from .files import stamp_of
-from .images import Labeller
+from .images import NO_CLASS, Labeller
 from .listing import ListedSource
 from .member_values import KEY_FIELD, FileDecoder, extension_of
 from .notes import passed_over
@@ -83,9 +82,8 @@ class PairedSource(ListedSource[Row]):
     def scan(self, output: str, has_classes: bool | None) -> None:
         if len({bool(folder.field) for folder in self.folders}) > 1:
             raise RecordError("give each folder as NAME=FOLDER, or none of them.")
-        if len({(it.field, os.path.realpath(it.path), it.pattern) for it in self.folders}) < len(
-            self.folders
-        ):
+        distinct = {folder._replace(path=os.path.realpath(folder.path)) for folder in self.folders}
+        if len(distinct) < len(self.folders):
             raise RecordError("a folder is given twice, so its samples would repeat.")
         uses: Counter[str] = Counter()
         together, classes = set(), set()  # Families that one sample has twice, and top folders.
@@ -178,7 +176,7 @@ class PairedSource(ListedSource[Row]):
             if name not in found and name not in self.optional:
                 raise RecordError(f"no {name} file has its stem (--optional {name} allows that)")
         if self._has_classes and self._class_of(files[0]) is None:
-            raise RecordError("it lies beside the class folders, not in one, so it has no label")
+            raise RecordError(NO_CLASS)
         return found
 
     def load(self, row: Row) -> dict[str, object]:
@@ -186,9 +184,8 @@ class PairedSource(ListedSource[Row]):
         record: dict[str, object] = {KEY_FIELD: key, **dict.fromkeys(self._fields)}
         decode = FileDecoder(self.recode, self.encoding)
         for name, file in self._check(files).items():
-            path = self._path(file)
             try:
-                record[name] = decode(read_whole(path), extension_of(os.path.basename(path)))
+                record[name] = decode(self._path(file))
             except RecordError as error:
                 raise type(error)(f"its {name}: {error}") from None
         if self._has_classes:

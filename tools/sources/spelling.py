@@ -15,7 +15,7 @@ _FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 
 
 class TextCell(str):
-    """What a workbook holds as text, be it digits."""
+    """A cell that a workbook holds as text, though it may look like a number."""
 
 
 def composed(text: str) -> str:

@@ -107,7 +107,8 @@ def test_an_empty_list_gets_a_warning(text):
     assert "a.csv lists no records" in succeed("select", "data", "out", "--drop", file(text))
 
 
-def test_select_refuses_flags_that_would_do_nothing():
+def test_flags_that_would_do_nothing_are_refused():
+    assert "needs --embed" in fail("annotate", "data", "out", "--table=a.csv", "--root=.")
     assert "cannot be empty" in fail("select", "data", "out", "--where=n < 3", "--drop=")
     assert "need --keep" in fail("select", "data", "out", "--where=n < 3", "--on=filename")
 
@@ -158,7 +159,7 @@ def test_a_number_that_is_also_a_classs_name_needs_saying_which():
     recordio.derive("data", "numbered", classes=["1", "10", "2"])
     command = "annotate", "numbered", "out", "--table", file("record,class/label\n0,1\n1,10\n")
     assert "may be a label, or the name" in fail(*command)
-    succeed(*command, "--text=class/label")
+    succeed(*command, "--keep-text=class/label")
     assert recordio.Reader("out").column("class/label")[:2].tolist() == [0, 1]
 
 

@@ -13,7 +13,7 @@ from pack_inputs import pack, records, refusal
 
 import recordio
 from recordio.ofrecord_pb2 import OFRecord
-from recordio_tools.sources import npy_rows
+from recordio_tools.sources.arrays import npy_rows
 
 
 @pytest.fixture(autouse=True)

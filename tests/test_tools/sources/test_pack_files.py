@@ -119,3 +119,7 @@ def test_unnamed_folders_follow_one_another(tmp_path):
 def test_refusals(tmp_path, arguments, message):
     make_tree(tmp_path / "in", captioned("a"))
     assert message in refusal("files", *arguments, "out")
+
+
+def test_a_class_list_does_not_override_no_class_folders():
+    assert "not both" in refusal("files", ".", "out", "--classes-from=a", "--no-class-folders")

@@ -39,6 +39,14 @@ def test_records_are_joined_around_the_magic_number(files):
     assert "2 classes" in refusal("mxnet", "plain.rec", "other", "--classes-from=names.txt")
 
 
+def test_a_class_list_may_have_another_encoding(files):
+    (files / "names.txt").write_text("\n".join("ébcdefgh"), "cp1252")
+    assert "--encoding" in refusal("mxnet", "plain.rec", "out", "--classes-from=names.txt")
+    packed("plain.rec", "--classes-from=names.txt", "--encoding=cp1252")
+    assert classes("out")[0] == "é"
+    assert "needs a file" in refusal("mxnet", "plain.rec", "other", "--encoding=cp1252")
+
+
 def test_several_labels_are_an_array(files):
     found = [record["labels"] for record in packed("several.rec", "plain.rec")]
     assert exact(found) == exact(list(map(np.float32, [[0.5, 2], [1, 2, 3], [7], [0]])))

@@ -203,7 +203,7 @@ def test_a_csv_file_as_people_save_it_gives_the_clean_files_records(text):
     [
         ("1,a\n2,b\n", ["--no-header"], [{"1": 1, "2": "a"}, {"1": 2, "2": "b"}]),
         ("land,2020\nx,5\n", ["--header"], [{"land": "x", "2020": 5}]),
-        ("zip,v\n123,1.10\n", ["--text=zip", "--text=v"], [{"zip": "123", "v": "1.10"}]),
+        ("zip,v\n123,1.10\n", ["--keep-text=zip", "--keep-text=v"], [{"zip": "123", "v": "1.10"}]),
         ('a\tb\n"Hi" she said\tx\n', ["--no-quotes"], [{"a": '"Hi" she said', "b": "x"}]),
         ("tags\na;b\nc;d\n", ["--delimiter=,"], [{"tags": "a;b"}, {"tags": "c;d"}]),
         (",x\n0,12345678901234567890\n", [], [{"1": 0, "x": 12345678901234567890}]),

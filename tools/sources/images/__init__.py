@@ -3,4 +3,4 @@
 from .archive import ArchivedImages, ArchiveWalk
 from .folders import ImageSource, list_folders
 from .label_table import list_table
-from .labels import Labeller
+from .labels import NO_CLASS, Labeller

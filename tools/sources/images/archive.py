@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import stat
-import struct
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -14,7 +13,7 @@ from loader._files import Found, Tally, has_image_suffix, is_system_name
 from recordio import RecordError
 from recordio._writing import check_size
 
-from ..files import STREAM_ERRORS, InputFile, decompressor_of
+from ..files import STREAM_ERRORS, InputFile, decompressor_of, zip_content_start
 from ..sorting import sorted_by_path
 from ..tar_members import TAR_ERRORS, members_of
 from .folders import ImageSource, Row
@@ -103,7 +102,8 @@ class ArchiveWalk:
             if self.empty_folders and name.startswith(f"{self.empty_folders[-1]}/"):
                 self.empty_folders.pop()
             if place is None:
-                self.empty_folders += [name] * ("/" not in name and name != last)
+                if "/" not in name and name != last:
+                    self.empty_folders.append(name)
             elif not has_image_suffix(name):
                 self.not_images.add(name)
             elif name == last or isinstance(place, str):
@@ -130,8 +130,7 @@ class ArchivedImages(ImageSource):
 
     def _unzipped(self, start: int, size: int, stored: int, method: int, checksum: int) -> bytes:
         """zipfile would make each worker hold the whole directory, at 500 bytes a member."""
-        head = self.file.read(start, 30)
-        data = self.file.read(start + 30 + sum(struct.unpack("<26xHH", head)), stored)
+        data = self.file.read(zip_content_start(self.file, start), stored)
         try:
             data = zlib.decompressobj(-15).decompress(data, size + 1) if method else data
         except zlib.error:

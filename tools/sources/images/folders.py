@@ -13,12 +13,12 @@ from recordio._common import counted
 from recordio._format import LABEL, multi_hot
 from recordio._writing import read_whole
 
+from ..column import Column
 from ..files import stamp_of
 from ..listing import ListedSource, source_id
 from ..notes import passed_over
-from ..tables import Column
 from .doubts import count_doubts, folder_doubts
-from .labels import Labeller, are_other_numbers
+from .labels import NO_CLASS, Labeller, are_other_numbers
 
 # A path, None or its class or classes as the source spells them, and a table's further cells.
 Row = tuple[str, str | list[str] | None, list[object]]
@@ -26,7 +26,6 @@ Row = tuple[str, str | list[str] | None, list[object]]
 IMAGE_FIELD, NAME_FIELD = "encoded", "filename"
 
 _FOLDERS_COMPARED, _FILES_COMPARED = 10, 200
-_LOOSE = "it lies beside the class folders, not in one, so it has no label"
 
 
 @dataclass
@@ -56,7 +55,7 @@ class ImageSource(ListedSource[Row]):
         elif names is not None:
             record[LABEL] = labels[names]
         elif labels:
-            raise RecordError(_LOOSE)
+            raise RecordError(NO_CLASS)
         record[NAME_FIELD] = path
         for column, cell in zip(self.columns, cells, strict=True):
             if column is not None:
@@ -106,7 +105,7 @@ def list_folders(source: ImageSource, walk: Tree) -> None:
         notes.insert(0, "No class folders, so no labels.")
         return
     if loose.count and not source.keep_going:  # Otherwise each fails when it is loaded.
-        source.refuse(os.path.join(root, loose.first), _LOOSE)
+        source.refuse(os.path.join(root, loose.first), NO_CLASS)
     if nested:
         notes.append(f"{counted(nested, 'image')} in sub-folders took the top folder's class.")
     if empty := walk.empty_folders:

@@ -13,9 +13,17 @@ from recordio import RecordError
 from recordio._common import counted
 from recordio._format import LABEL
 
+from ..column import Column
+from ..label_tables import (
+    INDEX,
+    MAX_NUMBERED_CLASSES,
+    NONE,
+    LabelTable,
+    choose_columns,
+    gather_labels,
+)
 from ..notes import passed_over
 from ..spelling import ERROR_CELLS, whole_number
-from ..tables import INDEX, MAX_NUMBERED_CLASSES, NONE, Column, Table, choose_columns, gather_labels
 from .doubts import table_doubts
 from .folders import IMAGE_FIELD, NAME_FIELD, ImageSource
 from .labels import Labeller, are_other_numbers
@@ -26,7 +34,7 @@ _NO_VALUE = ("n/a", "<na>", "nan", "null", "\\n", *ERROR_CELLS)
 _MARKS = {"0", "1", "0.0", "1.0", "True", "False"}
 
 
-def list_table(source: ImageSource, table: Table, output: str) -> None:
+def list_table(source: ImageSource, table: LabelTable, output: str) -> None:
     path_at, label_at = choose_columns(table)
     columns = _further_columns(table, {path_at, label_at})
     known, is_multi = source.labeller.known or [], table.flags.multi_label
@@ -80,7 +88,7 @@ def list_table(source: ImageSource, table: Table, output: str) -> None:
     notes += table.notes + passed_over(others, "image", "not in the table")
 
 
-def _further_columns(table: Table, chosen: set[int | None]) -> dict[int, Column]:
+def _further_columns(table: LabelTable, chosen: set[int | None]) -> dict[int, Column]:
     for name, count in Counter(filter(None, map(str.casefold, table.names))).items():
         if count > 1:
             raise RecordError(f"{table.file} has two columns called {name!r}. Rename one.")
@@ -126,7 +134,7 @@ def _text_of(cell: object, what: str) -> str:
 
 
 def _give_labels(
-    labeller: Labeller, table: Table, uses: Counter[str], first_rows: dict[str, int]
+    labeller: Labeller, table: LabelTable, uses: Counter[str], first_rows: dict[str, int]
 ) -> None:
     words = [name for name in uses if whole_number(name) is None]
     if labeller.numeric or not (words or are_other_numbers(labeller.known or ())):

@@ -10,8 +10,10 @@ from typing import TypeVar
 
 from recordio import RecordError
 
+from ..label_tables import MAX_NUMBERED_CLASSES
 from ..spelling import composed, folded, whole_number
-from ..tables import MAX_NUMBERED_CLASSES
+
+NO_CLASS = "it lies beside the class folders, not in one, so it has no label"
 
 Key = TypeVar("Key")
 

@@ -38,10 +38,9 @@ class Documents:
         """A column for each of `fields`."""
         for text in texts:
             if not isinstance(text, str):
-                raise RecordError(
-                    f"it holds {text!r:.40}, which is no text. Mend the row, or pass --on-error "
-                    "skip" + ", or --text COLUMN to read numbers as text" * (type(text) is int)
-                )
+                cause = "is empty" if text is None else f"holds {text!r:.40}, which is no text"
+                flag = "--keep-text COLUMN" if isinstance(text, int | float) else "--on-error skip"
+                raise RecordError(f"it {cause}. Mend the row, or pass {flag}")
         return [[self._framed(encoding.ids) for encoding in self._tokenizer.encode(texts)]]
 
     def _framed(self, ids: list[int]) -> Array:

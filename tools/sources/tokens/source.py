@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,9 +10,8 @@ import numpy as np
 from recordio import RecordError
 from recordio._common import Record
 from recordio._tables import Cells
-from recordio._writing import TableSource
 
-from ..rows import Reshaped, Table
+from ..tables import Edited, Reshaped, Table
 from .chats import Chats
 from .documents import Documents
 from .tokenizer import Tokenizer
@@ -34,9 +32,10 @@ class TokenFlags:
         return self.text_column or "text"
 
 
-class Tokenized(TableSource):
+class Tokenized(Edited):
     def __init__(self, table: Reshaped, tokenizer: Tokenizer, flags: TokenFlags) -> None:
-        self._table, self._column, self._tokenizer = table, flags.column, tokenizer
+        super().__init__(table)
+        self._column, self._tokenizer = flags.column, tokenizer
         if self._column not in table.fields:
             raise RecordError(
                 f"there is no column {self._column!r} to tokenise. Give --text-column one of "
@@ -51,7 +50,6 @@ class Tokenized(TableSource):
             self._encoder = Documents(tokenizer, flags.end_token)
         if taken := {*self._encoder.fields} & {*table.fields} - {self._column}:
             raise RecordError(f"two fields would be called {min(taken)!r}. Rename that column.")
-        self.classes = table.classes
         self.notes = [*table.notes, f"The tokens are {tokenizer.dtype}. {self._encoder.note}"]
 
     def _holds_chats(self) -> bool:
@@ -75,15 +73,6 @@ class Tokenized(TableSource):
                 f"--append: the dataset's tokens are {tokens.dtype} and end with {tokens[-3:]}, so "
                 "they are from another tokenizer or end token. Use those, or pack to a new folder."
             )
-
-    def __len__(self) -> int:
-        return len(self._table)
-
-    def take(self, indices: Sequence[int]) -> Table:
-        return self._table.take(indices)
-
-    def places(self, table: Table, indices: Sequence[int]) -> list[str]:
-        return self._table.places(table, indices)
 
     def columns(self, table: Table) -> dict[str, Cells]:
         columns = self._table.columns(table)

@@ -13,7 +13,8 @@ from recordio import RecordError
 from recordio._common import require
 
 from ..files import InputFile
-from ..tables import TableFile, read_classes
+from ..label_tables import read_classes
+from ..table_file import TableFile
 
 _CLASS_LISTS = ("classes.txt", "obj.names", "classes.names")
 _SPLITS = ("train", "val", "valid", "test")
@@ -24,7 +25,7 @@ class Layout:
 
     def __init__(self, location: str, split: str | None, encoding: str | None) -> None:
         self._encoding = encoding
-        self.keypoints = (0, 0)  # An object's points, and the numbers for each.
+        self.keypoints: tuple[int, ...] = (0, 0)  # An object's points, and the numbers for each.
         if not os.path.isdir(location):
             self._read_yaml(Path(location), split or "train")
         elif files := sorted(Path(location).glob("[!.]*.y*ml"), key=lambda it: it.stem != "data"):
@@ -57,7 +58,7 @@ class Layout:
             # This loader gives only text, lists and dicts, so that a class called `no` stays so.
             data = yaml.load("".join(self._lines(file)), yaml.BaseLoader)
             self.names, entries = _names(data), data.get(split)
-            self.keypoints = tuple(map(int, data.get("kpt_shape") or (0, 0)))  # type: ignore[assignment]
+            self.keypoints = tuple(map(int, data.get("kpt_shape") or (0, 0)))
             if self.keypoints[1:] not in ((0,), (2,), (3,)) or self.keypoints[0] < 0:
                 raise ValueError("kpt_shape must be [points, 2] or [points, 3]")
             roots = [file.parent / str(data.get("path", "")), file.parent]
@@ -88,9 +89,8 @@ class Layout:
                 yield from (os.path.join(place, found.path) for found in Walk(str(place), output))
                 continue
             for line in filter(None, map(str.strip, self._lines(place))):
-                options = [
-                    os.path.join(it, line.replace("\\", "/")) for it in (place.parent, self.root)
-                ]
+                path = line.replace("\\", "/")
+                options = [os.path.join(it, path) for it in (place.parent, self.root)]
                 yield os.path.normpath(next(filter(os.path.exists, options), options[0]))
 
 

@@ -18,7 +18,7 @@ _SLACK = 0.5  # Tools leave a box a little outside the frame, but a pixel's numb
 
 
 def objects_in(
-    text: str, size: tuple[int, int], classes: int, keypoints: tuple[int, int]
+    text: str, size: tuple[int, int], classes: int, keypoints: tuple[int, ...]
 ) -> dict[str, object]:
     """`size` is the image's width and height. Coordinates in the text are shares of those."""
     labels, boxes, areas, polygons, points = [], [], [], [], []
@@ -63,7 +63,7 @@ def _numbers(line: str, classes: int) -> tuple[int, Array]:
         raise ValueError(f"{line!r:.60} is not a class followed by numbers") from None
 
 
-def _shape(numbers: Array, keypoints: tuple[int, int]) -> tuple[Array, Array | None]:
+def _shape(numbers: Array, keypoints: tuple[int, ...]) -> tuple[Array, Array | None]:
     """The corners of the box, and the points of the polygon if it is one."""
     found, wanted = counted(len(numbers), "number"), 4 + keypoints[0] * keypoints[1]
     if len(numbers) == wanted:
@@ -89,7 +89,7 @@ def _shares(numbers: Array) -> Array:
     return numbers
 
 
-def _keypoints(numbers: Array, shape: tuple[int, int], size: tuple[int, int]) -> Array:
+def _keypoints(numbers: Array, shape: tuple[int, ...], size: tuple[int, int]) -> Array:
     """Without a visibility, a point that is missing lies at or below zero."""
     if not shape[0]:
         return np.zeros((0, 3))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import math
-import struct
 import zipfile
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -15,8 +14,8 @@ import numpy as np
 from recordio import RecordError, StorageError
 from recordio._common import Array
 
-from .files import STREAM_ERRORS, InputFile, Scratch, blocks_of
-from .npy import NpyHeader, read_npy_header
+from ..files import STREAM_ERRORS, InputFile, Scratch, blocks_of, zip_content_start
+from ..npy import NpyHeader, read_npy_header
 
 _TRANSPOSE_BYTES = 16 << 20
 _ZIP_ERRORS = (zipfile.BadZipFile, NotImplementedError, RuntimeError, ValueError, *STREAM_ERRORS)
@@ -62,9 +61,7 @@ class NpyArray:
                 self.file = InputFile(scratch.save(blocks_of(content)))
                 return
             deque(blocks_of(content), maxlen=0)
-            stream.seek(member.header_offset)
-            name_and_extra = struct.unpack("<26xHH", stream.read(30))
-            self.start += stream.tell() + sum(name_and_extra)
+        self.start += zip_content_start(self.file, member.header_offset)
 
     def _gathered_rows(self) -> Iterator[bytes]:
         """Of a Fortran-order array, where each row's values are spread over the file."""

@@ -25,8 +25,7 @@ _GROUP_BYTES, _SHUFFLED_GROUP_BYTES = 1 << 20, 1 << 14
 
 @dataclass
 class _Cursor:
-    process: int  # A forked copy would share its file's position with the parent.
-    group: int
+    place: tuple[int, int]  # The process, since a fork shares a file's position, and the group.
     batches: Iterator[Table]
     start: int
     batch: Table = ()
@@ -55,14 +54,9 @@ class Groups(ABC):
 
     def _moved_to(self, row: int) -> _Cursor:
         group, cursor = bisect.bisect_right(self.starts, row) - 1, self._cursor
-        if (
-            not cursor
-            or (cursor.process, cursor.group) != (os.getpid(), group)
-            or row < cursor.start
-        ):
-            cursor = self._cursor = _Cursor(
-                os.getpid(), group, self.batches(group), self.starts[group]
-            )
+        place = os.getpid(), group
+        if not cursor or cursor.place != place or row < cursor.start:
+            cursor = self._cursor = _Cursor(place, self.batches(group), self.starts[group])
         while row >= cursor.start + len(cursor.batch):
             cursor.start += len(cursor.batch)
             if (batch := next(cursor.batches, None)) is None:

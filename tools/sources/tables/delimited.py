@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import csv
-import itertools
 import statistics
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from recordio import RecordError, limits
 from recordio._format import Numbers
 from recordio._tables import Cells, pyarrow
 
-from ..tables import DELIMITERS, SAMPLE_ROWS, Column, is_missing
+from ..column import Column, is_missing
+from ..table_file import DELIMITERS, SAMPLE_ROWS, TableFile
 from . import grid
 from .groups import Table
 from .text import DTYPES, Row, TextSource
@@ -73,52 +71,37 @@ class DelimitedSource(TextSource):
 
     def rows(self, number: int) -> Iterator[Row]:
         file = self.files[number]
-        sample = list(itertools.islice(file.lines(), SAMPLE_ROWS))
-        delimiter = self.flags.delimiter or self._delimiter(sample, file.name)
-        filled = [row for row in self._parsed(sample, delimiter) if grid.filled_width(row[1])]
+        delimiter = self.flags.delimiter or self._delimiter(file)
+        filled = [row for row in self._parsed(file, delimiter) if grid.filled_width(row[1])]
         first = filled[grid.header_place(filled)][1] if filled else []
         is_padded = any(cell != cell.strip() for cell in first)  # Else a cell's spaces are text.
-        rows = self._parsed(file.lines(), delimiter, file.name, is_padded)
+        rows = self._parsed(file, delimiter, None, is_padded)
         table = grid.Grid(file.name, rows, self.flags.header)
         self.check_width(number, len({*self._columns, *table.names}))
         for place, name in enumerate(table.names):
             column = self._columns.setdefault(name, _Column(name, delimiter))
             self._places.setdefault(name, np.full(len(self.files), -1))[number] = place
-            if name in (*self.flags.text, *self.flags.likely_text):
+            if name in (*self.flags.keep_text, *self.flags.likely_text):
                 column.examples["str"] = ""
         yield from table
         self.notes += table.notes
 
     def _parsed(
-        self, lines: Iterable[str], delimiter: str, strict_for: str = "", is_padded: bool = False
+        self, file: TableFile, delimiter: str, stop: int | None = SAMPLE_ROWS, padded: bool = False
     ) -> Iterator[grid.Row]:
-        csv.field_size_limit(min(limits.record_bytes, 2**31 - 1))
-        reader = csv.reader(
-            (line.rstrip(" \n") + "\n" for line in lines) if is_padded else lines,
-            delimiter=delimiter,
-            strict=bool(strict_for),
-            skipinitialspace=is_padded,
-            quoting=csv.QUOTE_MINIMAL if self.flags.quotes else csv.QUOTE_NONE,
+        remedy = "Mend it, or give --no-quotes if quotes in this file are plain text."
+        return file.csv_rows(
+            delimiter, remedy, stop=stop, is_padded=padded, has_quotes=self.flags.quotes
         )
-        number = 1
-        try:
-            for cells in reader:
-                yield number, [cell.strip() for cell in cells] if is_padded else cells
-                number = reader.line_num + 1
-        except csv.Error as error:
-            raise RecordError(
-                f"{strict_for}, line {number}: its quotes do not pair up ({error}). Mend it, or "
-                "give --no-quotes if quotes in this file are plain text."
-            ) from None
 
-    def _delimiter(self, sample: list[str], name: str) -> str:
+    def _delimiter(self, file: TableFile) -> str:
         """The one that parts the most rows alike. That of the file's suffix wins a tie."""
-        usual = "\t" if ".tsv" in name.lower() else ","
+        usual = "\t" if ".tsv" in file.name.lower() else ","
 
         def fit(delimiter: str) -> tuple[int, bool]:
-            widths = [len(cells) for _, cells in self._parsed(sample, delimiter) if cells]
+            widths = [len(cells) for _, cells in self._parsed(file, delimiter) if cells]
             width = statistics.median_high(widths or [0])
-            return widths.count(width) * (width > 1), delimiter == usual
+            return widths.count(width) if width > 1 else 0, delimiter == usual
 
         return max(DELIMITERS, key=fit)
 
@@ -138,7 +121,7 @@ class DelimitedSource(TextSource):
 
     def scan(self, *arguments: Any) -> None:
         super().scan(*arguments)
-        doubtful = (it for name, it in self._columns.items() if name not in self.flags.text)
+        doubtful = (it for name, it in self._columns.items() if name not in self.flags.keep_text)
         self.notes += [note for column in doubtful for note in column.notes]
 
     @property

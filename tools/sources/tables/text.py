@@ -16,7 +16,7 @@ from recordio._writing import TableSource, failure
 
 from ..archives import MAX_FIELDS
 from ..files import Scratch
-from ..tables import TableFile
+from ..table_file import TableFile
 from .groups import Spill, Table
 
 Row = tuple[int, Sequence[str] | str]  # Its number, and its texts or why it is bad.
@@ -34,7 +34,7 @@ class TextFlags:
     delimiter: str | None = None
     header: bool | None = None
     quotes: bool = True
-    text: tuple[str, ...] = ()
+    keep_text: tuple[str, ...] = ()
     likely_text: Sequence[str] = field(default=(), compare=False)  # A CSV file may lack these.
     verbatim: str | None = field(default=None, compare=False)  # Its cells keep their own types.
 
@@ -69,8 +69,8 @@ class TextSource(TableSource):
     def scan(self, scratch: Scratch, for_shuffle: bool, progress: bool) -> None:
         numbers = with_bar(range(len(self.files)), "files scanned", progress)
         self._spill = Spill((it for n in numbers for it in self._batches(n)), scratch, for_shuffle)
-        if unknown := sorted({*self.flags.text} - {*self.dtypes}):
-            raise RecordError(f"--text: there is no {unknown[0]!r}, only {list(self.dtypes)}.")
+        if unknown := sorted({*self.flags.keep_text} - {*self.dtypes}):
+            raise RecordError(f"--keep-text: there is no {unknown[0]!r}, only {list(self.dtypes)}.")
 
     def _batches(self, number: int) -> Iterator[Table]:
         rows, size = [], 0

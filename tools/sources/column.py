@@ -7,9 +7,9 @@ import json
 import math
 import re
 from dataclasses import dataclass, field
+from typing import Any
 
-from ..spelling import ERROR_CELLS, TextCell, narrowed
-from .json_rows import Json
+from .spelling import ERROR_CELLS, TextCell, narrowed
 
 _MISSING = frozenset({"", "na", "n/a", "nan", "null", "none", "-", "?", *ERROR_CELLS})
 # Leading zeros mark an identifier, which stays text.
@@ -39,9 +39,8 @@ class Column:
     def see(self, cell: object) -> None:
         kind = _text_kind(str(cell)) if self.delimiter else _json_kind(cell)
         # Between semicolons, or where a spreadsheet saw no number, a point may part thousands.
-        if (self.delimiter == ";" or isinstance(cell, TextCell)) and _THOUSANDS.fullmatch(
-            str(cell)
-        ):
+        may_be_grouped = self.delimiter == ";" or isinstance(cell, TextCell)
+        if may_be_grouped and _THOUSANDS.fullmatch(str(cell)):
             kind = "dotted"
         self.examples.setdefault(kind, cell)
 
@@ -77,7 +76,7 @@ class Column:
             return "floats"
         return "str" if self.delimiter or present <= {"str"} else "json"
 
-    def value(self, cell: Json) -> object:
+    def value(self, cell: Any) -> object:
         kind = self.type
         if kind == "int":
             return int(_plain(str(cell)))

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import json
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
-from statistics import mode
 from typing import Any
 
 from loader._files import has_image_suffix
 from recordio import RecordError
 
 from ..spelling import folded
+from ..table_file import json_values
 from .headings import ID, LABEL, PATH, columns_called
 
 Row = tuple[int, Sequence[object]]  # Its number, and its cells. Row 0 has the keys of objects.
@@ -26,9 +24,11 @@ def read(file: str, lines: Callable[[], Iterator[str]]) -> tuple[Numbered, str]:
     """The rows, and what their numbers count: the lines of JSON Lines, or the rows of one value."""
 
     def by_line() -> Iterator[tuple[int, Json]]:
-        return ((line, item) for line, value in values(file, lines()) for item in _items(value))
+        return (
+            (line, item) for line, value in json_values(file, lines()) for item in _items(value)
+        )
 
-    first = list(islice(values(file, lines()), 2))
+    first = list(islice(json_values(file, lines()), 2))
     if len(first) != 1:
         return as_rows(file, by_line, "line"), "line"
     items = _items(first[0][1])
@@ -59,40 +59,6 @@ def as_rows(file: str, items: Numbered, unit: str) -> Numbered:
             yield number, [cells.get(name) for name in names]
 
     return items if kind is list else rows
-
-
-def values(file: str, lines: Iterator[str]) -> Iterator[tuple[int, Json]]:
-    """The value on each line, until one that spans lines; from there the text is read whole."""
-    number = 0
-    try:
-        for number, line in enumerate(lines, 1):
-            if line.strip() and not line.lstrip().startswith(("#", "//")):
-                try:
-                    yield number, DECODER.decode(line)
-                except json.JSONDecodeError:
-                    break
-        else:
-            return
-        text, position = line + "".join(lines), 0
-        while start := re.compile(r"[^\s,]").search(text, position):
-            number += text.count("\n", position, start.start())
-            value, position = DECODER.raw_decode(text, start.start())
-            yield number, value
-            number += text.count("\n", start.start(), position)
-    except RecordError:
-        raise
-    except (ValueError, RecursionError) as error:
-        cause = getattr(error, "msg", error)
-        raise RecordError(f"{file}, from line {number}: invalid JSON ({cause}). Mend it.") from None
-
-
-def _object(pairs: list[tuple[str, object]]) -> dict[str, object]:
-    if len(result := dict(pairs)) < len(pairs):
-        raise ValueError(f"the key {mode(key for key, _ in pairs)!r} is repeated")
-    return result
-
-
-DECODER = json.JSONDecoder(object_pairs_hook=_object)
 
 
 def _items(value: Json) -> list[Json]:

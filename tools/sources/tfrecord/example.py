@@ -17,7 +17,7 @@ from recordio import RecordError
 from recordio._image import formats
 from recordio.tf_example_pb2 import Example, Feature
 
-from .recode import Recoder
+from ..recode import Recoder
 
 _NO_TEXT = re.compile("[\x00-\x08\x0e-\x1f\udc80-\udcff]")  # Controls, and what is not UTF-8.
 

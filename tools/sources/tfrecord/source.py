@@ -11,9 +11,9 @@ from recordio import RecordError, limits
 from recordio._format import crc32c
 from recordio._writing import check_size
 
-from .archives import MAX_FIELDS, ArchiveSource
-from .files import STREAM_ERRORS, InputFile, decompressor_of
-from .tf_example import FeatureType, Key, parse_example
+from ..archives import MAX_FIELDS, ArchiveSource
+from ..files import STREAM_ERRORS, InputFile, decompressor_of
+from .example import FeatureType, Key, parse_example
 from .zlib_file import open_zlib
 
 Row = list[int]  # A file's number, a record's number in it, and its payload's start and length.

@@ -15,9 +15,8 @@ from recordio._tables import classes_in, forms_in, is_list, pyarrow
 from recordio._writing import ArrowSource, with_index
 
 from ..files import STREAM_ERRORS, InputFile, Scratch
+from ..table_file import ARROW_STREAM, PARQUET
 from .groups import Groups, Spill, Table
-
-PARQUET, ARROW_FILE, ARROW_STREAM = b"PAR1", b"ARRO", b"\xff" * 4  # How the files start.
 
 _BATCH_BYTES, _BATCH_ROWS = 2 << 20, 8192
 

@@ -10,11 +10,13 @@ from recordio import RecordError
 
 from ..files import Scratch
 from ..listing import source_id
-from ..tables import TableFile
-from .columnar import ARROW_FILE, ARROW_STREAM, PARQUET, ColumnarSource
+from ..table_file import ARROW_FILE, ARROW_STREAM, PARQUET, TableFile
+from .columnar import ColumnarSource
 from .delimited import DelimitedSource
 from .objects import ObjectSource
 from .text import TextFlags, TextSource
+
+Rows = ColumnarSource | TextSource
 
 
 def open_tables(
@@ -26,7 +28,7 @@ def open_tables(
     for_shuffle: bool = False,
     progress: bool = False,
     may_be_empty: bool = False,
-) -> tuple[ColumnarSource | TextSource, str]:
+) -> tuple[Rows, str]:
     """All their rows as one table, and a text that changes when they do."""
     inputs = scratch.inputs([path for location in locations for path in _files_in(location)])
     identity = source_id([(file.name, file.stamp) for file in inputs], flags)
@@ -37,7 +39,7 @@ def open_tables(
             f"{files[0].name} and {other.name} are tables of different kinds. Pack one kind, and "
             "add the other with --append."
         )
-    source: ColumnarSource | TextSource
+    source: Rows
     if kinds[0] is None:
         if flags != TextFlags():
             raise RecordError(f"{files[0].name} has a schema, so drop the flags for text files.")

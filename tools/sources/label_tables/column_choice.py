@@ -6,13 +6,13 @@ from itertools import islice
 
 from recordio import RecordError
 
-from .formats import SAMPLE_ROWS
+from ..table_file import SAMPLE_ROWS
 from .headings import ID, LABEL, PATH, PROSE, ROW_NUMBER, column_key, columns_called
 from .image_paths import is_image_name
-from .layout import NONE, Table
+from .layout import NONE, LabelTable
 
 
-def choose_columns(table: Table) -> tuple[int, int | None]:
+def choose_columns(table: LabelTable) -> tuple[int, int | None]:
     label = _flagged(table, table.flags.label_column, is_label=True)
     path = _flagged(table, table.flags.path_column, is_label=False)
     if path is None:
@@ -22,7 +22,7 @@ def choose_columns(table: Table) -> tuple[int, int | None]:
     return path, _label_column(table, path) if table.flags.label_column is None else label
 
 
-def _flagged(table: Table, wanted: str | None, *, is_label: bool) -> int | None:
+def _flagged(table: LabelTable, wanted: str | None, *, is_label: bool) -> int | None:
     """The column that a flag gives by its name, or else by its number."""
     if wanted is None:
         return None
@@ -38,7 +38,7 @@ def _flagged(table: Table, wanted: str | None, *, is_label: bool) -> int | None:
     raise RecordError(f"{table.file} has no column {wanted!r}. Choose from: {choices}.")
 
 
-def _path_column(table: Table, label: int | None) -> int:
+def _path_column(table: LabelTable, label: int | None) -> int:
     """The column that names images. Of several, the one with image suffixes or a path's heading."""
     names, file_of = table.names, table.paths.file_of
     columns = list(zip(*(cells for _, cells in islice(table.rows(), SAMPLE_ROWS)), strict=True))
@@ -70,7 +70,7 @@ def _path_column(table: Table, label: int | None) -> int:
     return path
 
 
-def _label_column(table: Table, path: int) -> int | None:
+def _label_column(table: LabelTable, path: int) -> int | None:
     """The column with a label's heading, else the only other, else the second with no header."""
     names = table.names
     others = {n: column_key(name) for n, name in enumerate(names) if n != path}

@@ -12,7 +12,7 @@ from typing import Any
 from recordio import RecordError
 from recordio._common import counted
 
-from ..tables import SAMPLE_ROWS
+from ..table_file import SAMPLE_ROWS
 
 Row = tuple[int, Sequence[Any]]  # Its number, and its cells.
 
@@ -77,11 +77,9 @@ class Grid:
                 yield number, cells[:width]
             else:
                 found = counted(filled if filled > width else len(cells), "cell")
+                cause = f"it has {found}, but the table has {counted(width, 'column')}"
                 remedy = "Quote a cell that holds a delimiter, and remove notes and totals"
-                yield (
-                    number,
-                    f"it has {found}, but the table has {counted(width, 'column')}. {remedy}",
-                )
+                yield number, f"{cause}. {remedy}"
         if re.fullmatch(r"\s*(grand )?(totals?|sum|average|mean):?\s*", last, re.IGNORECASE):
             self.notes.append(f"Warning: the last row of {self._file}, {last}, became a record.")
         if empty:

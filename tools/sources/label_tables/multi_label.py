@@ -10,12 +10,12 @@ from recordio import RecordError
 
 from .headings import ROW_NUMBER, columns_called
 from .json_rows import Row
-from .layout import NONE, Table
+from .layout import NONE, LabelTable
 
 _ITEM = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s,]+)""")
 
 
-def gather_labels(table: Table, path: int, label: int | None) -> list[Row]:
+def gather_labels(table: LabelTable, path: int, label: int | None) -> list[Row]:
     """One row for each image, with a list in its label cell."""
     if label is None:
         raise RecordError(f"{table.file} has no labels. Name their column with --label-column.")

@@ -16,7 +16,7 @@ from recordio._format import Numbers
 from recordio._tables import Cells
 
 from ..spelling import ERROR_CELLS
-from ..tables import TableFile, json_rows
+from ..table_file import JSON_DECODER, TableFile, json_values
 from .grid import Grid, filled_width
 from .groups import Table
 from .text import DTYPES, Row, TextSource
@@ -41,10 +41,8 @@ class ObjectSource(TextSource):
             for key, value in row.items():
                 kinds = self._kinds.get(key) or self._kinds.setdefault(key, {})
                 is_long = type(value) is int and abs(value) > 2**53
-                if (
-                    value is not None
-                    and (kind := "long" if is_long else type(value).__name__) not in kinds
-                ):
+                kind = "long" if is_long else type(value).__name__
+                if value is not None and kind not in kinds:
                     kinds[kind] = self._place(number, line)
             self.check_width(number, len(self._kinds))
             yield line, [json.dumps(row)]
@@ -53,8 +51,7 @@ class ObjectSource(TextSource):
         with file.worksheets() as sheets:
             filled = [it for it in sheets if any(map(filled_width, it.iter_rows(values_only=True)))]
             if len(filled) > 1:
-                titles = ", ".join(sheet.title for sheet in filled)
-                raise RecordError(f"{file.name} has several sheets ({titles}). Save one by itself.")
+                raise file.several_sheets(sheet.title for sheet in filled)
             rows = (row for sheet in filled for row in sheet.iter_rows(values_only=True))
             table = Grid(file.name, enumerate(rows, 1), self.flags.header, may_be_short=True)
             for line, cells in table:
@@ -64,19 +61,20 @@ class ObjectSource(TextSource):
 
     def _type(self, key: str) -> str:
         kinds = self._kinds[key].keys()
-        if key == self.flags.verbatim and key not in self.flags.text:
-            return "any"
-        if key not in self.flags.text and (len(kinds) < 2 or kinds == {"int", "long"}):
-            return max(kinds, default="str")
-        if key not in self.flags.text and kinds == {"int", "float"}:
-            return "float"
+        if key not in self.flags.keep_text:
+            if key == self.flags.verbatim:
+                return "any"
+            if len(kinds) < 2 or kinds == {"int", "long"}:
+                return max(kinds, default="str")
+            if kinds == {"int", "float"}:
+                return "float"
         return "text" if kinds <= _SCALARS else "json"
 
     def scan(self, *arguments: Any) -> None:
         super().scan(*arguments)
         self._types = {key: self._type(key) for key in self._kinds}
         for key, kind in self._types.items():
-            if kind in ("text", "json") and key not in self.flags.text:
+            if kind in ("text", "json") and key not in self.flags.keep_text:
                 found = (f"{_WORDS.get(k, k)} in {at}" for k, at in self._kinds[key].items())
                 self.notes.append(
                     f"Warning: {key} is kept as {'JSON ' * (kind == 'json')}text, because its "
@@ -115,7 +113,7 @@ def _sheet_value(cell: object) -> object:
 
 
 def _json_rows(file: TableFile) -> Iterator[tuple[int, dict[str, Value] | str]]:
-    values = _json_values(file)
+    values = _values(file)
     first = list(itertools.islice(values, 2))
     if len(first) == 1 and isinstance(only := first[0][1], dict) and ".jsonl" not in file.name:
         if not any(isinstance(value, list | dict) for value in only.values()):
@@ -131,15 +129,15 @@ def _json_rows(file: TableFile) -> Iterator[tuple[int, dict[str, Value] | str]]:
             yield line, row if isinstance(row, dict) else problem
 
 
-def _json_values(file: TableFile) -> Iterator[tuple[int, Value]]:
+def _values(file: TableFile) -> Iterator[tuple[int, Value]]:
     """If a line near the start is a whole object, each line is one, and may be bad by itself."""
     start = [line.strip() for line in itertools.islice(file.lines(), 3)]
     if not any(line[:1] + line[-1:] == "{}" for line in start) or "".join(start)[:1] == "[":
-        yield from json_rows.values(file.name, file.lines())
+        yield from json_values(file.name, file.lines())
         return
     for number, line in enumerate(file.lines(), 1):
         if line.strip() and not line.lstrip().startswith(("#", "//")):
             try:
-                yield number, json_rows.DECODER.decode(line.rstrip().removesuffix(","))
+                yield number, JSON_DECODER.decode(line.rstrip().removesuffix(","))
             except (ValueError, RecursionError) as error:
                 yield number, RecordError(f"it is invalid JSON ({getattr(error, 'msg', error)})")

@@ -13,7 +13,7 @@ import numpy as np
 from recordio import RecordError, StorageError, limits
 from recordio._common import Array, require
 
-from .files import InputFile, Scratch
+from ..files import InputFile, Scratch
 
 _MAGIC = b"\x89HDF\r\n\x1a\n"
 _LEAST_CACHE, _MOST_CACHE = 8 << 20, 256 << 20

@@ -15,9 +15,9 @@ from recordio._format import checked_text
 from recordio._storage import scheme_of
 from recordio._writing import check_size
 
-from .files import InputFile, Scratch, split_inner
+from ..files import InputFile, Scratch, split_inner
+from ..listing import source_id
 from .hdf5 import datasets_in, is_hdf5
-from .listing import source_id
 from .npy_rows import arrays_in, naming
 
 _QUOTED_SCHEMES = ("http", "https", "file")
@@ -108,9 +108,9 @@ def _fields_in(argument: str, scratch: Scratch) -> Iterator[_Field]:
         if not (name or array.name):
             raise RecordError(f"{file.name} holds an array without a name. Save it with one.")
         members = () if name else array.dtype.names or ()
-        yield from [_Field(it, array, it) for it in members] or [
-            _Field(name or array.name, array, None)
-        ]
+        yield from (_Field(member, array, member) for member in members)
+        if not members:
+            yield _Field(name or array.name, array, None)
 
 
 def _check(fields: list[_Field], arrays: list[StoredArray]) -> None:

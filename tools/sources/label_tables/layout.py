@@ -13,10 +13,11 @@ from recordio._common import counted
 
 from ..files import InputFile
 from ..spelling import ERROR_CELLS
-from .formats import DELIMITERS, PAIR, WORDS, Sheet, TableFile
+from ..table_file import DELIMITERS, TableFile
 from .headings import ID, LABEL, PATH, column_key, columns_called
 from .image_paths import ImagePaths, is_image_name
 from .json_rows import Row
+from .sheets import PAIR, WORDS, Sheet, only_sheet, parted_at, sheets_of
 
 NONE = "none"  # As the value of --label-column or --label-separator.
 
@@ -25,7 +26,7 @@ _NAMELESS_HEADER = re.compile(r",0|,?0,1(,2.*)?")  # As pandas calls columns tha
 
 
 @dataclass
-class TableFlags:
+class LabelFlags:
     """What the command line says of a table."""
 
     path_column: str | None
@@ -35,10 +36,10 @@ class TableFlags:
     encoding: str | None
 
 
-class Table:
+class LabelTable:
     """The rows under a header, which name images under `root`, and can be read more than once."""
 
-    def __init__(self, file: InputFile, root: str, flags: TableFlags) -> None:
+    def __init__(self, file: InputFile, root: str, flags: LabelFlags) -> None:
         self.file, self.flags, self.paths = file.name, flags, ImagePaths(root)
         self.notes: list[str] = []
         self.sheet = self._sheet_of_images(TableFile(file, flags.encoding))
@@ -54,8 +55,9 @@ class Table:
             self.warn("the first row was read as image 0. If it is a header, name the columns.")
         # R gives its row names no heading, so that the paths lie a column after theirs.
         if len(body[0]) == len(self.names) + 1 and not is_image_name(body[0][0]):
-            shifted = (is_image_name(body[0][n + 1]) for n in columns_called(PATH, self.names))
-            self.names[:0] = [""] * any(shifted)
+            shifted = (body[0][n + 1] for n in columns_called(PATH, self.names))
+            if any(map(is_image_name, shifted)):
+                self.names.insert(0, "")
         if titles := sum(n < self._start for n, _ in rows) - bool(self.header):
             self.notes.append(f"Passed over {counted(titles, self.sheet.unit)} above the table.")
 
@@ -90,12 +92,13 @@ class Table:
 
     def _sheet_of_images(self, file: TableFile) -> Sheet:
         """A workbook's one sheet of images, or text parted so that the most rows name an image."""
-        sheets = file.sheets()
+        sheets = sheets_of(file)
         if sheets[0].title:
-            return file.only_sheet([each for each in sheets if self._fit(each)[1]] or sheets)
+            return only_sheet(file, [each for each in sheets if self._fit(each)[1]] or sheets)
         sheet = max(sheets, key=self._fit)
-        is_wide = sheet.delimiter == PAIR and self._has_more_columns(words := file.parted_at(WORDS))
-        return words if is_wide else sheet
+        if sheet.delimiter == PAIR and self._has_more_columns(words := parted_at(file, WORDS)):
+            return words
+        return sheet
 
     def _fit(self, sheet: Sheet) -> tuple[int, int, int]:
         rows = [cells[:1000] for _, cells in sheet.sample]
@@ -158,7 +161,7 @@ class Table:
         return [], start
 
     def _names_image(self, cells: Sequence[object]) -> bool:
-        """Be it one that is missing."""
+        """An image that is missing counts too."""
         return any(is_image_name(cell) or self.paths.file_of(cell) for cell in cells)
 
     def _is_comment(self, cells: Sequence[object]) -> bool:

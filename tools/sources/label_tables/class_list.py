@@ -11,9 +11,9 @@ from recordio._storage import Options
 
 from ..files import InputFile
 from ..spelling import composed, folded, whole_number
-from . import json_rows
-from .formats import DELIMITERS, Sheet, TableFile
+from ..table_file import DELIMITERS, TableFile, json_values
 from .headings import columns_called
+from .sheets import Sheet, only_sheet, parted_at, sheets_of
 
 MAX_NUMBERED_CLASSES = 100_000
 
@@ -47,14 +47,14 @@ def read_classes(location: str, storage_options: Options, encoding: str | None =
 
 def _from_file(file: TableFile) -> list[str]:
     if file.is_workbook:
-        sheets = [file.only_sheet(file.sheets())]
+        sheets = [only_sheet(file, sheets_of(file))]
         rows = {number: "\t".join(map(str, cells)) for number, cells in sheets[0].rows_from(1)}
         lines = [rows.get(n + 1, "") for n in range(max(rows, default=0))]
     else:
         lines = list(file.lines())
         if file.name.lower().endswith(".json") or re.match(r'\s*[\[{]\s*"', "".join(lines[:9])):
             return _from_json(lines, file.name)
-        sheets = list(map(file.parted_at, DELIMITERS))
+        sheets = [parted_at(file, delimiter) for delimiter in DELIMITERS]
     for sheet in sheets:
         if pairs := _from_wide_table(sheet, file.name):
             return _in_order(pairs, file.name)
@@ -63,7 +63,7 @@ def _from_file(file: TableFile) -> list[str]:
 
 def _from_json(lines: list[str], location: str) -> list[str]:
     advice = 'Write ["cat", "dog"], {"cat": 0, "dog": 1} or {"0": "cat", "1": "dog"}.'
-    match [value for _, value in json_rows.values(location, iter(lines))]:
+    match [value for _, value in json_values(location, iter(lines))]:
         case [list(names)] if all(isinstance(name, str) for name in names):
             return names
         case [dict(names)] if all(n.isdecimal() and type(names[n]) is str for n in names):

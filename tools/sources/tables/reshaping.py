@@ -12,12 +12,11 @@ import numpy as np
 from recordio import RecordError
 from recordio._common import Array, Value
 from recordio._tables import Cells
-from recordio._writing import TableSource, read_whole
+from recordio._writing import TableSource
 
-from ..member_values import FileDecoder, extension_of
-from .columnar import ColumnarSource
+from ..member_values import FileDecoder
 from .groups import Table
-from .text import TextSource
+from .opening import Rows
 
 
 class Stack(NamedTuple):
@@ -49,40 +48,12 @@ def _chosen(patterns: Sequence[str], names: list[str], flag: str) -> list[str]:
     return list(dict.fromkeys(chosen))
 
 
-class Reshaped(TableSource):
-    """Paths in the columns of `embed` start from `root`."""
+class Edited(TableSource):
+    """Another table's rows, with other `columns`."""
 
-    def __init__(
-        self,
-        table: ColumnarSource | TextSource,
-        stacks: Sequence[Stack],
-        embed: Sequence[str],
-        root: str,
-        decode: FileDecoder,
-    ) -> None:
-        self._table, self._root, self._decode = table, root, decode
-        self.classes, self.notes, names = table.classes, table.notes, list(table.dtypes)
-        self._embedded = _chosen(embed, names, "--embed")
-        self._stacks = [it._replace(columns=_chosen(it.columns, names, "--stack")) for it in stacks]
-        self._dtypes = list(map(self._dtype, self._stacks))
-        self._stacked = {name for stack in self._stacks for name in stack.columns}
-        fields = [name for name in names if name not in self._stacked]
-        fields += [stack.name for stack in stacks] + [f"{name}/path" for name in self._embedded]
-        if len(set(fields)) < len(fields):
-            twice = max(fields, key=fields.count)
-            raise RecordError(f"two fields would be called {twice!r}. Rename one of them.")
-        self.fields = fields
-
-    def _dtype(self, stack: Stack) -> np.dtype[Any]:
-        dtypes = {name: self._table.dtypes[name] for name in stack.columns}
-        if stack.dtype is not None:
-            return stack.dtype
-        if odd := [name for name, dtype in dtypes.items() if dtype is None]:
-            raise RecordError(
-                f"--stack: the column {odd[0]!r} is not one of plain numbers. Leave it out, or if "
-                f"it holds lists of them, name their dtype, as in {stack.name}:int32={odd[0]}."
-            )
-        return np.result_type(*set(dtypes.values()))
+    def __init__(self, table: Rows | Edited) -> None:
+        self._table, self.classes = table, table.classes
+        self.notes: list[str] = table.notes
 
     def __len__(self) -> int:
         return len(self._table)
@@ -92,6 +63,31 @@ class Reshaped(TableSource):
 
     def places(self, table: Table, indices: Sequence[int]) -> list[str]:
         return self._table.places(table, indices)
+
+
+class Reshaped(Edited):
+    """Paths in the columns of `embed` start from `root`."""
+
+    def __init__(
+        self,
+        table: Rows,
+        stacks: Sequence[Stack],
+        embed: Sequence[str],
+        root: str,
+        decode: FileDecoder,
+    ) -> None:
+        super().__init__(table)
+        self._root, self._decode, names = root, decode, list(table.dtypes)
+        self._embedded = _chosen(embed, names, "--embed")
+        self._stacks = [it._replace(columns=_chosen(it.columns, names, "--stack")) for it in stacks]
+        self._dtypes = [_dtype(stack, table) for stack in self._stacks]
+        self._stacked = {name for stack in self._stacks for name in stack.columns}
+        fields = [name for name in names if name not in self._stacked]
+        fields += [stack.name for stack in stacks] + [f"{name}/path" for name in self._embedded]
+        if len(set(fields)) < len(fields):
+            twice = max(fields, key=fields.count)
+            raise RecordError(f"two fields would be called {twice!r}. Rename one of them.")
+        self.fields = fields
 
     def columns(self, table: Table) -> dict[str, Cells]:
         given = self._table.columns(table)
@@ -122,7 +118,7 @@ class Reshaped(TableSource):
         path = os.path.join(self._root, cell)
         path = path if os.path.lexists(path) else path.replace("\\", "/")
         try:
-            return self._decode(read_whole(path), extension_of(os.path.basename(path)))
+            return self._decode(path)
         except OSError as error:
             cause = f"{error.strerror} (--root names the folder that paths start from)"
             raise RecordError(f"column {column!r}: {path}: {cause}") from None
@@ -140,9 +136,8 @@ def _array(column: str, cells: Cells, dtype: np.dtype[Any], may_round: bool) -> 
             if given.dtype.kind in "biuf":
                 array = given.astype(dtype)
                 is_exact = np.array_equal(array.astype(given.dtype), given, equal_nan=True)
-                if (is_exact and ((array < 0) == (given < 0)).all()) or (
-                    may_round and dtype.kind == "f"
-                ):
+                is_exact = is_exact and np.array_equal(array < 0, given < 0)
+                if is_exact or (may_round and dtype.kind == "f"):
                     return array
     except (ValueError, FloatingPointError):
         pass
@@ -150,3 +145,15 @@ def _array(column: str, cells: Cells, dtype: np.dtype[Any], may_round: bool) -> 
         f"{dtype} cannot hold {cells[0] if len(cells) == 1 else cells!r:.60} of column {column!r} "
         "(--stack NAME:float64=COLUMNS takes gaps, and rounds)"
     )
+
+
+def _dtype(stack: Stack, table: Rows) -> np.dtype[Any]:
+    dtypes = {name: table.dtypes[name] for name in stack.columns}
+    if stack.dtype is not None:
+        return stack.dtype
+    if odd := [name for name, dtype in dtypes.items() if dtype is None]:
+        raise RecordError(
+            f"--stack: the column {odd[0]!r} is not one of plain numbers. Leave it out, or if "
+            f"it holds lists of them, name their dtype, as in {stack.name}:int32={odd[0]}."
+        )
+    return np.result_type(*set(dtypes.values()))

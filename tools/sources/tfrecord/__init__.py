@@ -1,0 +1,3 @@
+"""TFRecord files, read without TensorFlow."""
+
+from .source import TFRecordSource, is_intact
