@@ -11,7 +11,7 @@ from ray.data.datasource import Datasource, ReadTask
 
 from recordio._common import Limits, RecordError, Value, limits
 from recordio._format import version_for
-from recordio._reading import ARROW_ERRORS, Store, arrow_column
+from recordio._reading import ARROW_ERRORS, Store, arrow_column, in_arrow_unit
 
 _BLOCK_BYTES, _BLOCK_RECORDS = 16 << 20, 16384
 
@@ -66,5 +66,7 @@ def _column(values: list[Value], kind: str) -> pyarrow.Array:
     is_numpy = kind.startswith(("array", "scalar")) and version_for({"": kind}) == 1
     if not is_numpy:
         return arrow_column(values, kind)
+    if "datetime" in kind or "timedelta" in kind:
+        values = list(map(in_arrow_unit, values))
     block = BlockAccessor.batch_to_block({"values": values})
     return BlockAccessor.for_block(block).to_arrow().column("values")

@@ -1,6 +1,6 @@
 """Reader, and the readers of shards under it."""
 
-from recordio._reading.arrow import ARROW_ERRORS, arrow_column, arrow_table
+from recordio._reading.arrow import ARROW_ERRORS, arrow_column, arrow_table, in_arrow_unit
 from recordio._reading.cached import CachedShards
 from recordio._reading.columns import shapes_of, stored_columns, values_of
 from recordio._reading.derived import MOST_BASES, DerivedStore, open_store

@@ -55,7 +55,8 @@ def _plain(value: Value) -> Value:
     if array.dtype.name in NARROW_FLOATS:
         array = array.astype(np.float32)  # Arrow has none of them, and this holds each exactly.
     elif array.dtype.kind in "mM":
-        array = array.astype(_arrow_time(array.dtype))
+        is_date = array.dtype.kind == "M" and np.can_cast(array.dtype, _DATE)
+        array = array.astype(_DATE) if is_date else in_arrow_unit(array)
     if array.ndim == 1 and array.dtype.kind in "iuf":
         return array
     if array.ndim:
@@ -69,9 +70,8 @@ def _plain(value: Value) -> Value:
     return array.item() if array.dtype.kind in "bSU" else array[()]
 
 
-def _arrow_time(dtype: np.dtype[Any]) -> str:
-    """The nearest unit that Arrow has, with no multiple: pyarrow would read [10s] as [s]."""
-    unit, _ = np.datetime_data(dtype)
-    if dtype.kind == "M" and unit in ("Y", "M", "W", "D"):
-        return _DATE
-    return f"{dtype.kind}8[{'s' if unit in ('W', 'D', 'h', 'm') else unit}]"
+def in_arrow_unit(times: Value) -> Value:
+    """Arrow has no unit above seconds, and it would read a multiple such as [10s] as [s]."""
+    unit, _ = np.datetime_data(times.dtype)
+    is_coarse = unit in ("W", "D", "h", "m") or (unit in ("Y", "M") and times.dtype.kind == "M")
+    return times.astype(f"{times.dtype.kind}8[{'s' if is_coarse else unit}]")

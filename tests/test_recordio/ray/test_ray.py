@@ -244,6 +244,13 @@ def test_a_ray_dataset_has_gaps_trees_structures_and_narrow_floats(ray, tmp_path
     assert sum(len(batch["id"]) for batch in dataset.iter_batches(batch_size=12)) == 12
 
 
+def test_times_keep_their_values_in_a_ray_dataset(ray, tmp_path):
+    days, tens = np.array([1, 2], "M8[D]"), np.timedelta64(3, "10s")
+    recordio.pack([{"days": days[:count], "tens": tens} for count in (1, 2) * 200], tmp_path)
+    for row in recordio.read_ray(tmp_path).take_all():
+        assert (row["days"][0], row["tens"]) == (days[0], tens)
+
+
 def test_a_ray_dataset_of_plain_parts_or_of_nothing(ray, tmp_path, golden):
     plain = golden / "ofrecord"
     assert len(recordio.read_ray(plain).take_all()) == len(list(recordio.Reader(plain)))
