@@ -69,8 +69,7 @@ class Compose(VisionTransform):
     def _inner_stages(self) -> list[Stage]:
         return self.transforms
 
-    def _composed_of(self) -> list[Stage]:
-        return self.transforms
+    _composed_of = _inner_stages
 
     def _runs(self) -> list[list[Stage]]:
         """Each sequence of stages that a sample may go through."""

@@ -207,7 +207,9 @@ class ImagePlan:
         if self._paint:
             self.decoded()
 
-    def normalise(self, normalisation: Normalisation, after_unit_range: Normalisation) -> None:
+    def normalise(
+        self, normalisation: Normalisation, after_unit_range: Normalisation | None = None
+    ) -> None:
         """`after_unit_range` is the same with a divisor of 255, and stands for ToTensor too."""
         self._apply_paint()
         if normalisation.channels not in (1, self.channels):
@@ -215,7 +217,7 @@ class ImagePlan:
                 f"Normalize has {normalisation.channels} values but the image has "
                 f"{self.channels} channels; give one value a channel, or one for all"
             )
-        if self._normalisation is UNIT_RANGE:
+        if self._normalisation is UNIT_RANGE and after_unit_range:
             normalisation = after_unit_range
         elif self._normalisation is not None:
             self.decoded()

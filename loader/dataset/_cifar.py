@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from loader._common import Stage, flag
 from loader.dataset._download import DEFAULT_TIMEOUT, MissingFilesError, Published, Root
 from loader.dataset._in_memory import InMemoryImages
-from loader.dataset._plain_pickle import load_plain
+from loader.dataset._plain_pickle import as_text, load_plain
 from recordio import RecordError
 
 _SIDE = 32
@@ -68,7 +68,7 @@ class _Cifar(Published, InMemoryImages):
         names = self.meta[key]
         if not isinstance(names, list) or not all(isinstance(name, str | bytes) for name in names):
             raise _unlike_cifar(path, f"its {key} are not a list of names")
-        self.meta[key] = texts = list(map(_text, names))
+        self.meta[key] = texts = list(map(as_text, names))
         return list(texts)
 
     def _read_batch(self, path: Path, classes: list[list[str]]) -> list[NDArray[Any]]:
@@ -123,15 +123,11 @@ class CIFAR100(_Cifar):
 
 def _read_dict(path: Path, required: Iterable[str]) -> dict[str, Any]:
     content = load_plain(path)
-    entries = {_text(key): content[key] for key in content} if isinstance(content, dict) else {}
+    entries = {as_text(key): content[key] for key in content} if isinstance(content, dict) else {}
     for key in required:
         if key not in entries:
             raise _unlike_cifar(path, f"it has no {key}")
     return entries
-
-
-def _text(name: object) -> str:
-    return name.decode("utf-8", "replace") if isinstance(name, bytes) else str(name)
 
 
 def _unlike_cifar(path: Path, cause: str) -> RecordError:

@@ -20,12 +20,12 @@ class _Dtype:
     """Stands in for NumPy's, whose own __setstate__ trusts what it is given. So does _Array."""
 
     def __init__(self, code: str | bytes, *_: object) -> None:
-        self.code = _text(code)
+        self.code = as_text(code)
         if not re.fullmatch("[iu][1248]", self.code):
             raise ValueError(f"it holds an array of type {self.code!r:.40}, not of integers")
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self.code = (">" if _text(state[1]) == ">" else "<") + self.code[-2:]
+        self.code = (">" if as_text(state[1]) == ">" else "<") + self.code[-2:]
 
 
 class _Array:
@@ -49,8 +49,8 @@ def _array_from_buffer(*arguments: Any) -> _Array:
     return array
 
 
-def _text(value: str | bytes) -> str:
-    return value.decode() if isinstance(value, bytes) else value
+def as_text(value: object) -> str:
+    return value.decode("utf-8", "replace") if isinstance(value, bytes) else str(value)
 
 
 _STAND_INS: dict[str, Any] = {

@@ -43,8 +43,8 @@ class Reader(Generic[Read]):
         self._memory = memory = memory_for(self._depth)
         self._asked: list[Recipe] = []  # Of the batch last delivered.
         self._expected: list[Recipe] = []  # Of that batch, by what was asked of the one before.
-        guesses: list[Recipe] = []
-        self._guesses = guesses  # For the next task.
+        guesses: list[Recipe] = []  # Tasks must not hold `self`, or dropping it would stop nothing.
+        self._guesses = guesses
 
         def task(batch: Read) -> tuple[Read, list[Recipe]]:
             batch.workers, batch.empty = workers, memory.empty

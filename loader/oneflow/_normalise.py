@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from loader._common import one_of, whole_number
+from loader._common import probability as checked_share
 from loader._pixels import ImagePlan
 from loader.oneflow._arguments import color_space_of, dtype_of, operator_key, require_local
 from loader.oneflow._images import operand
@@ -32,7 +33,7 @@ class _Toss(NamedTuple):
 
 
 class _Flags(bytearray):
-    """The memory under CoinFlip's plain array. It tells which flags will come next."""
+    """The memory under CoinFlip's plain array. From its toss, a reader guesses the next flags."""
 
     toss: _Toss
 
@@ -51,7 +52,7 @@ class CoinFlip:
     ) -> None:
         require_local(device, placement, sbp)
         size, key = whole_number("batch_size", batch_size, 1), operator_key("flip", random_seed)
-        self._toss = _Toss(key, size, _fraction("probability", probability), 0)
+        self._toss = _Toss(key, size, float(checked_share("probability", probability)), 0)
         self._calls = itertools.count()
 
     def __call__(self) -> NDArray[np.int8]:
@@ -59,12 +60,6 @@ class CoinFlip:
         flags = _Flags(toss.flags())
         flags.toss = toss
         return np.ndarray(toss.size, np.int8, flags)
-
-
-def _fraction(name: str, value: float) -> float:
-    if not 0 <= value <= 1:
-        raise ValueError(f"{name} must be from 0 to 1, not {value!r}")
-    return float(value)
 
 
 @dataclass(frozen=True)
@@ -88,7 +83,7 @@ class _Finishing:
             plan.crop(x, int(np.float32(plan.height - height) * self.position[1]), width, height)
         if self.mirror[row]:
             plan.flip(True)
-        plan.normalise(self.normalisation, self.normalisation)
+        plan.normalise(self.normalisation)
         plan.planar = self.planar
 
     def after(self, batches: int) -> _Finishing:
@@ -123,8 +118,8 @@ class CropMirrorNormalize:
         self._planar = one_of("output_layout", output_layout, "NCHW", "NHWC") == "NCHW"
         self._crop = whole_number("crop_w", crop_w), whole_number("crop_h", crop_h)
         self._position = (
-            np.float32(_fraction("crop_pos_x", crop_pos_x)),
-            np.float32(_fraction("crop_pos_y", crop_pos_y)),
+            np.float32(checked_share("crop_pos_x", crop_pos_x)),
+            np.float32(checked_share("crop_pos_y", crop_pos_y)),
         )
         self._normalisation = Normalize(mean, std)._plain
 

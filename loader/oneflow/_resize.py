@@ -64,7 +64,7 @@ class _Resizing:
             flag = cv2.INTER_AREA if width * height < plan.width * plan.height else cv2.INTER_LINEAR
         plan.resize(width, height, flag, False)
         if self.to_float and plan.dtype != np.float32:
-            plan.normalise(_TO_FLOAT, _TO_FLOAT)
+            plan.normalise(_TO_FLOAT)
 
     def after(self, batches: int) -> _Resizing:
         return self

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from loader._common import Batch, Draws, current_draws, one_of, probability, whole_number
-from loader._pipeline import IMAGE_NAMES, Trait, Transform
+from loader._pipeline import IMAGE_NAMES, Trait, Transform, with_values
 from recordio._common import Array
 from recordio._format import LABEL, dtype_of
 
@@ -28,11 +28,10 @@ def _place(batch: Batch, names: tuple[str, ...], position: int, what: str) -> An
     )
 
 
-def _replaced(batch: Batch, changes: dict[Any, Any]) -> Batch:
-    if isinstance(batch, Mapping):
-        return {**batch, **changes}
-    values = [changes.get(at, value) for at, value in enumerate(batch)]
-    return batch._make(values) if hasattr(batch, "_make") else type(batch)(values)
+def _replaced(batch: Batch, place: Any, value: object) -> Batch:
+    if isinstance(batch, list):
+        return [*batch[:place], value, *batch[place + 1 :]]
+    return with_values(batch, [place], [value])
 
 
 def _has_channels_last(images: Array) -> bool:
@@ -64,7 +63,7 @@ class _Mixing(Transform):
 
     def apply(self, input: Batch) -> Batch:
         place = _place(input, IMAGE_NAMES, 0, "images")
-        return self._apply_to_own(_replaced(input, {place: np.array(input[place])}))
+        return self._apply_to_own(_replaced(input, place, np.array(input[place])))
 
     def _apply_to_own(self, batch: Batch) -> Batch:
         images = batch[_place(batch, IMAGE_NAMES, 0, "images")]
@@ -77,7 +76,7 @@ class _Mixing(Transform):
         rows = np.arange(len(labels))
         partners = np.roll(rows, 1) if self.partner == "roll" else rows[::-1]
         share = self._mix(images, partners, draws.generator.beta(self.alpha, self.alpha), draws)
-        return _replaced(batch, {place: share * labels + (1 - share) * labels[partners]})
+        return _replaced(batch, place, share * labels + (1 - share) * labels[partners])
 
     def _as_shares(self, labels: Array) -> Array:
         count = self.num_classes
@@ -141,8 +140,8 @@ class _OfImages(Transform):
             return self._converted(input)
         images = input[place := _place(input, IMAGE_NAMES, 0, "images")]
         if isinstance(images, list):  # Several views, or images of several sizes.
-            return _replaced(input, {place: list(map(self._converted, images))})
-        return _replaced(input, {place: self._converted(images)})
+            return _replaced(input, place, list(map(self._converted, images)))
+        return _replaced(input, place, self._converted(images))
 
 
 class ToDtype(_OfImages):

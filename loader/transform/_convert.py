@@ -83,7 +83,7 @@ class ToTensor(PlanTransform):
     def edit(self, canvas: Canvas, draws: Draws) -> None:
         for image in canvas.images:
             if image.dtype == np.uint8:
-                image.normalise(UNIT_RANGE, UNIT_RANGE)
+                image.normalise(UNIT_RANGE)
             elif image.dtype != np.float32:
                 divisor = 65535 if image.dtype == np.uint16 else 1
                 image.replace(Normalisation(divisor, 0, 1).apply(image.pixels()))

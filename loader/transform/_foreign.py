@@ -23,14 +23,10 @@ _KEEP_GEOMETRY = {
     *("ToDtype", "ConvertImageDtype", "ToPILImage", "Normalize", "GaussianBlur"),
 }
 _SEVERAL_VIEWS = "gives several images; use MultiCrop, with a transform for each view"
-_MIXES = (
-    "takes a whole batch; give our {name}(alpha=, num_classes=) as the DataLoader's batch_transform"
-)
+_MIXES = "takes a whole batch; give our {}(alpha=, num_classes=) as the loader's batch_transform"
 _REFUSED = {
-    "FiveCrop": _SEVERAL_VIEWS,
-    "TenCrop": _SEVERAL_VIEWS,
-    "MixUp": _MIXES,
-    "CutMix": _MIXES,
+    **dict.fromkeys(("FiveCrop", "TenCrop"), _SEVERAL_VIEWS),
+    **{name: _MIXES.format(name) for name in ("MixUp", "CutMix")},
 }
 
 
@@ -170,7 +166,7 @@ class _Converter:
             self._is_image = self._is_image and name == "Identity"
             return []
         if name in _REFUSED:
-            raise ValueError(f"{name} {_REFUSED[name].format(name=name)}")
+            raise ValueError(f"{name} {_REFUSED[name]}")
         if name and str(getattr(step, "dtype", None)) == "torch.bfloat16":
             raise ValueError(
                 'a sample cannot be bfloat16; keep float32, and give our ToDtype("bfloat16") as '
