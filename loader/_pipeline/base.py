@@ -138,8 +138,8 @@ def within(*stages: object) -> Iterator[object]:
     """Each stage, followed by every one that it is composed of."""
     for stage in stages:
         yield stage
-        if isinstance(stage, Transform):
-            yield from within(*stage._composed_of())
+        if isinstance(stage, Transform) and (inner := stage._composed_of()):
+            yield from within(*inner)
 
 
 def has_trait(stage: object, trait: Trait) -> bool:
