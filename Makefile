@@ -6,10 +6,11 @@ PYTEST_ARGS ?= -n auto --dist loadfile
 
 comma := ,
 INSTALLED := $(VENV)/installed-$(subst $(comma),-,$(EXTRAS))
+SOURCES := pyproject.toml setup.py $(wildcard recordio/_c/*)
 
-.PHONY: demo test install
+.PHONY: demo test install wheel
 
-demo: install
+demo: $(VENV)/installed
 	$(VENV)/bin/python examples/demo.py
 
 test: install
@@ -17,9 +18,17 @@ test: install
 
 install: $(INSTALLED)
 
+wheel:
+	.ci/wheel
+
 $(VENV)/bin/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(INSTALLED): pyproject.toml setup.py $(wildcard recordio/_c/*) | $(VENV)/bin/python
-	$(VENV)/bin/python -m pip install --quiet --editable ".[$(EXTRAS)]"
+# The demo needs no extra.
+$(VENV)/installed: $(SOURCES) | $(VENV)/bin/python
+	$(VENV)/bin/python -m pip install --quiet --editable .
 	touch $@
+
+$(INSTALLED): $(SOURCES) | $(VENV)/bin/python
+	$(VENV)/bin/python -m pip install --quiet --editable ".[$(EXTRAS)]"
+	touch $@ $(VENV)/installed

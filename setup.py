@@ -1,5 +1,6 @@
 """The packages and the C extension. Everything else is in pyproject.toml."""
 
+import os
 import re
 import sys
 import sysconfig
@@ -9,6 +10,9 @@ from setuptools import Extension, find_packages, setup
 
 # The stable ABI has had the buffer protocol only since Python 3.11, and needs the GIL.
 stable_abi = sys.version_info >= (3, 11) and not sysconfig.get_config_var("Py_GIL_DISABLED")
+
+# An install goes on without a compiler, but a wheel for others must not lack the kernels.
+required = os.environ.get("RECORDIO_REQUIRE_NATIVE", "") not in ("", "0")
 
 packages = find_packages(include=["loader*", "recordio*", "tools*"])
 
@@ -29,7 +33,7 @@ setup(
                 "-fno-math-errno",
                 "-fvisibility=hidden",
             ],
-            optional=True,
+            optional=not required,
         )
     ],
     options={"bdist_wheel": {"py_limited_api": "cp311"}} if stable_abi else {},
