@@ -2,10 +2,12 @@
 
 import multiprocessing
 import multiprocessing.reduction
+import os
 import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,6 +18,7 @@ from vision_files import coco_files
 
 import recordio
 from loader import DataLoader, RecordDataset, RecordStream
+from recordio._common import kernels
 
 LARGE = (300, 300, 3)  # A file of such noise travels from a worker by shared memory.
 
@@ -81,6 +84,22 @@ def test_every_other_pack_command_under_forkserver(tmp_path, start_method, kind,
     pack(kind, *source, tmp_path / "alone")
     assert contents(tmp_path / "out") == contents(tmp_path / "alone")
     assert len(RecordDataset(tmp_path / "out")) > 1
+
+
+@pytest.mark.skipif(kernels is None, reason="needs the extension")
+@pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's list of instructions")
+@pytest.mark.skipif("RECORDIO_INSTRUCTIONS" in os.environ, reason="the set was chosen by hand")
+def test_the_kernels_use_the_best_instructions_of_this_processor():
+    """A build that fails to detect them passes every other test, at a third of the speed."""
+    needs = {
+        "AVX-512": {"avx512bw", "vpclmulqdq"},
+        "AVX2": {"avx2", "bmi1", "bmi2"},
+        "SSE4.2": {"sse4_2"},
+        "NEON": {"asimd", "crc32"},
+        "plain": set(),
+    }
+    flags = set(Path("/proc/cpuinfo").read_text().split())
+    assert kernels.instruction_set() == next(name for name in needs if needs[name] <= flags)
 
 
 def large_batches_arrive():
