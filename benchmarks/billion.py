@@ -57,7 +57,7 @@ def one_rank(url: str, sampled_ranks: int) -> list[str]:
     before, start = megabytes("VmRSS"), time.process_time()
     stream = RecordStream(url, shuffle=True)
     DataLoader(stream, batch_size=256, world_size=RANKS, rank=0).state_dict()
-    order = stream._order(shuffle=True)
+    order = stream._traversal(shuffle=True).order
     lookup = order.lookup(0, 0)
     seconds = time.process_time() - start
 

@@ -119,6 +119,10 @@ void fuzz_gather(Slice input) {
                             {store_value, &(Slice){(uint8_t *)"\10\4", 2}, numbers, 8},
                             {store_drawing, &drawing, images, 5 * 5 * 3}};
         gather_records(&request, names, columns, flags & 8 ? 3 : 2);
+        uint8_t row[6 * 8];
+        const char *dtype = (const char *[]){"<i8", "|b1", "|u1", "<f4"}[flags >> 4 & 3];
+        Pieces pieces = {(Piece[]){{0, 1, 0}, {flags >> 6 & 3, 1, 1}, {0, flags >> 8 & 7, 2}}, {(uint8_t *)dtype, 3}};
+        gather_records(&request, names + (flags >> 11 & 1), &(Column){store_piece, &pieces, row, sizeof row}, 1);
         for (int i = 0; i < 3; i++) spans[i].target = malloc(spans[i].size);
         Feature feature;
         Encoding encoding;

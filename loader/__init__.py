@@ -2,7 +2,7 @@
 
 from loader._common import WorkerInfo, get_worker_info, rng
 from loader._trainer_mixin import TrainerMixin
-from loader.collator import Collator
+from loader.collator import Collator, FlatteningCollator
 from loader.dataloader import DataLoader
 from loader.dataset import (
     ArrayDataset,
@@ -11,6 +11,8 @@ from loader.dataset import (
     IterableDataset,
     MapDataset,
     MixedDataset,
+    MixedStream,
+    PackedSequences,
     RecordDataset,
     RecordStream,
     StreamDataset,
@@ -20,6 +22,7 @@ from loader.dataset import (
 )
 from loader.sampler import (
     BatchSampler,
+    BucketSampler,
     Infinite,
     MapSampler,
     RandomSampler,
@@ -35,15 +38,19 @@ from loader.sampler import (
 __all__ = [
     "ArrayDataset",
     "BatchSampler",
+    "BucketSampler",
     "Collator",
     "ConcatDataset",
     "DataLoader",
     "Dataset",
+    "FlatteningCollator",
     "Infinite",
     "IterableDataset",
     "MapDataset",
     "MapSampler",
     "MixedDataset",
+    "MixedStream",
+    "PackedSequences",
     "RandomSampler",
     "RecordDataset",
     "RecordStream",

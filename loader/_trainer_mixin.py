@@ -8,9 +8,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from loader._common import Batch
-from loader._compat import is_record_stream
-from loader._sources import is_stream
+from loader._compat import is_our_stream
+from loader._sources import has_traversal, is_stream
 from loader.dataloader import DataLoader
+from loader.dataset import PackedSequences
+from loader.sampler import SequentialSampler
 
 if TYPE_CHECKING:
     _Trainer = Any
@@ -20,30 +22,64 @@ else:
 
 def _is_users_stream(dataset: object) -> bool:
     """The Trainer reads such a one on rank 0 alone, since ranks may not see it in one order."""
-    return dataset is not None and is_stream(dataset) and not is_record_stream(dataset)
+    return dataset is not None and is_stream(dataset) and not is_our_stream(dataset)
+
+
+def _has_rows(dataset: object) -> bool:
+    return isinstance(dataset, PackedSequences) or any(
+        map(_has_rows, getattr(dataset, "datasets", ()))
+    )
 
 
 class TrainerMixin(_Trainer):  # type: ignore[misc]
     """Makes a Trainer load with our DataLoader: `class MyTrainer(TrainerMixin, Trainer)`.
 
     Its arguments and `data_collator` decide the batches, as before. A resumed run goes on with
-    the very next batch, and evaluation sees each sample once, in the dataset's order.
+    the very next sample, at any batch size and world size. Evaluation sees each sample once, in
+    the dataset's order.
     """
 
     def __init__(self, *args: object, **keywords: object) -> None:
         # The Trainer refuses a stream without max_steps, but its loader will have a length.
-        is_sized_stream = is_record_stream(keywords.get("train_dataset"))
+        dataset = keywords.get("train_dataset")
+        is_sized_stream = has_traversal(dataset) and is_stream(dataset)
         stream = keywords.pop("train_dataset") if is_sized_stream else None
         super().__init__(*args, **keywords)
         if stream is not None:
             self.train_dataset = stream
+        self._place = import_module("loader._trainer_place").Place()
+        self.add_callback(self._place)
+
+    def train(
+        self, resume_from_checkpoint: Any = None, *args: object, **keywords: object
+    ) -> object:
+        self._place.read(None if self.args.ignore_data_skip else resume_from_checkpoint, self.args)
+        return super().train(resume_from_checkpoint, *args, **keywords)
+
+    def set_initial_training_values(self, args: Any, dataloader: object) -> object:
+        return self._place.begin(
+            super().set_initial_training_values(args, dataloader), dataloader, args
+        )
+
+    def get_resumed_dataloader(self, dataloader: object, *args: object) -> object:
+        if self._place.is_resumed:
+            return dataloader
+        return super().get_resumed_dataloader(dataloader, *args)
+
+    def save_model(self, *args: object, **keywords: object) -> None:
+        # A checkpoint begins with this call, and ends by saving the Trainer's state.
+        self._place.write(self.state)
+        super().save_model(*args, **keywords)
 
     def get_train_dataloader(self) -> object:
         if _is_users_stream(self.train_dataset):
             return super().get_train_dataloader()
         order = getattr(self.args, "train_sampling_strategy", "random")
         if order not in ("random", "sequential") or getattr(self.args, "group_by_length", False):
-            raise ValueError("TrainerMixin samples at random or in order, not by length")
+            raise ValueError(
+                "TrainerMixin samples at random or in order. To group by length, return a "
+                "DataLoader with a BucketSampler from get_train_dataloader."
+            )
         dataset, options = self._parts_of(super().get_train_dataloader())
         return DataLoader(dataset, shuffle=order == "random" and not is_stream(dataset), **options)
 
@@ -56,8 +92,8 @@ class TrainerMixin(_Trainer):  # type: ignore[misc]
         if _is_users_stream(dataset):
             return super().evaluation_loop(dataloader, *args, **keywords)
         # A stream would give each rank one run of the records, and the results in another order.
-        dataset = dataset._records if is_record_stream(dataset) else dataset
-        with DataLoader(dataset, validity_mask=True, **options) as loader:
+        dataset = dataset._traversal(False).source if has_traversal(dataset) else dataset
+        with DataLoader(dataset, SequentialSampler, validity_mask=True, **options) as loader:
             batches = _Evaluation(loader, self.accelerator)
             self.gather_function: Any = functools.partial(batches.gather, self.gather_function)
             try:
@@ -77,6 +113,12 @@ class TrainerMixin(_Trainer):  # type: ignore[misc]
             )
         if isinstance(dataset, import_module("accelerate.data_loader").IterableDatasetShard):
             dataset = dataset.dataset
+        if hasattr(self.data_collator, "tokenizer") and _has_rows(dataset):
+            raise ValueError(
+                f"{type(self.data_collator).__name__} adds an attention mask, with which the "
+                "documents of a packed row would see each other. Give the Trainer "
+                "data_collator=loader.Collator()."
+            )
         return dataset, {
             "batch_size": batch_size,
             "collate_fn": stock.collate_fn,

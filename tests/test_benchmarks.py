@@ -58,6 +58,14 @@ def test_the_benchmark_of_records_runs_each_case():
     assert len(rates) == 15 and "did not run" not in rates.values()
 
 
+def test_the_benchmarks_of_sequences_run(tmp_path):
+    cases = "ids", "mixed_rows", "mixed_arrays"
+    rates = rows("sequences.py", *cases, "--scale=0.001", "--rounds=1", "--seconds=0")
+    assert len(rates) >= 14 and "did not run" not in rates.values()
+    plans = command("plans.py", "--work", tmp_path, "--documents=3000")
+    assert subprocess.check_output(plans, text=True).count("% |") == 3
+
+
 def test_the_benchmark_of_tables_runs_each_case(options):
     rates = rows("tables.py", *options[:2], "--rounds=1", "--repeat=1", "--rows=50")
     assert len(rates) == 5 and "did not run" not in rates.values()

@@ -58,15 +58,13 @@ def test_video_clips_come_from_where_they_say():
     assert all(abs(int(first) - int(red)) < 5 for _, first, red in found)
 
 
-def torchrun(ranks, *arguments):
+def torchrun(ranks, *arguments, script="distributed.py"):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
     place = "--master-addr=127.0.0.1", f"--master-port={port}", f"--nproc-per-node={ranks}"
     loopback = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
-    script = EXAMPLES / "distributed.py"
-    return run(
-        "-m", "torch.distributed.run", *place, script, *arguments, GLOO_SOCKET_IFNAME=loopback
-    )
+    command = "-m", "torch.distributed.run", *place, EXAMPLES / script
+    return run(*command, *arguments, GLOO_SOCKET_IFNAME=loopback)
 
 
 def test_training_stopped_on_two_ranks_resumes_on_three(tmp_path):
@@ -81,3 +79,13 @@ def test_training_stopped_on_two_ranks_resumes_on_three(tmp_path):
     for epoch in range(2):
         seen = [number for step in steps if step["epoch"] == epoch for number in step["ids"]]
         assert sorted(seen) == list(range(1003))
+
+
+def test_a_language_model_stopped_on_two_processes_resumes_on_three(tmp_path):
+    pytest.importorskip("transformers")
+    first = torchrun(2, tmp_path, "--stop-after", 10, script="language_model.py")
+    second = torchrun(3, tmp_path, script="language_model.py")
+    assert "step 10 on 2 processes: 40 of 117 rows" in first
+    assert "step 23 on 3 processes: 118 of 117 rows" in second  # 77 were left, and one repeats.
+    losses = list(map(float, re.findall(r"'loss': '([\d.]+)'", first + second)))
+    assert losses == sorted(losses, reverse=True) and losses[-1] < losses[0] / 2

@@ -23,7 +23,7 @@ from loader._common.draws import (
     scope,
     seed_globals,
 )
-from loader._common.fingerprint import digest, fingerprint_of
+from loader._common.fingerprint import DETAILS, digest, fingerprint_of
 from loader._common.protocols import Batch, Indexed, Key, Sample, SeededGenerator, Source, Stage
 from loader._common.stream_reader import StreamReader, copied, rebuilt
 from loader._common.whole_list import WholeList, with_whole_lists

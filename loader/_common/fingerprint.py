@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+DETAILS = " | "  # What follows it in a fingerprint says, in words, how the data is arranged.
+
 _PROBES = 1024
 _WHOLE_ARRAY_BYTES = 256 << 20
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import warnings
 from functools import partial
-from typing import Any, TypeGuard
+from typing import Any
 
+from loader._common import is_ours
 from loader._compat.settings import Settings
 from loader._order import (
     Order,
@@ -18,10 +19,11 @@ from loader._order import (
     job_world,
     layers,
 )
-from loader._sources import is_stream
-from loader.dataset import MixedDataset, RecordStream
+from loader._sources import has_traversal, is_stream
+from loader.dataset import MixedDataset, MixedStream, RecordStream
 from loader.sampler import (
     BatchSampler,
+    BucketSampler,
     Infinite,
     MapSampler,
     RandomSampler,
@@ -43,19 +45,28 @@ class Arrangement:
         self.source = how.dataset  # What the workers index or iterate.
         self.sampler = how.sampler
         self.drop_last = how.drop_last or getattr(how.sampler, "drop_last", False)
-        if is_stream(how.dataset):
+        if is_stream(how.dataset) or (how.sampler is None and has_traversal(how.dataset)):
             self._take_stream(how)
             return
         sampler = _batched(how)
         self.sampler = sampler if how.sampler is None else how.sampler
         is_endless = type(sampler) is Infinite
-        if not (ours := _unwrapped(sampler.sampler if is_endless else sampler)):
+        inner = sampler.sampler if is_endless else sampler
+        if is_ours(inner) and isinstance(inner, BucketSampler):
+            world = _agreed_world(how.world, inner._given_world)
+            self.schedule = inner._schedule(world, self.drop_last, is_endless)
+            self.batch_size = inner.batch_size
+        elif ours := _unwrapped(inner):
+            inner, self.batch_size, drop_last = ours
+            world, order = (
+                _agreed_world(how.world, inner._given_world),
+                _order_of(inner, how.dataset),
+            )
+            self.schedule = OrderSchedule(inner, world, ours[1], drop_last, is_endless, order)
+        else:
             self._take_users_sampler(sampler, how)
             return
-        inner, size, drop_last = ours
-        world, order = _agreed_world(how.world, inner._given_world), _order_of(inner, how.dataset)
-        self.schedule = OrderSchedule(inner, world, size, drop_last, order, is_endless)
-        self.batch_size, self.seed = size, inner.seed
+        self.seed = inner.seed
         self._follows_job = not how.world and (how.sampler is None or not inner._given_world)
         self._length = len(how.dataset) if inner.dataset is how.dataset else None
 
@@ -67,11 +78,16 @@ class Arrangement:
             )
         stream, self.sampler = how.dataset, how.sampler or StreamSampler(how.batch_size or 1)
         self.batch_size = size = how.batch_size or self.sampler.batch_size
-        if is_record_stream(stream):
+        if has_traversal(stream):
+            self.source, order, self.seed, own_world = stream._traversal(how.shuffle)
+            world = _agreed_world(how.world, own_world)
+            self.schedule = OrderSchedule(stream, world, size, how.drop_last, False, order)
+            self._follows_job = not (how.world or own_world)
+            return
+        if is_our_stream(stream):
             world = _agreed_world(how.world, stream._given_world)
-            order = stream._order(stream.shuffle or how.shuffle)
-            self.schedule = OrderSchedule(stream, world, size, how.drop_last, order)
-            self.source, self.seed = stream._records, stream.seed
+            self.schedule = stream._schedule(world, size, how.shuffle)
+            self.source, self.seed = stream._pool, stream.seed
             self._follows_job = not (how.world or stream._given_world)
             return
         if how.shuffle:
@@ -147,6 +163,11 @@ def _batched(how: Settings) -> Any:
         raise TypeError("a StreamSampler is for streams; this dataset takes one that gives indices")
     if not hasattr(sampler, "__iter__"):
         raise TypeError(f"a sampler needs __iter__, which {type(sampler).__name__} lacks")
+    if any(isinstance(layer, BucketSampler) for layer in layers(sampler)):
+        if how.batch_size is not None:
+            raise ValueError("a BucketSampler makes the batches, so give batch_size to it alone")
+        if is_ours(sampler):
+            return sampler
     if how.batch_size is not None:
         return BatchSampler(sampler, how.batch_size, how.drop_last)
     if how.drop_last and not getattr(sampler, "drop_last", False):
@@ -156,9 +177,9 @@ def _batched(how: Settings) -> Any:
     return sampler
 
 
-def is_record_stream(dataset: object) -> TypeGuard[RecordStream]:
-    """Whether it gives a RecordStream's samples, which a subclass's `__iter__` may not."""
-    return isinstance(dataset, RecordStream) and type(dataset).__iter__ is RecordStream.__iter__
+def is_our_stream(dataset: object) -> bool:
+    """Whether it gives the samples of one of our streams, which a subclass's `__iter__` may not."""
+    return getattr(type(dataset), "__iter__", None) in (RecordStream.__iter__, MixedStream.__iter__)
 
 
 def _order_of(sampler: MapSampler, dataset: object) -> Order:
@@ -166,9 +187,11 @@ def _order_of(sampler: MapSampler, dataset: object) -> Order:
     is_shuffle = (
         type(sampler) is RandomSampler and sampler.indices is None and not sampler.replacement
     )
-    if is_shuffle and isinstance(dataset, MixedDataset) and order.size == len(dataset):
-        return order._replace(lookup=partial(dataset._shuffled, order.lookup))
-    return order
+    if not isinstance(dataset, MixedDataset):
+        return order
+    if is_shuffle and order.size == len(dataset):
+        order = order._replace(lookup=partial(dataset._shuffled, order.lookup))
+    return order._replace(pooled=dataset._pooled) if is_ours(dataset) else order
 
 
 def _unwrapped(sampler: object) -> tuple[MapSampler, int, bool] | None:
@@ -184,7 +207,7 @@ def _unwrapped(sampler: object) -> tuple[MapSampler, int, bool] | None:
 
 def _own_world(layer: object) -> tuple[int, object]:
     """The size and rank that a sampler or stream says it splits itself by."""
-    if isinstance(layer, RecordStream):
+    if isinstance(layer, RecordStream | MixedStream):
         return layer._world()
     size = getattr(layer, "num_replicas", None) or getattr(layer, "world_size", 1)
     return size if isinstance(size, int) else 1, getattr(layer, "rank", None)

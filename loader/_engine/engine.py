@@ -49,6 +49,7 @@ class Engine:
         self.workers = Workers(self.settings, batcher)
         self._passes: weakref.WeakSet[Pass] = weakref.WeakSet()
         self._bookmark.watch = self.schedule.watch
+        self._bookmark.runs_on |= not self.schedule.has_epochs
 
     def _catch_up(self) -> None:
         """Follow a `set_epoch` on the sampler, and a process group that began or ended since."""
@@ -108,7 +109,7 @@ class Engine:
     def _pass(self, begin: Begin, bookmark: Bookmark, stats: Stats) -> Pass:
         self._catch_up()
         self.arranged.check_unchanged()
-        if bookmark.is_resuming:  # Only one pass can go on from there.
+        if bookmark.is_resuming or bookmark.runs_on:  # Only one pass can go on from there.
             for other in list(self._passes):
                 other.close()
         new_pass = Pass(begin, self.workers, bookmark, stats)
@@ -141,6 +142,14 @@ class Engine:
     def set_epoch(self, epoch: int) -> None:
         self._bookmark.set_epoch(whole_number("epoch", epoch))
 
+    def run_on(self) -> None:
+        """Keep the count of epochs from here on, for a trainer whose own count no longer fits."""
+        self._bookmark.runs_on = True
+
+    def place(self) -> tuple[Cursor, bool]:
+        """The cursor after the last batch that was used, and whether it ends its epoch."""
+        return self._bookmark.latest.used()
+
     def follow_trainer(self, epoch: int) -> None:
         self._bookmark.watch.requested()  # Lightning has told the sampler too.
         if fit := calling_fit():
@@ -156,7 +165,7 @@ class Engine:
     def save(self) -> dict[str, Any]:
         self._catch_up()
         names = self._fingerprint, self.schedule.describe()
-        return State(*names, self._seed, self._order_seed, *self._bookmark.latest.used()).to_dict()
+        return State(*names, self._seed, self._order_seed, *self.place()).to_dict()
 
     def load(self, saved: Mapping[str, object]) -> None:
         self._catch_up()

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from time import perf_counter
 from typing import Any
 
-from loader._common import Draws, is_called_as, runs_only_our_code, scope
+from loader._common import Draws, Key, is_called_as, runs_only_our_code, scope
 from loader._compat import Settings
 from loader._order import Task
 from loader._pipeline import (
@@ -34,6 +34,7 @@ from loader._sources import (
 )
 from loader.collator import Collator
 from recordio import RecordError
+from recordio._reading import Target
 from recordio._workers import Empty
 
 STAGES = ("read", "decode", "transform", "collate")
@@ -110,23 +111,31 @@ class Stages:
         task, collator = job.task, self._collator
         if task.samples is not None or not is_called_as(collator, Collator):
             return None
-        batch = None
-        transform = self._transform
+        batch, transform = None, self._transform
+        source, indices = self._located(task)
         if collator._only_stacks:
             if transform is None:
-                batch = read_columns(self.source, task.indices, task.epoch, job.empty)
+                target = Target.whole(job.empty, len(indices))
+                batch = read_columns(source, indices, task.epoch, target)
             if batch is None and (stages := batch_edits(transform)) is not None:
                 chain = BatchChain(stages, task.sample_keys())
                 drawing = Drawing(chain, task.epoch, job.empty, job.clock)
-                batch = read_drawn(self.source, task.indices, drawing)
-        if batch is None and transform is None and (views := read_views(self.source, task.indices)):
+                batch = read_drawn(source, indices, drawing)
+        if batch is None and transform is None and (views := read_views(source, indices)):
             job.lap("read")
             return collator._batch_of_views(views, job.empty)
         job.lap("read")
         return batch
 
+    def _located(self, task: Task) -> tuple[Any, Key]:
+        """What to read, and at which indices."""
+        if task.pooled is None:
+            return self.source, task.indices
+        return self.source._pool, task.pooled
+
     def _read(self, job: Job, task: Task, draws: Sequence[Draws]) -> list[Any]:
-        samples = task.samples or read_samples(self.source, Request(task.indices, draws, job.clock))
+        source, indices = self._located(task)
+        samples = task.samples or read_samples(source, Request(indices, draws, job.clock))
         job.lap("read")
         return samples
 

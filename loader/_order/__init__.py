@@ -1,9 +1,13 @@
 """Which samples come next: an order, a rank's share of it, a cursor, and the saved state."""
 
 from loader._order.bookmark import Bookmark, Cursor, Progress
+from loader._order.buckets import Buckets, BucketSchedule
 from loader._order.epochs import EpochCounter, OldEpoch, layers, set_epoch_within
+from loader._order.interleaving import Interleaving
+from loader._order.mixing import Member, MixSchedule
 from loader._order.order import (
     BLOCK,
+    AddressedSchedule,
     Lookup,
     Order,
     OrderSchedule,
@@ -11,6 +15,7 @@ from loader._order.order import (
     Schedule,
     Task,
     Tasks,
+    Traversal,
     batch_count,
     permute_windows,
 )

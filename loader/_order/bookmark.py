@@ -44,6 +44,7 @@ class Bookmark:
         self.latest = self.upcoming  # What a saved state holds.
         self.watch = EpochWatch(None)  # On the sampler or stream, which has a set_epoch too.
         self.resumed_by: object = None  # The key of the trainer's run that loaded a state.
+        self.runs_on = False  # Each pass goes on where the last stopped, whatever epoch is set.
         self._loaded: Cursor | None = None
 
     def load(self, cursor: Cursor, at_end: bool, by: object) -> None:
@@ -57,6 +58,8 @@ class Bookmark:
 
     def set_epoch(self, epoch: int) -> None:
         self.watch.requested()  # This call outdates any made on the sampler.
+        if self.runs_on:
+            return
         cursor = self.upcoming.cursor
         keeps_place = cursor.epoch == epoch and (self.is_loaded or not self.upcoming.is_claimed)
         self.upcoming = self.latest = Progress(cursor if keeps_place else Cursor(epoch))
@@ -73,7 +76,8 @@ class Bookmark:
 
     @property
     def was_left_early(self) -> bool:
-        return self.upcoming.is_claimed and not self.upcoming.at_end and not self.is_resuming
+        is_unfinished = self.upcoming.is_claimed and not self.upcoming.at_end
+        return is_unfinished and not (self.is_resuming or self.runs_on)
 
     def start(self) -> Cursor:
         """Where a pass would start now."""

@@ -8,12 +8,12 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from loader._common import Draws, Key, Sample
+from loader._common import Draws, Indexed, Key, Sample
 from loader._order.bookmark import Cursor, EpochWatch
 from loader._order.share import Share, Taken, World
 from recordio._common import Indices, Keys, derive_key, keys_at, permute
@@ -24,6 +24,15 @@ ReadAhead = Generator[None, None, None]  # Advanced once before each batch is re
 BLOCK = 8192  # Positions looked up together, so that NumPy's cost per call disappears.
 
 
+class Choice(NamedTuple):
+    """The samples of one batch."""
+
+    positions: Indices
+    valid: NDArray[np.bool_]  # False for padding.
+    indices: Indices
+    pooled: Indices | None = None
+
+
 class Order(NamedTuple):
     """One in which any position of any epoch can be looked up at once."""
 
@@ -32,22 +41,32 @@ class Order(NamedTuple):
     describe: Callable[[], str]  # Tells this order from others, in a saved state.
     window: int = 0  # Set for a stream, whose ranks take contiguous shares.
     read_ahead: Callable[[Lookup, Share, int], ReadAhead] = lambda *_: (None for _ in ())
+    # From a mix's indices in an epoch to those of its members, laid end to end. It is done here
+    # because it takes about as long for one batch as for a block of them.
+    pooled: Callable[[Indices, int], Indices] | None = None
 
     def share(self, world: World, earlier: Taken = ()) -> Share:
         return Share(self.size, earlier, world, contiguous=bool(self.window))
 
-    def batches(
-        self, lookup: Lookup, share: Share, size: int
-    ) -> Iterator[tuple[Indices, NDArray[np.bool_], Indices]]:
-        """Each batch's positions, which of them are no padding, and its indices."""
+    def batches(self, lookup: Lookup, share: Share, size: int, epoch: int = 0) -> Iterator[Choice]:
         block = max(BLOCK // size, 1) * size
         with contextlib.closing(self.read_ahead(lookup, share, size)) as ahead:
             for first in share.places[::block]:
                 positions, valid = share.positions(first, block)
-                indices = lookup(positions)
+                arrays: list[Any] = [positions, valid, indices := lookup(positions)]
+                arrays += [self.pooled(indices, epoch)] if self.pooled else []
                 for at in range(0, len(positions), size):
                     next(ahead, None)
-                    yield positions[at : at + size], valid[at : at + size], indices[at : at + size]
+                    yield Choice(*[array[at : at + size] for array in arrays])
+
+
+class Traversal(NamedTuple):
+    """How to go through a stream of ours: a dataset, and the order that suits its shards."""
+
+    source: Indexed
+    order: Order
+    seed: int | None
+    world: World | None
 
 
 class Task(NamedTuple):
@@ -58,6 +77,7 @@ class Task(NamedTuple):
     positions: Indices
     valid: NDArray[np.bool_]
     indices: Key = None
+    pooled: Indices | None = None  # See `Order.pooled`.
     samples: list[Sample] | None = None
     is_stand_in: bool = False  # It has no position of its own to draw by.
     worker: int | None = None  # The one that must take it, from its own copy of a stream.
@@ -79,7 +99,8 @@ class Task(NamedTuple):
 
     def only(self, row: int) -> Task:
         fields = "positions", "valid", "indices" if self.samples is None else "samples"
-        return self._replace(**{name: getattr(self, name)[row : row + 1] for name in fields})
+        own = {name: getattr(self, name)[row : row + 1] for name in fields}
+        return self._replace(pooled=None, **own)
 
     def name(self, row: int) -> str:
         if self.samples is not None:
@@ -98,6 +119,7 @@ class Schedule(ABC):
     world: World
     batch_size: int
     drop_last: bool
+    has_epochs: ClassVar[bool] = True  # Otherwise each pass goes on where the last one stopped.
 
     def __post_init__(self) -> None:
         self.watch = EpochWatch(self.source)
@@ -123,45 +145,69 @@ class Schedule(ABC):
 
 
 @dataclass
-class OrderSchedule(Schedule):
+class AddressedSchedule(Schedule):
     """For our samplers and streams. It starts anywhere at once, at any world size."""
 
-    order: Order
-    is_endless: bool = False
+    is_endless: bool
 
-    def _count(self) -> int:
-        return batch_count(self.order.share(self.world).length, self.batch_size, self.drop_last)
+    @abstractmethod
+    def steps_left(self, cursor: Cursor) -> int:
+        """The batches from there to the epoch's end."""
+
+    @abstractmethod
+    def _taken_in(self, steps: int) -> int:
+        """What a cursor counts after an epoch's first steps."""
+
+    @abstractmethod
+    def _epoch(self, cursor: Cursor, seed: int, order_seed: int) -> Tasks: ...
 
     def length(self) -> int:
-        return sys.maxsize if self.is_endless else self._count()
-
-    def describe(self) -> str:
-        return self.order.describe()
+        return sys.maxsize if self.is_endless else self.steps_left(Cursor())
 
     def after(self, epoch: int, steps: int) -> Cursor:
-        if self.is_endless and (count := self._count()):
+        if self.is_endless and (count := self.steps_left(Cursor())):
             epoch, steps = epoch + steps // count, steps % count
-        done = min(steps * self.batch_size, self.order.share(self.world).length)
-        return Cursor(epoch, ((self.world.size, done),))
+        return Cursor(epoch, ((self.world.size, self._taken_in(steps)),))
 
     def tasks(self, cursor: Cursor, seed: int, order_seed: int) -> Tasks:
         yield from self._epoch(cursor, seed, order_seed)
         if self.is_endless:
-            if not self._count():
+            if not self.steps_left(Cursor()):
                 raise ValueError("Infinite cannot repeat a sampler that yields nothing")
             for epoch in itertools.count(cursor.epoch + 1):
                 yield from self._epoch(Cursor(epoch), seed, order_seed)
 
+    def _history(self, cursor: Cursor) -> tuple[Taken, int]:
+        """What other world sizes took, and what this one has, which goes on where it stopped."""
+        if cursor.taken and cursor.taken[-1][0] == self.world.size:
+            return cursor.taken[:-1], cursor.taken[-1][1]
+        return cursor.taken, 0
+
+
+@dataclass
+class OrderSchedule(AddressedSchedule):
+    """Cuts a rank's share of an order into batches of one size. Its cursor counts samples."""
+
+    order: Order
+
+    def describe(self) -> str:
+        return self.order.describe()
+
+    def steps_left(self, cursor: Cursor) -> int:
+        earlier, done = self._history(cursor)
+        left = self.order.share(self.world, earlier).places[done:]
+        return batch_count(len(left), self.batch_size, self.drop_last)
+
+    def _taken_in(self, steps: int) -> int:
+        return min(steps * self.batch_size, self.order.share(self.world).length)
+
     def _epoch(self, cursor: Cursor, seed: int, order_seed: int) -> Tasks:
-        (epoch, earlier, _), ranks, size, done = cursor, self.world.size, self.batch_size, 0
-        if earlier and earlier[-1][0] == ranks:  # This world size goes on where it stopped.
-            earlier, done = earlier[:-1], earlier[-1][1]
+        (earlier, done), epoch, size = self._history(cursor), cursor.epoch, self.batch_size
         share = self.order.share(self.world, earlier)
-        left = share.places[done:]
-        share.places = left[: batch_count(len(left), size, self.drop_last) * size]
-        for batch in self.order.batches(self.order.lookup(order_seed, epoch), share, size):
-            done += len(batch[0])
-            yield Task(seed, Cursor(epoch, (*earlier, (ranks, done))), *batch)
+        share.places = share.places[done:][: self.steps_left(cursor) * size]
+        for choice in self.order.batches(self.order.lookup(order_seed, epoch), share, size, epoch):
+            done += len(choice.positions)
+            yield Task(seed, Cursor(epoch, (*earlier, (self.world.size, done))), *choice)
 
 
 def batch_count(samples: int, batch_size: int, drop_last: bool) -> int:

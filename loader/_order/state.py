@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from loader._common import DETAILS
 from loader._order.bookmark import Cursor
 from loader._order.epochs import OldEpoch
 
@@ -23,6 +24,12 @@ class State(NamedTuple):
     at_end: bool  # The cursor is after its epoch's last batch.
 
     def check(self, dataset: str, order: str) -> None:
+        saved, own = (name.partition(DETAILS) for name in (self.dataset, dataset))
+        if saved[0] == own[0] and saved != own:
+            raise ValueError(
+                f"this state was saved with {saved[2] or 'whole records'}, but the loader has "
+                f"{own[2] or 'whole records'}. Pack the rows in the same way, or start afresh."
+            )
         if self.dataset != dataset:
             raise ValueError(
                 "this state was saved from another dataset, or the dataset has changed since. "

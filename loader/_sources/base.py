@@ -5,14 +5,13 @@ from __future__ import annotations
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from typing import SupportsIndex
+from typing import Any, SupportsIndex
 
 from loader._common import Indexed, Key, Sample, scope
 from loader._pixels import rendered, timed
 from loader._sources.reading import Columns, Drawing, Request, Views, batch_reader, in_range
 from recordio._common import Indices
-from recordio._reading import record_number
-from recordio._workers import Empty
+from recordio._reading import Target, record_number
 from recordio._writing import length_of
 
 
@@ -74,6 +73,12 @@ def is_stream(dataset: object) -> bool:
     return True
 
 
+def has_traversal(dataset: Any) -> bool:
+    """Whether a stream of ours orders its samples. A subclass with its own `__iter__` does not."""
+    is_traversed = getattr(dataset, "_is_traversed", False) is True
+    return is_traversed and type(dataset).__iter__.__module__.startswith("loader.")
+
+
 class BuiltinDataset(Dataset):
     """A BatchReader. Its samples hold plans of their images, so that transforms cost one pass."""
 
@@ -97,7 +102,7 @@ class BuiltinDataset(Dataset):
             samples.append(transform(sample) if transform else sample)
         return samples
 
-    def _columns(self, indices: Indices, epoch: int, empty: Empty) -> Columns | None:
+    def _columns(self, indices: Indices, epoch: int, target: Target) -> Columns | None:
         return None
 
     def _views(self, indices: Indices) -> Views | None:

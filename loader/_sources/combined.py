@@ -6,11 +6,10 @@ import itertools
 import math
 import warnings
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from loader._common import (
     Indexed,
@@ -34,7 +33,8 @@ from loader._sources.reading import (
     read_samples,
     read_views,
 )
-from recordio._common import Indices, derive_key, permute
+from recordio._common import Array, Indices, derive_key, permute
+from recordio._reading import Target
 from recordio._workers import Empty
 from recordio._writing import record_of, shared_classes
 
@@ -70,41 +70,73 @@ class Combined(BuiltinDataset):
     def _sample(self, index: int) -> Sample:
         return self._samples(Request(np.array([index]), [scope.draws], UNREAD_CLOCK))[0]
 
+    def _by_member(
+        self, indices: Indices, epoch: int | None
+    ) -> Iterator[tuple[Indexed, Indices, Indices]]:
+        """Each member that has any of these samples, their places among them, and its indices."""
+        members, within = self._route(indices, epoch)
+        for member in np.bincount(members).nonzero()[0].tolist():
+            rows = (members == member).nonzero()[0]
+            yield self.datasets[member], rows, within[rows]
+
     def _samples(self, request: Request) -> list[Sample]:
-        members, within = self._route(request.indices, request.epoch)
-        samples: list[Sample] = [None] * len(members)
-        for member in np.unique(members).tolist():
-            rows = np.flatnonzero(members == member).tolist()
-            own = Request(within[rows], [request.draws[row] for row in rows], request.clock)
-            for row, sample in zip(rows, read_samples(self.datasets[member], own), strict=True):
+        samples: list[Sample] = [None] * len(request.indices)
+        for dataset, rows, within in self._by_member(request.indices, request.epoch):
+            own = Request(within, [request.draws[row] for row in rows.tolist()], request.clock)
+            for row, sample in zip(rows.tolist(), read_samples(dataset, own), strict=True):
                 samples[row] = sample
         return samples
 
-    def _columns(self, indices: Indices, epoch: int, empty: Empty) -> Columns | None:
-        members, within = self._route(indices, epoch)
-        parts: list[tuple[Indices, Columns]] = []
-        for member in np.unique(members).tolist():
-            rows = np.flatnonzero(members == member)
-            columns = read_columns(self.datasets[member], within[rows], epoch, empty)
-            if columns is None or (parts and _layout(columns) != _layout(parts[0][1])):
+    def _columns(self, indices: Indices, epoch: int, target: Target) -> Columns | None:
+        batch: Columns | None = None
+        for dataset, rows, within in self._by_member(indices, epoch):
+            allocate = target.allocate if batch is None else _lender(_arrays(batch))
+            own = Target(allocate, target.length, target.rows[rows])
+            columns = read_columns(dataset, within, epoch, own)
+            if columns is None or (batch is not None and _layout(columns) != _layout(batch)):
                 return None
-            parts.append((rows, columns))
-        first = parts[0][1]
-        if len(parts) == 1:
-            return first
-        batches = [empty((len(indices), *c.shape[1:]), c.dtype) for c in _arrays(first)]
-        for rows, columns in parts:
-            for batch, column in zip(batches, _arrays(columns), strict=True):
-                batch[rows] = column
-        return dict(zip(first, batches, strict=True)) if isinstance(first, dict) else batches
+            batch = columns
+        return batch
+
+    def _drawn(self, indices: Indices, drawing: Drawing) -> Columns | None:
+        batch: Columns | None = None
+        for dataset, rows, within in self._by_member(indices, drawing.epoch):
+            chain = drawing.chain._replace(keys=drawing.chain.keys[rows])
+            columns = read_drawn(dataset, within, drawing._replace(chain=chain))
+            if columns is None or len(rows) == len(indices):
+                return columns
+            batch = batch or _like(columns, Target.whole(drawing.empty, len(indices)))
+            if _layout(columns) != _layout(batch):
+                return None
+            for whole, part in zip(_arrays(batch), _arrays(columns), strict=True):
+                whole[rows] = part
+        return batch
 
     def _record(self, index: int) -> Sample:
         members, within = self._route(np.array([index]), None)
         return record_of(self.datasets[members[0]], int(within[0]))
 
 
-def _arrays(columns: Columns) -> list[NDArray[Any]]:
+def _arrays(columns: Columns) -> list[Array]:
     return list(columns.values()) if isinstance(columns, dict) else columns
+
+
+def _like(columns: Columns, target: Target) -> Columns:
+    arrays = [target.column(column.shape[1:], column.dtype) for column in _arrays(columns)]
+    return dict(zip(columns, arrays, strict=True)) if isinstance(columns, dict) else arrays
+
+
+def _lender(arrays: list[Array]) -> Empty:
+    """Gives a further member the arrays that the first one made, as long as they suit it."""
+    unused = iter(arrays)
+
+    def lend(shape: tuple[int, ...], dtype: Any) -> Array:
+        array = next(unused, None)
+        if array is None or array.shape != shape or array.dtype != dtype:
+            return np.empty(shape, dtype)
+        return array
+
+    return lend
 
 
 def _layout(columns: Columns) -> object:
@@ -161,8 +193,8 @@ class WrappedDataset(Combined):
                 samples[row] = shallow(self.wrap_sample(samples[row], index))
         return samples
 
-    def _columns(self, indices: Indices, epoch: int, empty: Empty) -> Columns | None:
-        return None if self._changes_samples else super()._columns(indices, epoch, empty)
+    def _columns(self, indices: Indices, epoch: int, target: Target) -> Columns | None:
+        return None if self._changes_samples else super()._columns(indices, epoch, target)
 
     def _views(self, indices: Indices) -> Views | None:
         if self._changes_samples:
@@ -170,9 +202,7 @@ class WrappedDataset(Combined):
         return read_views(self.dataset, self._route(indices, None)[1])
 
     def _drawn(self, indices: Indices, drawing: Drawing) -> Columns | None:
-        if self._changes_samples:
-            return None
-        return read_drawn(self.dataset, self._route(indices, drawing.epoch)[1], drawing)
+        return None if self._changes_samples else super()._drawn(indices, drawing)
 
     def _record(self, index: int) -> Sample:
         return self[index] if self._changes_samples else super()._record(index)
@@ -214,7 +244,7 @@ class ConcatDataset(Combined):
         return digest(*map(fingerprint_of, self.datasets))
 
     def _route(self, indices: Indices, epoch: int | None) -> tuple[Indices, Indices]:
-        members = np.searchsorted(self._starts, indices, "right") - 1
+        members = self._starts.searchsorted(indices, "right") - 1
         return members, indices - self._starts[members]
 
 

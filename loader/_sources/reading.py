@@ -13,7 +13,7 @@ from loader._pipeline import BatchChain
 from loader._pixels import Clock
 from recordio._common import Indices
 from recordio._format import FieldView
-from recordio._reading import record_number
+from recordio._reading import Target, record_number
 from recordio._workers import Empty
 
 Columns = list[NDArray[Any]] | dict[str, NDArray[Any]]  # A batch as the default Collator gives it.
@@ -46,8 +46,8 @@ class BatchReader(Protocol):
 
     def _samples(self, request: Request) -> list[Sample]: ...
 
-    def _columns(self, indices: Indices, epoch: int, empty: Empty) -> Columns | None:
-        """The collated batch, where there is a quicker way to it than sample by sample."""
+    def _columns(self, indices: Indices, epoch: int, target: Target) -> Columns | None:
+        """The target's batch with these samples in it, where that is quicker than one by one."""
 
     def _views(self, indices: Indices) -> Views | None:
         """The samples field by field, where the collator can then join each by itself."""
@@ -87,11 +87,13 @@ def read_samples(dataset: Any, request: Request) -> list[Sample]:
     return samples
 
 
-def read_columns(dataset: Indexed, indices: ArrayLike, epoch: int, empty: Empty) -> Columns | None:
+def read_columns(
+    dataset: Indexed, indices: ArrayLike, epoch: int, target: Target
+) -> Columns | None:
     reader = batch_reader(dataset)
-    return (
-        None if reader is None else reader._columns(in_range(indices, len(dataset)), epoch, empty)
-    )
+    if reader is None:
+        return None
+    return reader._columns(in_range(indices, len(dataset)), epoch, target)
 
 
 def read_views(dataset: Indexed, indices: ArrayLike) -> Views | None:

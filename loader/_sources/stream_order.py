@@ -6,7 +6,7 @@ import contextlib
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,37 +18,53 @@ _SLACK = 0.25  # Of a rank's share: what it may download of other ranks' records
 _SMALL_COLUMN = 1 << 30  # Bytes. Every rank downloads such a column whole.
 
 
+class Units(NamedTuple):
+    """What a stream is made of, where that is not its records."""
+
+    starts: Indices  # Each shard's first unit, and then their number.
+    records: Lookup  # The first record of each.
+
+
 def stream_order(
-    store: Store, window: int | None, shuffle: bool, fields: Sequence[str] = ()
+    store: Store,
+    window: int | None,
+    shuffle: bool,
+    fields: Sequence[str] = (),
+    units: Units | None = None,
 ) -> Order:
-    size = store.count_records()
-    window = window or store.index.window
+    size, window = store.count_records(), window or store.index.window
+    if units:
+        size, window = int(units.starts[-1]), max(window * int(units.starts[-1]) // max(size, 1), 1)
     # Windows of nearly one size, so that the last is not a poorly mixed sliver.
     window = max(-(-size // max(-(-size // window), 1)), 1)
 
     def lookup(seed: int, epoch: int) -> Lookup:
         if not shuffle:
             return np.asarray
-        records = shards_shuffled(store, seed, epoch)
-        return lambda at: records(permute_windows(at, window, range(size), "window", seed, epoch))
+        own = _in_runs(units.starts, seed, epoch) if units else shards_shuffled(store, seed, epoch)
+        return lambda at: own(permute_windows(at, window, range(size), "window", seed, epoch))
+
+    def read_ahead(lookup: Lookup, share: Share, batch_size: int) -> ReadAhead:
+        records = (lambda at: units.records(lookup(at))) if units else lookup
+        return _read_ahead(store, fields, window, records, share, batch_size)
 
     name = f"stream of {size}" + (f" shuffled in windows of {window}" if shuffle else "")
-    return Order(size, lookup, lambda: name, window, partial(_read_ahead, store, fields, window))
+    return Order(size, lookup, lambda: name, window, read_ahead)
 
 
 def shards_shuffled(store: Store, seed: int, epoch: int) -> Lookup:
     """The shards in a new order, each with its records as stored."""
-    starts = np.array(store.index.starts)
+    places, stored = _in_runs(np.array(store.index.starts), seed, epoch), store.stored_order
+    return places if stored is None else lambda positions: stored[places(positions)]
+
+
+def _in_runs(starts: Indices, seed: int, epoch: int) -> Lookup:
+    """The runs between these starts, in a new order."""
     count = len(starts) - 1
-    shards = permute(np.arange(count), count, derive_key("shards", seed, epoch))
-    ends = np.diff(starts)[shards].cumsum()
-    shifts = starts[shards + 1] - ends
-
-    def lookup(positions: Indices) -> Indices:
-        places: Indices = positions + shifts[np.searchsorted(ends, positions, "right")]
-        return places if store.stored_order is None else store.stored_order[places]
-
-    return lookup
+    runs = permute(np.arange(count), count, derive_key("shards", seed, epoch))
+    ends = np.diff(starts)[runs].cumsum()
+    shifts = starts[runs + 1] - ends
+    return lambda positions: positions + shifts[np.searchsorted(ends, positions, "right")]
 
 
 def _read_ahead(

@@ -14,7 +14,9 @@ from loader.dataset._coco import COCO
 from loader.dataset._image_folder import ImageFolder
 from loader.dataset._imagenet import ImageNet
 from loader.dataset._mixed import MixedDataset
+from loader.dataset._mixed_stream import MixedStream
 from loader.dataset._mnist import MNIST
+from loader.dataset._packed import PackedSequences
 from loader.dataset._record_stream import RecordStream
 from loader.dataset._records import RecordDataset
 from loader.dataset._voc import PascalVOC
@@ -35,6 +37,8 @@ __all__ = [
     "IterableDataset",
     "MapDataset",
     "MixedDataset",
+    "MixedStream",
+    "PackedSequences",
     "PascalVOC",
     "RecordDataset",
     "RecordStream",

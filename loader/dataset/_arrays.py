@@ -10,7 +10,7 @@ import numpy as np
 from loader._common import Sample, digest
 from loader._sources import BuiltinDataset, Columns
 from recordio._common import Indices
-from recordio._workers import Empty
+from recordio._reading import Target
 
 
 class ArrayDataset(BuiltinDataset):
@@ -40,12 +40,15 @@ class ArrayDataset(BuiltinDataset):
         rows = indices.tolist()
         return tuple([a[n] for n in rows] if isinstance(a, list) else a[rows] for a in self.arrays)
 
-    def _columns(self, indices: Indices, epoch: int, empty: Empty) -> Columns | None:
+    def _columns(self, indices: Indices, epoch: int, target: Target) -> Columns | None:
         for array in self.arrays:
             is_plain = type(array) in (np.ndarray, np.memmap) and array.flags.c_contiguous
             if not (is_plain and array.dtype.kind in "biufc" and array.dtype.isnative):
                 return None
-        batches = [empty((len(indices), *array.shape[1:]), array.dtype) for array in self.arrays]
+        batches = [target.column(array.shape[1:], array.dtype) for array in self.arrays]
         for array, batch in zip(self.arrays, batches, strict=True):
-            array.take(indices, 0, batch, "clip")  # The default mode would copy twice.
+            if len(indices) == target.length:
+                array.take(indices, 0, batch, "clip")  # The default mode would copy twice.
+            else:
+                batch[target.rows] = array[indices]
         return batches

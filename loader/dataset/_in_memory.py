@@ -14,7 +14,7 @@ from loader.dataset._arrays import ArrayDataset
 from loader.dataset._image_files import ImageDataset
 from recordio._common import Indices
 from recordio._image import to_color
-from recordio._workers import Empty
+from recordio._reading import Target
 
 
 class InMemoryImages(ImageDataset):
@@ -48,7 +48,7 @@ class InMemoryImages(ImageDataset):
         image, *labels = self._record(index).values()
         return ImagePlan(image), *labels
 
-    def _columns(self, indices: Indices, epoch: int, empty: Empty) -> Columns | None:
+    def _columns(self, indices: Indices, epoch: int, target: Target) -> Columns | None:
         is_grey = self.data.ndim == 3
         if self.transform is not None or self.target_transform is not None:
             return None
@@ -56,4 +56,4 @@ class InMemoryImages(ImageDataset):
             return None
         images = self.data.reshape(*self.data.shape, 1) if is_grey else self.data
         labels = (np.asarray(row, np.int64) for row in self._labels().values())
-        return ArrayDataset(images, *labels)._columns(indices, epoch, empty)
+        return ArrayDataset(images, *labels)._columns(indices, epoch, target)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
@@ -14,9 +16,8 @@ from loader._common import (
     optional_seed,
     whole_number,
 )
-from loader._order import EpochCounter, Lookup, OldEpoch, permute_windows
-from loader._sources import Combined
-from loader.dataset._interleaving import Interleaving
+from loader._order import EpochCounter, Interleaving, Lookup, OldEpoch, permute_windows
+from loader._sources import Combined, ConcatDataset, in_range
 from recordio._common import Indices, derive_key, permute, permute_rounds
 
 
@@ -68,6 +69,17 @@ class MixedDataset(EpochCounter, Combined):
             own = members == member
             drawn[own] = permute_rounds(drawn[own], self._lengths[member], "mix", self.seed, member)
         return members, drawn
+
+    @functools.cached_property
+    def _pool(self) -> ConcatDataset:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Any about class names was given already.
+            return ConcatDataset(self.datasets)
+
+    def _pooled(self, indices: Indices, epoch: int) -> Indices:
+        members, within = self._route(in_range(indices, len(self)), epoch)
+        pooled: Indices = self._pool._starts[members] + within
+        return pooled
 
     def _needs_order(self, epoch: int) -> bool:
         """Whether a member is used up within the epoch, so that its draws must come in turn."""

@@ -9,15 +9,14 @@ from loader._common import (
     Sample,
     Stage,
     flag,
-    get_worker_info,
     optional_seed,
     scope,
     whole_number,
 )
-from loader._order import EpochCounter, Order, World, given_world, job_world
+from loader._order import EpochCounter, Traversal, given_world
 from loader._pixels import rendered
-from loader._sources import StreamDataset, stream_order
-from loader._trainers import Dealer, accelerates_dealer
+from loader._sources import Units, stream_order
+from loader.dataset._ranked_stream import RankedStream
 from loader.dataset._records import Records
 from loader.dataset._stream_part import StreamPart
 from recordio import RecordError
@@ -27,7 +26,7 @@ from recordio._storage import Location, Options, cache_at
 from recordio._writing import parse_size
 
 
-class RecordStream(EpochCounter, StreamDataset):
+class RecordStream(EpochCounter, RankedStream):
     """Streams the packed dataset, or the plain OneFlow folder, at `path`.
 
     With `shuffle`, each epoch takes the shards in a new order and mixes their records within
@@ -40,9 +39,7 @@ class RecordStream(EpochCounter, StreamDataset):
     arguments are RecordDataset's.
     """
 
-    # Those of the process which pickled this copy.
-    _senders_job = World(1, 0)
-    _senders_dealer: Dealer | None = None
+    _is_traversed = True
     _reading: Draws | None = None  # Stands for the pass of the loader that last read this stream.
 
     def __init__(
@@ -79,17 +76,6 @@ class RecordStream(EpochCounter, StreamDataset):
         self._given_world = given_world(world_size, rank)
         self._firsts: dict[int, int] = {}  # For each of a loader's epochs, the first of ours in it.
 
-    def __getstate__(self) -> dict[str, object]:
-        return {**vars(self), "_senders_job": job_world(), "_senders_dealer": accelerates_dealer()}
-
-    def _job(self) -> World:
-        job = job_world()
-        # A spawned worker has not joined its rank's process group.
-        return self._senders_job if job.size == 1 and get_worker_info() else job
-
-    def _world(self) -> World:
-        return self._given_world or self._job()
-
     @property
     def fingerprint(self) -> str:
         return self._records.fingerprint
@@ -97,18 +83,18 @@ class RecordStream(EpochCounter, StreamDataset):
     def _inner_stages(self) -> list[Records]:
         return [self._records]
 
-    def _order(self, shuffle: bool) -> Order:
-        return stream_order(self._store, self._window, shuffle, self.fields)
+    def _traversal(self, shuffle: bool, units: Units | None = None) -> Traversal:
+        order = stream_order(self._store, self._window, self.shuffle or shuffle, self.fields, units)
+        return Traversal(self._records, order, self.seed, self._given_world)
 
     def __iter__(self) -> Iterator[Sample]:
         """This rank's samples. In a worker of torch's DataLoader, that worker's part of them."""
-        order, worker = self._order(self.shuffle), get_worker_info()
-        dealer = accelerates_dealer() or (self._senders_dealer if worker else None)
-        part = StreamPart(order, self._given_world, self._job(), worker, dealer)
+        order = self._traversal(False).order
+        part = StreamPart(order, self._reader())
         epoch = self._take_epoch()
         lookup, share = part.take(self.seed or 0, epoch, self._request is not None, self.shuffle)
         batches = order.batches(lookup, share, self._store.records_per_read)
-        return (sample for *_, indices in batches for sample in self._samples(indices))
+        return (sample for batch in batches for sample in self._samples(batch.indices))
 
     def _take_epoch(self) -> int:
         """Within a user's stream that does not pass `set_epoch` on, keep up with the loader."""

@@ -11,7 +11,15 @@ import numpy as np
 from loader._common import Stage, with_whole_lists
 from loader._pipeline import IMAGE_NAMES, BatchChain, annotation_role, batch_edits, order_by_names
 from loader._pixels import ImagePlan, timed
-from loader._sources import Columns, Drawing, TransformedDataset, Views, spatial_order
+from loader._sources import (
+    Columns,
+    Drawing,
+    Stored,
+    TransformedDataset,
+    Views,
+    batch_reader,
+    spatial_order,
+)
 from recordio import Image, ImageError
 from recordio._common import Indices
 from recordio._format import LABEL, NESTED_LIST, present_type
@@ -19,6 +27,7 @@ from recordio._image import formats
 from recordio._reading import (
     Gatherer,
     Store,
+    Target,
     array_of,
     file_of,
     handle_kind,
@@ -27,7 +36,6 @@ from recordio._reading import (
     values_of,
 )
 from recordio._storage import Location, Options
-from recordio._workers import Empty
 
 Field = TypeVar("Field")
 
@@ -113,6 +121,10 @@ class Records(TransformedDataset):
         self._store.count_records()
         return self._store.index.fingerprint
 
+    def _as_stored(self) -> Stored:
+        has_transform = self.transform is not None or self.target_transform is not None
+        return Stored(self._store, self.fields, has_transform or batch_reader(self) is None)
+
     def _describe(self, record: int) -> str:
         return f"record {record} of {self._store.folder.locate()}"
 
@@ -157,8 +169,8 @@ class Records(TransformedDataset):
         is_changed = self.transform is not None or self.target_transform is not None
         return not (self._images or self._trees or is_changed or self._reads_in_parts)
 
-    def _columns(self, indices: Indices, epoch: int, empty: Empty) -> Columns | None:
-        columns = self._gatherer.columns(indices, empty) if self._gives_stored_values else None
+    def _columns(self, indices: Indices, epoch: int, target: Target) -> Columns | None:
+        columns = self._gatherer.columns(indices, target) if self._gives_stored_values else None
         return self._named(columns) if columns else None
 
     def _views(self, indices: Indices) -> Views | None:
@@ -190,7 +202,8 @@ class Records(TransformedDataset):
         chain = BatchChain([*own_stages, *drawing.chain.stages], drawing.chain.keys)
         if (sheet := chain.sheet(color, self._may_reduce, drawing.empty)) is None:
             return None
-        others = self._gatherer.columns(indices, drawing.empty, (name, sheet.arguments))
+        target = Target.whole(drawing.empty, len(indices))
+        others = self._gatherer.columns(indices, target, (name, sheet.arguments))
         if others is None:
             return None
         rows = sheet.finish(drawing.clock)

@@ -4,34 +4,29 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from loader._common import WholeStreamDraws, WorkerInfo, scope
-from loader._order import Lookup, Order, Share, World, permute_windows
+from loader._order import Lookup, Order, Share, permute_windows
 from loader._trainers import Dealer
+from loader.dataset._ranked_stream import StreamsReader
 from recordio._common import derive_key
 
 
 class StreamPart(NamedTuple):
-    """The reader is a rank of `job`, or one of its workers. `dealer` is Accelerate, if at work."""
-
     order: Order
-    given_world: World | None
-    job: World
-    worker: WorkerInfo | None
-    dealer: Dealer | None
+    reader: StreamsReader
 
     def take(
         self, seed: int, epoch: int, is_told_epoch: bool, shuffle: bool
     ) -> tuple[Lookup, Share]:
-        if self.dealer:
-            self._check_skipping(self.dealer)
-        world, worker = self._world(), self.worker
+        if self.reader.dealer:
+            self._check_skipping(self.reader.dealer)
+        world, worker = self.reader.world(), self.reader.worker
         share = self.order.share(world)
         share.places = self._places(share.length)
         if worker is None or is_told_epoch:
             return self.order.lookup(seed, epoch), share
         # torch's workers get a fresh copy each epoch, whose count stays at 0. Their seed is new,
         # but differs by rank, so it may choose the order only where no other rank reads it.
-        if world.size == 1 and not (self.dealer and self.dealer.reads_on_every_rank):
+        if world.size == 1 and not (self.reader.dealer and self.reader.dealer.reads_on_every_rank):
             seed = derive_key(seed, (worker._first_seed or worker.seed) - worker.id)
         lookup = self.order.lookup(seed, epoch)
         if world.size == 1 or not shuffle or not share.places or worker._first_seed:
@@ -42,30 +37,14 @@ class StreamPart(NamedTuple):
         span, key = range(first, last + 1), worker.seed
         return lambda at: lookup(permute_windows(at, self.order.window, span, key)), share
 
-    @property
-    def _is_dealt(self) -> bool:
-        return self.dealer is not None and self.job.size > 1
-
-    def _world(self) -> World:
-        """A stream that something else splits among the ranks gives it every record."""
-        if not (self._is_dealt or isinstance(scope.draws, WholeStreamDraws)):
-            return self.given_world or self.job
-        if self.given_world and self.given_world.size > 1:
-            raise ValueError(
-                f"{'Accelerate' if self._is_dealt else 'The loader'} splits this stream among the "
-                "ranks, and so do its own world_size and rank, which would lose samples. Leave "
-                "those two out."
-            )
-        return World(1, 0)
-
     def _places(self, length: int) -> range:
-        if self.worker is None:
+        if self.reader.worker is None:
             return range(length)
-        count, number = self.worker.num_workers, self.worker.id
-        if not (self.dealer and self._is_dealt):
+        count, number = self.reader.worker.num_workers, self.reader.worker.id
+        if not (self.reader.dealer and self.reader.is_dealt):
             return range(number * length // count, (number + 1) * length // count)
         # Accelerate loses or repeats samples at a short batch, unless that is the very last.
-        portion = self.dealer.portion
+        portion = self.reader.dealer.portion
         portions = -(-length // portion)
         sizes = [len(range(n, portions, count)) * portion for n in range(count)]
         sizes[(portions - 1) % count] -= portions * portion - length
@@ -73,9 +52,9 @@ class StreamPart(NamedTuple):
 
     def _check_skipping(self, dealer: Dealer) -> None:
         batches = -(-self.order.size // dealer.portion)
-        if self.worker and not self._is_dealt:  # Each worker may end with a short batch.
-            batches += self.worker.num_workers - 1
-        if dealer.portions_skipped > batches + -batches % self.job.size:
+        if (worker := self.reader.worker) and not self.reader.is_dealt:
+            batches += worker.num_workers - 1  # Each may end with a short batch.
+        if dealer.portions_skipped > batches + -batches % self.reader.job.size:
             raise ValueError(
                 "more batches are to be skipped than an epoch of this stream has, as when the "
                 "Trainer resumes a stream after its first epoch; it would repeat samples. "

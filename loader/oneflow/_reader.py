@@ -70,8 +70,8 @@ def _batches(
         lookup = (
             shards_shuffled(store, seed, epoch) if only_parts_move else order.lookup(seed, epoch)
         )
-        for *_, indices in order.batches(lookup, share, size):
-            rest = np.concatenate([rest, indices])
+        for batch in order.batches(lookup, share, size):
+            rest = np.concatenate([rest, batch.indices])
             if len(rest) >= size:
                 yield RecordBatch(store, rest[:size])
                 rest = rest[size:]

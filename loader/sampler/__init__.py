@@ -1,6 +1,7 @@
 """Samplers choose which samples make each batch. All of them yield lists of indices."""
 
 from loader.sampler._base import MapSampler, Sampler
+from loader.sampler._buckets import BucketSampler
 from loader.sampler._orders import (
     RandomSampler,
     ReplacementSampler,
@@ -13,6 +14,7 @@ from loader.sampler._wrappers import BatchSampler, Infinite, StreamSampler
 
 __all__ = [
     "BatchSampler",
+    "BucketSampler",
     "Infinite",
     "MapSampler",
     "RandomSampler",

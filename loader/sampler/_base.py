@@ -91,7 +91,7 @@ class MapSampler(EpochCounter, Sampler):
         share = order.share(World(self.world_size, self.rank))
         share.places = share.places[: len(self) * self.batch_size]
         lookup = self.epoch_order(self.seed or 0, self._running_epoch)
-        return (indices.tolist() for *_, indices in order.batches(lookup, share, self.batch_size))
+        return (batch.indices.tolist() for batch in order.batches(lookup, share, self.batch_size))
 
     @property
     def _is_addressable(self) -> bool:

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "guard.h"
+#include "pieces.h"
 #include "shards.h"
 
 #define CAPSULE "recordio.table"
@@ -203,8 +204,9 @@ static PyObject *read_ahead(Request *request, PyObject *Py_UNUSED(extra)) {
 
 /* What a Column points to. */
 typedef struct {
-    Py_buffer batch, keys, is_drawn, spent;
+    Py_buffer batch, places, keys, is_drawn, spent;
     Slice encoding;
+    Pieces pieces;
     Drawing drawing;
 } Held;
 
@@ -226,20 +228,52 @@ static bool take_drawing(PyObject *given, Py_ssize_t rows, Slice *name, Held *he
            PyErr_Format(PyExc_ValueError, "a drawing's buffers do not suit its records");
 }
 
-/* A column is (name, encoding, batch), or else a drawing. */
-static bool take_column(PyObject *given, size_t rows, Slice *name, Column *column, Held *held) {
-    if (PyTuple_Size(given) == 3) {
+static bool has_places(const Held *held, size_t count) {
+    const Py_buffer *places = &held->places;
+    return ((size_t)places->len == count * sizeof(int64_t) && (uintptr_t)places->buf % sizeof(int64_t) == 0) ||
+           PyErr_Format(PyExc_ValueError, "a column's places do not suit its records");
+}
+
+/* (name, encoding, batch, rows, bytes a row) */
+static bool take_values(PyObject *given, size_t count, Slice *name, Column *column, Held *held) {
+    if (!PyArg_ParseTuple(given, "y#y#w*y*n", &name->data, &name->size, &held->encoding.data,
+                          &held->encoding.size, &held->batch, &held->places, &column->size) ||
+        !has_places(held, count))
+        return false;
+    column->rows = held->places.buf;
+    size_t length = column->size ? held->batch.len / column->size : INT64_MAX;
+    for (size_t i = 0; i < count; i++)
+        if ((size_t)column->rows[i] >= length) return PyErr_Format(PyExc_IndexError, "no such row");
+    return true;
+}
+
+/* (name, dtype, batch, pieces) */
+static bool take_pieces(PyObject *given, size_t count, Slice *name, Column *column, Held *held) {
+    Slice *dtype = &held->pieces.dtype;
+    if (!PyArg_ParseTuple(given, "y#y#w*y*", &name->data, &name->size, &dtype->data, &dtype->size,
+                          &held->batch, &held->places))
+        return false;
+    held->pieces.pieces = held->places.buf;
+    column->size = held->batch.len;
+    return has_places(held, count * sizeof(Piece) / sizeof(int64_t));
+}
+
+/* The length of the tuple tells the three kinds of column apart. */
+static bool take_column(PyObject *given, size_t count, Slice *name, Column *column, Held *held) {
+    bool is_taken;
+    if (PyTuple_Size(given) == 5) {
         *column = (Column){.store = store_value, .context = &held->encoding};
-        if (!PyArg_ParseTuple(given, "y#y#w*", &name->data, &name->size, &held->encoding.data,
-                              &held->encoding.size, &held->batch))
-            return false;
+        is_taken = take_values(given, count, name, column, held);
+    } else if (PyTuple_Size(given) == 4) {
+        *column = (Column){.store = store_piece, .context = &held->pieces};
+        is_taken = take_pieces(given, count, name, column, held);
     } else {
         *column = (Column){.store = store_drawing, .context = &held->drawing};
-        if (!take_drawing(given, rows, name, held)) return false;
+        is_taken = take_drawing(given, count, name, held);
+        column->size = held->batch.len / MAX(count, 1);
     }
     column->batch = held->batch.buf;
-    column->size = held->batch.len / MAX(rows, 1);
-    return true;
+    return is_taken;
 }
 
 static PyObject *gather(Request *request, PyObject *wanted) {
@@ -257,6 +291,7 @@ static PyObject *gather(Request *request, PyObject *wanted) {
     }
     for (size_t i = 0; held && i < count; i++) {
         PyBuffer_Release(&held[i].batch);
+        PyBuffer_Release(&held[i].places);
         PyBuffer_Release(&held[i].keys);
         PyBuffer_Release(&held[i].is_drawn);
         PyBuffer_Release(&held[i].spent);

@@ -208,8 +208,11 @@ static bool gather(void *argument) {
         if (!copy_checked(request, row, job->message)) return false;
         Slice message = {job->message, span->size};
         if (!find_features(message, job->names, job->count, job->features)) return false;
-        for (size_t i = 0; i < job->count; i++)
-            if (!job->columns[i].store(&job->columns[i], job->features[i], row)) return false;
+        for (size_t i = 0; i < job->count; i++) {
+            const Column *column = &job->columns[i];
+            if (!column->store(column, job->features[i], column->rows ? (size_t)column->rows[row] : row))
+                return false;
+        }
     }
     return true;
 }

@@ -33,6 +33,7 @@ typedef struct Column {
     const void *context; /* Whatever else `store` needs. */
     uint8_t *batch;
     size_t size;
+    const int64_t *rows; /* The row of each record, unless that is its place among them. */
 } Column;
 
 /* For fields that are copied as they are. The context is the Slice of the encoding that each must have. */

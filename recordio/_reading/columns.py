@@ -15,6 +15,7 @@ from recordio._format import (
     Column,
     col,
     column_of,
+    is_number,
     joined_columns,
     present_type,
     taken,
@@ -24,6 +25,10 @@ from recordio._reading.derived import DerivedStore
 from recordio._reading.store import Store
 
 _PLAIN_DTYPES = {"bool": "bool", "int": "int64", "float": "float64"}
+
+
+class MixedRanksError(RecordError):
+    """A field's values do not all have the number of axes that was asked for."""
 
 
 def stored_columns(store: Store, field: str, *parts: str) -> list[Column | None]:
@@ -88,7 +93,7 @@ def shapes_of(store: Store, field: str) -> Indices:
         return np.empty((store.index.records, 0), np.int64)
     present, shapes, *_ = joined_columns(columns)
     if shapes is None:
-        raise RecordError(
+        raise MixedRanksError(
             f"the values of field {field!r} in {store.folder.locate()} differ in their number of "
             "axes, so their shapes make no table. Take each from reader.array(index, field).shape."
         )
@@ -107,7 +112,7 @@ def values_of(store: Store, field: str) -> Array:
     values = _joined([values for _, values in pieces if len(values)], _dtype_for(kind))
     if present_type(kind) == kind and present.all():
         return values
-    if values.ndim == 1 and values.dtype.kind in "biufc" and values.dtype.isbuiltin != 2:
+    if values.ndim == 1 and is_number(values.dtype):
         return np.ma.array(_spread(values, present, 0), mask=~present)
     return _spread(values if values.dtype == object else _objects(list(values)), present, None)
 

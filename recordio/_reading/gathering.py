@@ -3,13 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
 
 from recordio._common import Array, Indices
 from recordio._format import Allocate, DType, features_in, fixed_layout, to_bytes
+from recordio._reading.shards import ValueColumn
 from recordio._reading.store import Store
 
 Layout = tuple[bytes, bytes, DType, tuple[int, ...]]  # With the name and the encoding.
 Drawing = tuple[str, tuple[object, ...]]  # A field, and how the kernel is to draw its JPEGs.
+
+
+class Target(NamedTuple):
+    """Where a read puts its values: in these `rows` of a batch of `length`, made by `allocate`."""
+
+    allocate: Allocate
+    length: int
+    rows: Indices
+
+    @classmethod
+    def whole(cls, allocate: Allocate, length: int) -> Target:
+        return cls(allocate, length, np.arange(length))
+
+    def column(self, shape: tuple[int, ...], dtype: DType) -> Array:
+        return self.allocate((self.length, *shape), dtype)
 
 
 class Gatherer:
@@ -20,25 +39,24 @@ class Gatherer:
         self._layouts: list[Layout] | None = None
         self._has_given_up = False
 
-    def columns(
-        self, records: Indices, allocate: Allocate, *drawings: Drawing
-    ) -> list[Array] | None:
+    def columns(self, records: Indices, target: Target, *drawings: Drawing) -> list[Array] | None:
         """Each field stacked over the records, or None where they must be read another way.
 
         The same pass over the checked records makes the `drawings`.
         """
         if (layouts := self._layouts_for(records)) is None:
             return None
+        batches = [target.column(shape, dtype) for *_, dtype, shape in layouts]
         columns = [
-            (name, encoding, allocate((len(records), *shape), dtype))
-            for name, encoding, dtype, shape in layouts
+            ValueColumn(name, encoding, batch, target.rows, batch.nbytes // target.length)
+            for (name, encoding, *_), batch in zip(layouts, batches, strict=True)
         ]
         drawn = [(to_bytes(name), *drawing) for name, drawing in drawings]
         fits = self._store.shards.gather(records, [*columns, *drawn])
         if fits is False:
             self._store.shards.messages(records)  # Damage raises here, and is no reason to give up.
             self._has_given_up = True
-        return [batch for _, _, batch in columns] if fits else None
+        return batches if fits else None
 
     def may_gather(self, records: Indices) -> bool:
         return self._layouts_for(records) is not None

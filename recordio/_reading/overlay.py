@@ -9,7 +9,7 @@ import numpy as np
 
 from recordio._common import CorruptRecordError, Indices
 from recordio._format import Encoder, Index, framing, to_text
-from recordio._reading.shards import Column, Shards
+from recordio._reading.shards import Column, Shards, ValueColumn
 from recordio._reading.store import Store
 
 
@@ -78,19 +78,19 @@ class Overlay(Shards):
         return [b"".join([*entries, framing.trailer(0)]) for entries in pieces]
 
     def gather(self, records: Indices, columns: Sequence[Column]) -> bool | None:
-        own: dict[str, Any] = {name: it for it in columns if (name := _name(it)) in self.patches}
-        if any(len(column) != 3 for column in own.values()):  # A replaced image is to be drawn.
+        patched = [it for it in columns if _name(it) in self.patches]
+        own = {_name(it): it for it in patched if isinstance(it, ValueColumn)}
+        if len(own) < len(patched):  # Such as a replaced image, which is to be drawn.
             return None
         inherited = [it for it in columns if _name(it) not in own or self.inherited([_name(it)])]
         fits = self.base.shards.gather(self.in_base(records), inherited) if inherited else True
-        for name, (key, encoding, batch) in own.items():
+        for name, column in own.items():
             places, numbers = self.patches[name].find(records)
             if len(places) < len(records) and not self.inherited([name]):
                 return False  # The others are None.
             if fits and len(places):
-                values = np.empty_like(batch[: len(places)])
-                fits = self.patches[name].store.shards.gather(numbers, [(key, encoding, values)])
-                batch[places] = values
+                moved = column._replace(rows=column.rows[places])
+                fits = self.patches[name].store.shards.gather(numbers, [moved])
         return fits
 
     def close(self) -> None:

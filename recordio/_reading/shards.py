@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import bisect
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from recordio._common import CorruptRecordError, Indices, RecordError, limits
+from recordio._common import Array, CorruptRecordError, Indices, RecordError, limits
 from recordio._format import Index, Shard, framing, idx
 from recordio._storage import Folder, Range
 
@@ -14,6 +15,16 @@ _MAX_CACHED_TABLE_BYTES = 32 << 20
 Span = tuple[int, int, int]  # A frame's start, its checksum by the .idx, and its end.
 # A field's name, then where its values go. take_column in _c/bind_shards.c has the forms.
 Column = tuple[object, ...]
+
+
+class ValueColumn(NamedTuple):
+    """A field that has one encoding in every record, each value of which fills a row."""
+
+    name: bytes
+    encoding: bytes
+    batch: Array
+    rows: Indices
+    row_bytes: int
 
 
 def missing_file(folder: Folder, name: str) -> RecordError:

@@ -65,6 +65,28 @@ class QuietHandler(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
 
+class _Files(QuietHandler):
+    def do_GET(self):
+        path = self.server.folder / self.path.lstrip("/")
+        if not path.is_file():
+            return self.answer(404)
+        body, asked = path.read_bytes(), self.headers.get("Range")
+        if not asked:
+            return self.answer(200, body)
+        first, last = asked.removeprefix("bytes=").split("-")
+        part = body[int(first) : int(last) + 1 if last else None]
+        span = f"bytes {first}-{int(first) + len(part) - 1}/{len(body)}"
+        self.answer(206 if part else 416, part, {"Content-Range": span})
+
+
+class FolderServer(QuietServer):
+    """Serves a folder's files, whole or by range."""
+
+    def __init__(self, folder):
+        super().__init__(_Files)
+        self.folder = folder
+
+
 class Proxy(QuietServer):
     """`fault(request)` gives None, a status to answer with, or one of these:
 

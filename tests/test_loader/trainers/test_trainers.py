@@ -119,5 +119,13 @@ def test_the_trainer_predicts_each_sample_once_and_in_order(job, ranks):
         assert predicted == [[list(range(21))] * 2] * 5
 
 
+@on_1_and_2_ranks
+@pytest.mark.parametrize("kind", ["dataset", "stream", "mix"])
+def test_the_trainer_resumes_with_another_batch_size(job, ranks, kind):
+    steps = zip(*(rank[f"resized {kind}"] for rank in job("transformers", ranks)), strict=True)
+    seen = [sample for step in steps for batch in step for sample in batch]
+    assert [sorted(seen[at : at + 24]) for at in range(0, len(seen), 24)] == [list(range(24))] * 3
+
+
 def test_a_stream_that_the_plain_trainer_cannot_resume_is_refused(job):
     assert "TrainerMixin" in job("transformers", 1)[0]["refusal"]

@@ -304,7 +304,37 @@ def transformers_job():
     def record_training(name, kind, make, stops=STOPS, **settings):
         record(name, functools.partial(train, kind, make, settings), stops)
 
-    by_steps = {"max_steps": EPOCHS * STEPS}
+    class Bucketed(Mixed):
+        def get_train_dataloader(self):
+            dataset, size = self.train_dataset, self.args.per_device_train_batch_size
+            return DataLoader(
+                dataset, loader.BucketSampler(dataset, "labels", batch_size=size), output="torch"
+            )
+
+    def with_other_batches(kind, make, sizes, **settings):
+        """Stopped after 1 step and after 2 more, and resumed with another batch size each time."""
+        folder, seen = OUT / f"resized-{len(RESULTS)}", []
+        for size, stops in zip(sizes, [(None, 1), (1, 3), (3, None)], strict=True):
+            seen += train(
+                kind,
+                make,
+                {"per_device_train_batch_size": size // RANKS, **settings},
+                folder,
+                *stops,
+            )
+        return [labels for labels, _ in seen]
+
+    def mix():
+        return loader.MixedStream([opened("stream"), opened("dataset", "val")], [1, 0])
+
+    by_steps, dataset = {"max_steps": EPOCHS * STEPS}, functools.partial(opened, "dataset")
+    RESULTS["resized dataset"] = with_other_batches(Mixed, dataset, [6, 2, 4])
+    RESULTS["resized stream"] = with_other_batches(
+        Mixed, functools.partial(opened, "stream"), [2, 4, 6], gradient_accumulation_steps=2
+    )
+    RESULTS["resized mix"] = with_other_batches(Mixed, mix, [4, 2, 8], max_steps=11)
+    record_training("buckets", Bucketed, dataset, {"twice": [3, 5]})
+    record_training("mix", Mixed, mix, {"twice": [3, 5]}, **by_steps)
     for kind in ("dataset", "stream"):
         make = functools.partial(opened, kind)
         record_training(kind, Mixed, make)

@@ -35,7 +35,7 @@ class Interleaving:
 
     def __init__(self, quotas: Sequence[int], key: int) -> None:
         self._claims: list[_Claim] = []
-        free = sum(quotas)
+        self._members, free = len(quotas), sum(quotas)
         for quota, member in sorted((quota, n) for n, quota in enumerate(quotas) if quota):
             self._claims.append(_Claim(member, quota, free, derive_key(key, member)))
             free -= quota
@@ -51,6 +51,15 @@ class Interleaving:
             members[rows[own]], turns[rows[own]] = claim.member, stretches[own]
             rows, positions = rows[~own], (positions - stretches - (positions > taken))[~own]
         return members, turns
+
+    def counts_before(self, positions: Indices) -> Indices:
+        """A row for each position, with the turns that each member has had before it."""
+        counts = np.zeros((len(positions), self._members), np.int64)
+        for claim in self._claims:
+            stretches = _scaled(positions + 1, claim.quota, claim.free, less=1)
+            counts[:, claim.member] = stretches + (claim.position(stretches) < positions)
+            positions = positions - counts[:, claim.member]
+        return counts
 
     def positions_of(self, members: Indices, turns: Indices) -> Indices:
         """The inverse of `turns_at`."""
