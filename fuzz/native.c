@@ -4,6 +4,7 @@
 #include "crc32c.h"
 #include "draw.h"
 #include "field.h"
+#include "pieces.h"
 
 static unsigned take16(Slice *input) {
     if (input->size < 2) return 0;
