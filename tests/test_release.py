@@ -5,6 +5,7 @@ import importlib
 import json
 import pickle
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -14,13 +15,14 @@ import numpy as np
 import public_api
 import pytest
 from cli_runner import succeed
-from released_samples import CLASSES, LARGE, VALUES, loaders, summary, version_2_values
+from released_samples import CLASSES, LARGE, VALUES, documents, loaders, summary, version_2_values
 from shard_files import exact, flip
 
 import recordio
 
 RELEASED = Path(__file__).with_name("released")
-FIRST = RELEASED / "0.1.0"
+FIRST, SECOND = RELEASED / "0.1.0", RELEASED / "0.2.0"
+DIGESTS = {FIRST: "ca31ffccdaffd2042968370f", SECOND: "6770fc18ed83ae9447c7cbb3"}
 STATES = json.loads((RELEASED / "v1" / "states.json").read_text())
 
 
@@ -45,6 +47,12 @@ def test_version_1_can_be_appended_to_with_values_of_version_2(tmp_path):
 
 def test_version_2_values_read_back():
     assert exact(list(recordio.Reader(RELEASED / "v2" / "values"))) == exact(version_2_values())
+
+
+def test_tokens_of_the_second_release_read_back():
+    assert exact(list(recordio.Reader(RELEASED / "v2" / "chosen_tokens"))) == exact(
+        documents()[600:0:-41]
+    )
 
 
 def test_version_2_derived_datasets_read_back():
@@ -87,15 +95,28 @@ def test_public_names_signatures_and_flags_are_as_recorded():
     assert list(public_api.lines()) == (RELEASED / "api.txt").read_text().splitlines()
 
 
-def test_the_files_of_the_first_release_are_as_it_made_them():
-    contents = b"".join(path.read_bytes() for path in sorted(FIRST.glob("*.*")))
-    assert hashlib.sha256(contents).hexdigest().startswith("ca31ffccdaffd2042968370f")
+each_release = pytest.mark.parametrize("release", DIGESTS, ids=lambda folder: folder.name)
 
 
-def test_a_program_for_the_first_release_gets_the_same_batches(monkeypatch):
-    monkeypatch.syspath_prepend(FIRST)
+@each_release
+def test_the_files_of_a_release_are_as_it_made_them(release):
+    contents = b"".join(path.read_bytes() for path in sorted(release.glob("*.*")))
+    assert hashlib.sha256(contents).hexdigest().startswith(DIGESTS[release])
+
+
+@each_release
+def test_a_program_for_a_release_gets_the_same_batches(release, monkeypatch):
+    monkeypatch.syspath_prepend(release)
+    monkeypatch.delitem(sys.modules, "program", raising=False)
     found = importlib.import_module("program").digests()
-    assert found == json.loads((FIRST / "batches.json").read_text())
+    assert found == json.loads((release / "batches.json").read_text())
+
+
+def test_states_of_the_second_release_go_on_with_the_same_batches_on_other_ranks():
+    resumed = runpy.run_path(str(SECOND / "program.py"))["resumed"]
+    saved = json.loads((SECOND / "states.json").read_text())
+    found = {name: resumed(name, entry["state"]) for name, entry in saved.items()}
+    assert found == {name: entry["then"] for name, entry in saved.items()}
 
 
 def test_an_image_that_the_first_release_pickled_loads():
@@ -105,13 +126,14 @@ def test_an_image_that_the_first_release_pickled_loads():
     np.testing.assert_array_equal(image.decode(crop=(8, 8, 40, 40)), stored.decode()[8:48, 8:48])
 
 
-def test_every_name_of_the_first_release_takes_what_it_took():
+@each_release
+def test_every_name_of_a_release_takes_what_it_took(release):
     def parts(line):
         name, _, parameters = line.removesuffix(")").partition("(")
         return name, re.sub(r", \*\*\w+$", "", parameters)
 
     today = dict(map(parts, public_api.lines()))
-    for name, parameters in map(parts, (FIRST / "api.txt").read_text().splitlines()):
+    for name, parameters in map(parts, (release / "api.txt").read_text().splitlines()):
         assert today[name].startswith(parameters), name
         added = today[name].removeprefix(parameters).split(", ")[1:]
         assert all("=" in parameter or "*" in parameter for parameter in added), name

@@ -105,7 +105,19 @@ def freeze_derived(folder):
         succeed("annotate", folder / "chosen", folder / "annotated", *table)
 
 
+def documents():
+    """Enough of them for several windows of best fit, in rows of four."""
+    tokens = (np.arange(n, n + 1 + n * n % 13, dtype=np.uint16) for n in range(700))
+    return [{"tokens": ids, "loss_mask": ids % 3 > 0} for ids in tokens]
+
+
+def freeze_tokens(folder):
+    recordio.pack(documents(), folder / "tokens", shards=2)
+    recordio.derive(folder / "tokens", folder / "chosen_tokens", keep=range(600, 0, -41))
+
+
 def freeze_version_2(folder):
+    freeze_tokens(folder)
     values = version_2_values()
     recordio.pack(values, folder / "values", shards=2, compression="lz4", classes=CLASSES)
     freeze_derived(folder)
