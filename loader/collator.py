@@ -44,19 +44,20 @@ class Collator:
         pad_axis: Axes | Mapping[Any, Axes] = 0,
         masks: Mapping[Any, str] | None = None,
     ) -> None:
-        default = one_of("a mode", modes, *_MODES) if isinstance(modes, str) else None
-        chosen = modes if isinstance(modes, Mapping) else {}
-        chosen = {str(key): one_of("a mode", mode, *_MODES) for key, mode in chosen.items()}
+        if not isinstance(modes, Mapping | str | None):
+            raise TypeError('modes is one word, or maps a field to one, as in {"tokens": "pad"}')
         if not isinstance(masks, Mapping | None):
             raise TypeError('masks maps a field to a name, as in {"input_ids": "attention_mask"}')
-        self._default, self._modes = default, chosen
+        self._default = one_of("a mode", modes, *_MODES) if isinstance(modes, str) else None
+        chosen = modes if isinstance(modes, Mapping) else {}
+        self._modes = {str(key): one_of("a mode", mode, *_MODES) for key, mode in chosen.items()}
         self._masks = {str(key): name for key, name in (masks or {}).items()}
+        if len(set(self._masks.values())) < len(self._masks):
+            raise ValueError(f"each mask needs a name of its own, but masks is {masks}")
         self.pad_value = pad_value
         self._side, self._multiple, self._axes = pad_side, pad_to_multiple_of, pad_axis
-        if "pad" not in (default, *chosen.values()) and (pad_side, pad_to_multiple_of) != (
-            "right",
-            1,
-        ):
+        pads = "pad" in (self._default, *self._modes.values())
+        if not pads and (pad_side != "right" or pad_to_multiple_of != 1):
             raise ValueError('pad_side and pad_to_multiple_of need the mode "pad"')
         for key in ("", *self._named_fields):
             self._padding((key,))  # Refuses a wrong setting now.
@@ -95,9 +96,8 @@ class Collator:
         return self.apply(inputs)
 
     def _collation(self, drawn: Mapping[Path, Batch], empty: Empty) -> Collation:
-        return Collation(
-            Rules(self._default, self._modes, self._masks, self._padding), drawn, empty, {}
-        )
+        rules = Rules(self._default, self._modes, self._masks, self._padding)
+        return Collation(rules, drawn, empty, {})
 
     def _batch_of(
         self, samples: Sequence[Sample], drawn: Mapping[Path, Batch], empty: Empty
@@ -124,17 +124,21 @@ class Collator:
 
     def _finished(self, batch: Batch, masks: dict[str, Batch]) -> Batch:
         """The batch with its masks. A misspelt field would be padded with zeros, so is refused."""
-        for field in self._named_fields:
-            if field not in _fields_of(batch):
-                raise ValueError(
-                    f"the collator has a setting for field {field!r}, which the samples lack; "
-                    f"choose from {sorted(_fields_of(batch) - {''})}"
-                )
+        if (named := self._named_fields) and (unknown := set(named) - _fields_of(batch)):
+            raise ValueError(
+                f"the collator has a setting for field {min(unknown)!r}, which the samples lack; "
+                f"choose from {sorted(_fields_of(batch) - {''})}"
+            )
         if not self._masks:
             return batch
         for field, name in self._masks.items():
             if name not in masks:
                 raise ValueError(f"cannot mask field {field!r}: the batch has no such array")
+            if isinstance(batch, dict) and name in batch:
+                raise ValueError(
+                    f"the mask of field {field!r} would replace the samples' own {name!r}; give it "
+                    "another name, or pad that field and ask for no mask"
+                )
         if isinstance(batch, dict):
             return batch | masks
         fields = batch if isinstance(batch, list | tuple) else [batch]
@@ -166,9 +170,7 @@ class FlatteningCollator:
         }
         positions = batch["position_ids"][0]
         bounds = np.append(np.flatnonzero(positions == 0), len(positions)).astype(np.int32)
+        longest = int(np.diff(bounds).max())
         for side in "qk":
-            batch |= {
-                f"cu_seq_lens_{side}": bounds,
-                f"max_length_{side}": int(np.diff(bounds).max()),
-            }
+            batch |= {f"cu_seq_lens_{side}": bounds, f"max_length_{side}": longest}
         return batch

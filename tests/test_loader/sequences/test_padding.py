@@ -72,3 +72,12 @@ def test_a_setting_that_would_do_nothing_is_refused(collated):
         Collator(pad_side="left")
     with pytest.raises(ValueError, match="pad_side must be one of"):
         Collator("pad", pad_side={"labels": "start"})
+    with pytest.raises(TypeError, match="modes is one word"):
+        Collator(["pad", "stack"])
+
+
+def test_a_mask_replaces_nothing(collated):
+    with pytest.raises(ValueError, match="would replace the samples' own 'labels'"):
+        collated("pad", masks={"input_ids": "labels"})
+    with pytest.raises(ValueError, match="a name of its own"):
+        Collator("pad", masks={"input_ids": "mask", "labels": "mask"})
