@@ -47,22 +47,24 @@ class Arrangement:
         self.drop_last = how.drop_last or getattr(how.sampler, "drop_last", False)
         if is_stream(how.dataset) or (how.sampler is None and has_traversal(how.dataset)):
             self._take_stream(how)
-            return
+        else:
+            self._take_sampler(how)
+
+    def _take_sampler(self, how: Settings) -> None:
         sampler = _batched(how)
         self.sampler = sampler if how.sampler is None else how.sampler
         is_endless = type(sampler) is Infinite
-        inner = sampler.sampler if is_endless else sampler
-        if is_ours(inner) and isinstance(inner, BucketSampler):
+        inner = _repeated(sampler)
+        if type(inner) is BucketSampler:
+            self.batch_size = inner.batch_size
             world = _agreed_world(how.world, inner._given_world)
             self.schedule = inner._schedule(world, self.drop_last, is_endless)
-            self.batch_size = inner.batch_size
         elif ours := _unwrapped(inner):
-            inner, self.batch_size, drop_last = ours
-            world, order = (
-                _agreed_world(how.world, inner._given_world),
-                _order_of(inner, how.dataset),
-            )
-            self.schedule = OrderSchedule(inner, world, ours[1], drop_last, is_endless, order)
+            inner, size, drop_last = ours
+            world = _agreed_world(how.world, inner._given_world)
+            order = _order_of(inner, how.dataset)
+            self.schedule = OrderSchedule(inner, world, size, drop_last, is_endless, order)
+            self.batch_size = size
         else:
             self._take_users_sampler(sampler, how)
             return
@@ -103,20 +105,22 @@ class Arrangement:
         *_, innermost = layers(sampler)
         name, seed = type(innermost).__name__, getattr(innermost, "seed", None)
         splits = _loader_splits(sampler, how)
-        is_random = isinstance(innermost, MapSampler) and type(innermost) is not SequentialSampler
+        is_built_in = isinstance(innermost, MapSampler | BucketSampler)
+        is_random = is_built_in and type(innermost) is not SequentialSampler
         if how.seed is not None and is_random and seed is None:
             warnings.warn(
                 f"the loader's seed does not reach this {name}, which is wrapped or subclassed, "
                 "so it changes only the augmentation. Give the sampler a seed too.",
-                stacklevel=6,
+                stacklevel=7,
             )
-        world = how.world or getattr(innermost, "_given_world", None) or job_world()
+        given = getattr(innermost, "_given_world", None)
+        world = how.world or given or job_world()
         self.schedule = SamplerSchedule(sampler, world, 1, how.drop_last, name, splits)
         self.batch_size = getattr(sampler, "batch_size", None)
         self.seed = seed if isinstance(seed, int) else None
         # Such a sampler splits itself, by the world that it found when it was made.
         is_unsplit = not how.world and all(_own_world(layer)[0] <= 1 for layer in layers(sampler))
-        if is_unsplit and isinstance(innermost, MapSampler) and not innermost._given_world:
+        if is_unsplit and is_built_in and not given:
             self._follows_job = True
             if world.size > 1:
                 raise RuntimeError(
@@ -166,8 +170,13 @@ def _batched(how: Settings) -> Any:
     if any(isinstance(layer, BucketSampler) for layer in layers(sampler)):
         if how.batch_size is not None:
             raise ValueError("a BucketSampler makes the batches, so give batch_size to it alone")
-        if is_ours(sampler):
-            return sampler
+        is_plain = type(_repeated(sampler)) is BucketSampler
+        if how.drop_last and not (is_plain or getattr(sampler, "drop_last", False)):
+            raise ValueError(
+                "the loader's drop_last does not reach a wrapped or subclassed BucketSampler; "
+                "give it to the sampler instead"
+            )
+        return sampler
     if how.batch_size is not None:
         return BatchSampler(sampler, how.batch_size, how.drop_last)
     if how.drop_last and not getattr(sampler, "drop_last", False):
@@ -175,6 +184,10 @@ def _batched(how: Settings) -> Any:
             raise ValueError("drop_last needs a batch_size")
         return BatchSampler(sampler, sampler.batch_size, True)
     return sampler
+
+
+def _repeated(sampler: object) -> object:
+    return sampler.sampler if type(sampler) is Infinite else sampler
 
 
 def is_our_stream(dataset: object) -> bool:

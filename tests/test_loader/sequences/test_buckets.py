@@ -182,3 +182,31 @@ def test_a_state_is_refused_by_another_budget():
     _, state = run([1, 2, 3], {"max_tokens": 6}, 1, steps=1)
     with pytest.raises(ValueError, match="saved with .*max_tokens=6.* has .*max_tokens=7"):
         run([1, 2, 3], {"max_tokens": 7}, 1, state)
+
+
+class Subclassed(BucketSampler):
+    pass
+
+
+def test_drop_last_never_regroups_the_batches_of_a_subclass():
+    lengths = [50, 50, 50, 1, 1, 1, 1, 1]
+    sampler = Subclassed(lengths, lengths, max_tokens=50, batch_size=4)
+    with pytest.raises(ValueError, match="give it to the sampler"):
+        DataLoader(lengths, sampler, drop_last=True)
+    sampler = Subclassed(lengths, lengths, max_tokens=50, batch_size=4, drop_last=True)
+    assert sorted(map(len, DataLoader(lengths, sampler, drop_last=True))) == [1, 1, 1, 4]
+
+
+def test_a_subclass_that_misses_the_seed_or_the_ranks_says_so(monkeypatch):
+    sampler = Subclassed(TEXT, TEXT, batch_size=4)
+    with pytest.warns(UserWarning, match="seed does not reach") as caught:
+        DataLoader(TEXT, sampler, seed=1)
+    assert caught[0].filename == __file__
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    monkeypatch.setenv("RANK", "0")
+    with pytest.raises(RuntimeError, match="before the job's ranks were known"):
+        DataLoader(TEXT, sampler)
+
+
+def test_an_empty_dataset_has_no_batches():
+    assert list(DataLoader([], BucketSampler([], [], batch_size=2))) == []
