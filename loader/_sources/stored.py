@@ -9,7 +9,7 @@ import numpy as np
 
 from loader._order import EpochCounter
 from loader._sources.combined import Combined
-from loader._sources.reading import batch_reader
+from loader._sources.reading import batch_reader, in_range
 from recordio._common import Array, Indices
 from recordio._reading import Store
 
@@ -37,7 +37,7 @@ def stored_in(dataset: Any) -> list[Stored]:
 def measured(dataset: Any, measure: Callable[[Store], Array]) -> Array:
     """For each sample, the row of its record in what `measure` gives for all of that store."""
     if not isinstance(dataset, Combined):
-        return measure(dataset._as_stored().store)
+        return measure(dataset._store)[: len(dataset)]  # A subclass may claim fewer.
     tables = [measured(member, measure) for member in dataset.datasets]
     members, within = dataset._route(np.arange(len(dataset)), None)
     firsts = np.cumsum([0, *map(len, tables)])
@@ -51,4 +51,4 @@ def by_store(dataset: Any, indices: Indices, rows: Array) -> Iterator[tuple[Stor
         yield dataset._store, indices, rows
         return
     for member, places, within in dataset._by_member(indices, None):
-        yield from by_store(member, within, rows[places])
+        yield from by_store(member, in_range(within, len(member)), rows[places])

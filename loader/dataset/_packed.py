@@ -80,6 +80,8 @@ class PackedSequences(BuiltinDataset):
     def _choose_fields(self, tokens: TokenFields, keys: Sequence[str] | None) -> None:
         if isinstance(keys, str):
             raise TypeError(f"keys is a sequence of names: write keys=[{keys!r}]")
+        if keys is not None and not len(keys):
+            raise ValueError('a row needs at least one key, as in keys=["input_ids"]')
         for_labels = {_LABELS, *_LOSS_MASKS} if keys is None or _LABELS in keys else set()
         names = [name for name in tokens.others if name not in (_IDS, _POSITIONS)]
         names = [name for name in names if keys is None or name in {*keys, *for_labels}]
@@ -100,10 +102,9 @@ class PackedSequences(BuiltinDataset):
             )
 
     def _shard_starts(self) -> Indices:
+        count = len(self._documents)
         is_whole = isinstance(self._documents, Records)
-        return np.array(
-            self._documents._store.index.starts if is_whole else [0, len(self._documents)]
-        )
+        return np.minimum(self._documents._store.index.starts if is_whole else [0, count], count)
 
     def __len__(self) -> int:
         return self._plan.size

@@ -57,7 +57,10 @@ class TokenFields:
 
     def _fits(self, name: str, must: bool) -> bool:
         lengths = self._lengths(name)
-        lengths = np.zeros_like(self.lengths) if lengths is None else lengths
+        if lengths is None:
+            if not (must and self.lengths.any()):
+                return False
+            lengths = np.zeros_like(self.lengths)
         if not (differs := lengths != self.lengths).any():
             return True
         # A field that mostly fits is surely meant to, so leaving it out would be a silent loss.

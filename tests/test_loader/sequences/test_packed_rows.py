@@ -18,6 +18,7 @@ from loader import (
     RecordDataset,
     RecordStream,
     Subset,
+    WrappedDataset,
     random_split,
 )
 
@@ -236,3 +237,39 @@ def test_rows_of_several_datasets_share_a_batch(tmp_path):
     mix = MixedDataset(members, [1, 1], length=12)
     for batch in itertools.islice(DataLoader(mix, batch_size=12), 1):
         assert all(np.array_equal([row[key] for row in mix], batch[key]) for key in batch)
+
+
+@pytest.mark.parametrize("reverse", [lambda at: -1 - at, lambda at: np.int32(3 - at)])
+def test_a_wrapper_may_give_any_indices_that_a_dataset_takes(tmp_path, reverse):
+    class Reversed(WrappedDataset):
+        def map_indices(self, indices):
+            return reverse(indices)
+
+    documents = write(tmp_path, [3, 1, 4, 2])
+    rows = PackedSequences(Reversed(RecordDataset(tmp_path)), "tokens", 10)
+    assert pieces_of(rows[0]) == documents[::-1]
+
+
+@pytest.mark.parametrize("split", [True, False])
+def test_records_beyond_a_subclass_s_length_are_left_out(tmp_path, split):
+    class FirstTwo(RecordDataset):
+        def __len__(self):
+            return 2
+
+    documents = write(tmp_path, [4, 3, 2, 1])
+    (row,) = PackedSequences(FirstTwo(tmp_path), "tokens", 10, split=split, pad_value=PAD)
+    assert pieces_of(row) == documents[:2]
+
+
+def test_a_row_needs_a_key(tmp_path):
+    write(tmp_path, [3])
+    with pytest.raises(ValueError, match="at least one key"):
+        PackedSequences(RecordDataset(tmp_path), "tokens", 4, keys=[])
+
+
+@pytest.mark.parametrize("split", [True, False])
+@pytest.mark.parametrize("kind", [RecordDataset, RecordStream])
+def test_empty_documents_make_no_rows(tmp_path, kind, split):
+    write(tmp_path, [0, 0])
+    rows = PackedSequences(kind(tmp_path), "tokens", 4, split=split)
+    assert len(rows) == 0 and list(DataLoader(rows, batch_size=2, shuffle=True)) == []
