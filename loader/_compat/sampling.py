@@ -86,7 +86,7 @@ class Arrangement:
             self.schedule = OrderSchedule(stream, world, size, how.drop_last, False, order)
             self._follows_job = not (how.world or own_world)
             return
-        if is_our_stream(stream):
+        if isinstance(stream, MixedStream) and is_our_stream(stream):
             world = _agreed_world(how.world, stream._given_world)
             self.schedule = stream._schedule(world, size, how.shuffle)
             self.source, self.seed = stream._pool, stream.seed
@@ -186,7 +186,7 @@ def _batched(how: Settings) -> Any:
     return sampler
 
 
-def _repeated(sampler: object) -> object:
+def _repeated(sampler: object) -> Any:
     return sampler.sampler if type(sampler) is Infinite else sampler
 
 

@@ -79,13 +79,8 @@ class Workers:
         settings, batcher, output = self.settings, self.batcher, self.output
         if output:
             output.follow_current_device()
-        stages = settings.dataset, settings.transform, settings.batch_transform
-        if (
-            batcher.runs_in == "process"
-            and (now := list(map(settings_of, stages))) != self._started_with
-        ):
-            self._started_with = now
-            _close_all(self._idle)
+        if batcher.runs_in == "process":
+            self._close_outdated()
         if os.getpid() in self._idle:
             return self._idle.pop(os.getpid())
         count = settings.num_workers
@@ -97,6 +92,12 @@ class Workers:
         return threads(
             (lambda task: _converted(output, work(task))) if output else work, count, setup
         )
+
+    def _close_outdated(self) -> None:
+        stages = self.settings.dataset, self.settings.transform, self.settings.batch_transform
+        if (now := list(map(settings_of, stages))) != self._started_with:
+            self._started_with = now
+            _close_all(self._idle)
 
     def give_back(self, pool: Pool) -> None:
         """Take back a pool that has no task in hand."""

@@ -14,7 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loader._order.bookmark import Cursor
-from loader._order.order import AddressedSchedule, Choice, Task, Tasks, batch_count
+from loader._order.order import Choice
+from loader._order.schedule import AddressedSchedule, Task, Tasks, batch_count
 from loader._order.share import Taken
 from recordio._common import Indices, derive_key, permute
 
@@ -37,9 +38,8 @@ class Buckets:
             longest = _MOST - int(pairs[start, 1])
             size = min(most_samples, budget // max(longest, 1))
             last_alike = np.uint64((_MOST - int(longest / _SPREAD)) << 32 | _MOST)
-            end = (
-                start + max((int(keys.searchsorted(last_alike, "right")) - start) // size, 1) * size
-            )
+            alike = int(keys.searchsorted(last_alike, "right")) - start
+            end = start + max(alike // size, 1) * size
             # The samples of a short last batch join this bucket, so that they differ by epoch.
             starts.append(end if len(keys) - end >= size else len(keys))
             sizes.append(size)
@@ -55,20 +55,23 @@ class Buckets:
     def batches(self, numbers: Indices, key: int | None) -> Iterator[tuple[Indices, Indices]]:
         """Each batch's positions and samples. With no `key`, the buckets are not shuffled."""
         buckets = self._first_batches.searchsorted(numbers, "right") - 1
-        firsts = (
-            self._starts[buckets] + (numbers - self._first_batches[buckets]) * self._sizes[buckets]
-        )
-        counts = np.minimum(self._sizes[buckets], len(self._samples) - firsts)
+        sizes = self._sizes[buckets]
+        firsts = self._starts[buckets] + (numbers - self._first_batches[buckets]) * sizes
+        counts = np.minimum(sizes, len(self._samples) - firsts)
         ends = counts.cumsum()
         positions = np.arange(ends[-1]) + (firsts - ends + counts).repeat(counts)
-        places, owners = positions.copy(), buckets.repeat(counts)
-        for bucket in np.unique(buckets).tolist() if key is not None else ():
-            own, (start, end) = owners == bucket, self._starts[bucket : bucket + 2].tolist()
-            places[own] = start + permute(
-                positions[own] - start, end - start, derive_key(key, bucket)
-            )
+        owners = buckets.repeat(counts)
+        places = positions if key is None else self._shuffled(positions, owners, key)
         samples = self._samples[places].astype(np.int64)
         return zip(np.split(positions, ends[:-1]), np.split(samples, ends[:-1]), strict=True)
+
+    def _shuffled(self, positions: Indices, buckets: Indices, key: int) -> Indices:
+        places = np.empty_like(positions)
+        for bucket in np.unique(buckets).tolist():
+            start, end = self._starts[bucket : bucket + 2].tolist()
+            own, own_key = buckets == bucket, derive_key(key, bucket)
+            places[own] = start + permute(positions[own] - start, end - start, own_key)
+        return places
 
 
 @dataclass
@@ -108,10 +111,9 @@ class BucketSchedule(AddressedSchedule):
     def _choices(self, steps: Indices, key: int | None) -> Iterator[Choice]:
         for first in range(0, len(steps), _BLOCK):
             block = steps[first : first + _BLOCK]
-            has_own = block[:, self.world.rank] >= 0
-            batches = self.buckets.batches(
-                np.where(has_own, block[:, self.world.rank], block[:, 0]), key
-            )
+            own = block[:, self.world.rank]
+            has_own = own >= 0
+            batches = self.buckets.batches(np.where(has_own, own, block[:, 0]), key)
             for is_own, (positions, samples) in zip(has_own.tolist(), batches, strict=True):
                 count = len(samples) if is_own else 1  # A rank with no batch repeats one sample.
                 yield Choice(positions[:count], np.full(count, is_own), samples[:count])

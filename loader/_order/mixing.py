@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from loader._order.bookmark import Cursor
 from loader._order.interleaving import Interleaving
-from loader._order.order import BLOCK, Lookup, Order, ReadAhead, Schedule, Task, Tasks
+from loader._order.order import BLOCK, Lookup, Order, ReadAhead
+from loader._order.schedule import Schedule, Task, Tasks
 from loader._order.share import World
 from recordio._common import Indices, derive_key
 
@@ -93,8 +94,8 @@ class _Reading:
         size = self._order.size
         if start < end and (epoch := (end - 1) // size) != self._epoch:
             self.close()
-            share, self._epoch = self._order.share(World(1, 0)), epoch
-            self._reached = max(start, epoch * size)
+            self._epoch, self._reached = epoch, max(start, epoch * size)
+            share = self._order.share(World(1, 0))
             share.places = share.places[self._reached - epoch * size :]
             self._ahead = self._order.read_ahead(self._lookup(epoch), share, _AHEAD)
         while self._ahead and self._reached < end:
@@ -130,13 +131,12 @@ class MixSchedule(Schedule):
         shares_cache = self.world.size in (1, int(os.environ.get("LOCAL_WORLD_SIZE") or 0))
         streams = [at for at, it in enumerate(self.members) if it.order.window and shares_cache]
         counts = [count for _, count in cursor.taken] or [0] * len(readings)
+        steps = self._steps(Turns(self.weights, order_seed), readings, counts)
         valid = np.ones(self.batch_size, bool)
         with contextlib.ExitStack() as stack:
             for reading in readings:
                 stack.callback(reading.close)
-            for positions, indices, after in self._steps(
-                Turns(self.weights, order_seed), readings, counts
-            ):
+            for positions, indices, after in steps:
                 for at in streams:
                     readings[at].read_ahead(counts[at], after[at])
                 counts = after
@@ -147,21 +147,23 @@ class MixSchedule(Schedule):
         self, turns: Turns, readings: list[_Reading], counts: list[int]
     ) -> Iterator[tuple[Indices, Indices, list[int]]]:
         """This rank's positions and indices in each step, and the members' counts after it."""
-        (ranks, rank), size, start = self.world, self.batch_size, sum(counts)
+        ranks, rank = self.world
+        size, start = self.batch_size, sum(counts)
         # The weights may have changed, so the turns that they would have given so far are void.
         shifts = np.array(counts) - turns.counts_before(np.array([start]))[0]
         firsts = [0, *itertools.accumulate(member.order.size for member in self.members)]
         steps = 1
         while True:
             positions = start + rank + ranks * np.arange(steps * size)
-            members, indices = turns.at(positions)
+            members, own_turns = turns.at(positions)
+            own_turns += shifts[members]
+            indices = np.empty_like(positions)
             for member in np.bincount(members).nonzero()[0].tolist():
                 own = members == member
-                indices[own] = firsts[member] + readings[member].indices(
-                    indices[own] + shifts[member]
-                )
+                indices[own] = firsts[member] + readings[member].indices(own_turns[own])
             after = shifts + turns.counts_before(start + size * ranks * np.arange(1, steps + 1))
             by_step = positions.reshape(steps, size), indices.reshape(steps, size), after.tolist()
             yield from zip(*by_step, strict=True)
+            start += steps * size * ranks
             # Blocks start small, because each round of a tiny member takes a lookup of its own.
-            start, steps = start + steps * size * ranks, min(2 * steps, BLOCK // size + 1)
+            steps = min(2 * steps, BLOCK // size + 1)

@@ -27,7 +27,7 @@ from loader._common import (
 )
 from loader._order.bookmark import Cursor
 from loader._order.epochs import set_epoch_within
-from loader._order.order import Schedule, Task, Tasks, batch_count
+from loader._order.schedule import Schedule, Task, Tasks, batch_count
 from recordio._common import Indices, derive_key
 
 _TRACED_SAMPLES = 16

@@ -1,7 +1,14 @@
 """What a dataset is, and how the loader reads one."""
 
-from loader._sources.base import BuiltinDataset, Dataset, StreamDataset, has_traversal, is_stream
-from loader._sources.combined import Combined, ConcatDataset, Subset, WrappedDataset, random_split
+from loader._sources.base import (
+    BuiltinDataset,
+    Dataset,
+    StreamDataset,
+    Traversable,
+    has_traversal,
+    is_stream,
+)
+from loader._sources.combined import Combined, ConcatDataset
 from loader._sources.reading import (
     Columns,
     Drawing,
@@ -17,3 +24,4 @@ from loader._sources.reading import (
 from loader._sources.stored import Stored, by_store, measured, stored_in
 from loader._sources.stream_order import Units, downloads, shards_shuffled, stream_order
 from loader._sources.transformed import TransformedDataset, spatial_order
+from loader._sources.wrapped import Subset, WrappedDataset, random_split

@@ -5,9 +5,10 @@ from __future__ import annotations
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, SupportsIndex
+from typing import SupportsIndex, TypeGuard
 
 from loader._common import Indexed, Key, Sample, scope
+from loader._order import Traversal
 from loader._pixels import rendered, timed
 from loader._sources.reading import Columns, Drawing, Request, Views, batch_reader, in_range
 from recordio._common import Indices
@@ -73,10 +74,23 @@ def is_stream(dataset: object) -> bool:
     return True
 
 
-def has_traversal(dataset: Any) -> bool:
-    """Whether a stream of ours orders its samples. A subclass with its own `__iter__` does not."""
-    is_traversed = getattr(dataset, "_is_traversed", False) is True
-    return is_traversed and type(dataset).__iter__.__module__.startswith("loader.")
+class Traversable(ABC):
+    """A dataset that gives the loader an order which suits its shards."""
+
+    @abstractmethod
+    def __iter__(self) -> Iterator[Sample]: ...
+
+    @abstractmethod
+    def _traversal(self, shuffle: bool) -> Traversal: ...
+
+    @property
+    def _has_traversal(self) -> bool:
+        """A subclass with its own `__iter__` has chosen another order."""
+        return type(self).__iter__.__module__.startswith("loader.")
+
+
+def has_traversal(dataset: object) -> TypeGuard[Traversable]:
+    return isinstance(dataset, Traversable) and dataset._has_traversal
 
 
 class BuiltinDataset(Dataset):

@@ -59,8 +59,11 @@ class BatchReader(Protocol):
 def _overrides_items(dataset: object, hook: str) -> bool:
     """Whether `[]` was replaced since `hook` was defined, so that it alone gives the samples."""
     for base in type(dataset).__mro__:
-        if vars(base).get(hook) or "__getitem__" in vars(base):
-            return not vars(base).get(hook)
+        own = base.__dict__
+        if own.get(hook):
+            return False
+        if "__getitem__" in own:
+            break
     return True
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from loader._order import EpochCounter
 from loader._sources.combined import Combined
 from loader._sources.reading import batch_reader, in_range
+from loader._sources.wrapped import WrappedDataset
 from recordio._common import Array, Indices
 from recordio._reading import Store
 
@@ -30,7 +31,7 @@ def stored_in(dataset: Any) -> list[Stored]:
     # A mix has other records in each epoch, and a user's `[]` may give any.
     if isinstance(dataset, EpochCounter) or batch_reader(dataset) is None or not all(members):
         return []
-    changes = getattr(dataset, "_changes_samples", False)
+    changes = isinstance(dataset, WrappedDataset) and dataset._changes_samples
     return [it._replace(is_changed=it.is_changed or changes) for own in members for it in own]
 
 

@@ -51,12 +51,8 @@ class MixedStream(RankedStream):
         self._pool = ConcatDataset(sources)
         self.classes, self.order = self._pool.classes, self._pool.order
         schedule = weights if isinstance(weights, Mapping) else {0: weights}
-        self._weights = {
-            whole_number("a schedule's number of samples", start): checked_weights(
-                own, len(sources)
-            )
-            for start, own in schedule.items()
-        }
+        starts = [whole_number("a schedule's number of samples", start) for start in schedule]
+        self._weights = {start: checked_weights(schedule[start], len(sources)) for start in starts}
         if 0 not in self._weights:
             raise ValueError("a schedule of weights must start at 0 samples")
         for number, source in enumerate(sources):
@@ -67,9 +63,8 @@ class MixedStream(RankedStream):
 
     @property
     def fingerprint(self) -> str:
-        names, _, details = zip(
-            *(fingerprint_of(it).partition(DETAILS) for it in self.datasets), strict=True
-        )
+        parts = [fingerprint_of(dataset).partition(DETAILS) for dataset in self.datasets]
+        names, _, details = zip(*parts, strict=True)
         return DETAILS.join([digest("stream", *names), *dict.fromkeys(filter(None, details))])
 
     def _inner_stages(self) -> list[Indexed]:
@@ -96,7 +91,7 @@ def _traversal(dataset: Any, shuffle: bool) -> Traversal:
     if isinstance(dataset, MixedDataset | MixedStream):
         raise TypeError(f"a {name} cannot be mixed again; give its members, with their weights")
     if has_traversal(dataset):
-        traversal: Traversal = dataset._traversal(shuffle)
+        traversal = dataset._traversal(shuffle)
         if traversal.world and traversal.world.size > 1:
             raise ValueError("give world_size and rank to the mix or the loader, not to a member")
         return traversal

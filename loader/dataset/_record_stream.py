@@ -15,7 +15,7 @@ from loader._common import (
 )
 from loader._order import EpochCounter, Traversal, given_world
 from loader._pixels import rendered
-from loader._sources import Units, stream_order
+from loader._sources import Traversable, Units, stream_order
 from loader.dataset._ranked_stream import RankedStream
 from loader.dataset._records import Records
 from loader.dataset._stream_part import StreamPart
@@ -26,7 +26,7 @@ from recordio._storage import Location, Options, cache_at
 from recordio._writing import parse_size
 
 
-class RecordStream(EpochCounter, RankedStream):
+class RecordStream(EpochCounter, RankedStream, Traversable):
     """Streams the packed dataset, or the plain OneFlow folder, at `path`.
 
     With `shuffle`, each epoch takes the shards in a new order and mixes their records within
@@ -39,7 +39,6 @@ class RecordStream(EpochCounter, RankedStream):
     arguments are RecordDataset's.
     """
 
-    _is_traversed = True
     _reading: Draws | None = None  # Stands for the pass of the loader that last read this stream.
 
     def __init__(

@@ -9,11 +9,10 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from recordio._common import Array, Indices, kernels
+from recordio._common import Indices, kernels
 
 Lengths = NDArray[np.uint32]
 
-IGNORED = -100  # The label that torch's losses leave out.
 # Best fit leaves about one row of a window half empty, and its cost grows with the window.
 _WINDOW_ROWS = 384
 
@@ -25,21 +24,10 @@ class Layout(NamedTuple):
     pieces: Indices  # For each of those, as `copy_pieces` takes them. None is empty.
     padding: list[slice]
 
-    def label(self, source: Array, labels: Array, positions: Array) -> None:
-        """Fill the pieces' places in the last two, unless they are empty."""
-        if kernels:
-            kernels.label_pieces(self.pieces, source, labels, positions)
-            return
-        for _, count, place, _ in self.pieces.tolist():
-            if labels.size:
-                labels[place : place + count] = source[place : place + count]
-                labels[place] = IGNORED
-            if positions.size:
-                positions[place : place + count] = np.arange(count)
-
 
 class Plan(Protocol):
     size: int
+    manner: str  # For a saved state, in the words of the arguments.
 
     def layout(self, rows: Indices, targets: Indices) -> Layout:
         """`targets` are the places of these rows in their batch."""
@@ -59,6 +47,8 @@ def _ranges(firsts: Indices, counts: Indices) -> tuple[Indices, Indices]:
 class EndToEnd:
     """The documents in one line, which is cut into rows."""
 
+    manner = "split=True"
+
     def __init__(self, lengths: Lengths, row_length: int) -> None:
         self._offsets = np.zeros(len(lengths) + 1, np.int64)
         self._offsets[1:] = lengths
@@ -75,7 +65,8 @@ class EndToEnd:
     def layout(self, rows: Indices, targets: Indices) -> Layout:
         cut = kernels.cut_rows if kernels else _cut_rows
         numbers = np.frombuffer(cut(self._offsets, self._length, rows, targets), np.int64)
-        count, spare = len(numbers) // 5, self.size * self._length - self._total
+        count = len(numbers) // 5  # The documents come first, and then their pieces.
+        spare = self.size * self._length - self._total
         ends = [(at + 1) * self._length for at in targets[rows == self.size - 1].tolist()]
         padding = [slice(end - spare, end) for end in ends]
         return Layout(numbers[:count], numbers[count:].reshape(count, 4), padding)
@@ -101,6 +92,7 @@ class BestFit:
 
     def __init__(self, lengths: Lengths, row_length: int, truncates: bool, shards: Indices) -> None:
         self._lengths, self._length = lengths, row_length
+        self.manner = "split=False, truncated" if truncates else "split=False"
         self._windows = _windows(lengths, row_length, shards)
         parts = lengths > 0 if truncates else (lengths + np.uint32(row_length - 1)) // row_length
         # Each row's pieces lie together here. Narrow types keep a large plan small.
@@ -111,8 +103,10 @@ class BestFit:
             own = parts[first:end].astype(np.int64)
             numbers, documents = _ranges(np.zeros_like(own), own)
             rows = _fitted(self._counts(first + documents, numbers), row_length)
-            order, places = rows.argsort(kind="stable"), slice(done, done := done + len(rows))
-            self._documents[places], self._parts[places] = first + documents[order], numbers[order]
+            order = rows.argsort(kind="stable")
+            self._documents[done : done + len(rows)] = first + documents[order]
+            self._parts[done : done + len(rows)] = numbers[order]
+            done += len(rows)
             sizes.append(np.bincount(rows).astype(np.min_scalar_type(row_length)))
         self._window_rows = np.cumsum([0, *map(len, sizes)])
         self._firsts = np.concatenate(
@@ -136,9 +130,12 @@ class BestFit:
         firsts = self._firsts[rows].astype(np.int64)
         sizes = self._firsts[rows + 1].astype(np.int64) - firsts
         own, row = _ranges(firsts, sizes)
-        documents, parts = self._documents[own].astype(np.int64), self._parts[own].astype(np.int64)
-        counts, heads = self._counts(documents, parts), sizes.cumsum() - sizes
-        before, begins = counts.cumsum() - counts, targets * self._length
+        documents = self._documents[own].astype(np.int64)
+        parts = self._parts[own].astype(np.int64)
+        counts = self._counts(documents, parts)
+        heads = sizes.cumsum() - sizes  # Each row's first piece.
+        before = counts.cumsum() - counts  # The tokens in all earlier pieces.
+        begins = targets * self._length
         places = before + (begins - before[heads])[row]
         pieces = np.stack([parts * self._length, counts, places, self._lengths[documents]], 1)
         used = zip(begins.tolist(), np.add.reduceat(counts, heads).tolist(), strict=True)

@@ -28,7 +28,8 @@ class TokenFields:
     """`lengths` has each document's number of tokens."""
 
     def __init__(self, dataset: Indexed, field: str) -> None:
-        self._dataset, self._field, self._stored = dataset, field, stored_in(dataset)
+        self.dataset, self.field = dataset, field
+        self._stored = stored_in(dataset)
         if not self._stored or any(it.is_changed for it in self._stored):
             raise TypeError(
                 "PackedSequences packs records as they are stored. Give it a RecordDataset or a "
@@ -46,7 +47,7 @@ class TokenFields:
 
     @property
     def others(self) -> list[str]:
-        names = (name for it in self._stored for name in it.fields if name != self._field)
+        names = (name for it in self._stored for name in it.fields if name != self.field)
         return list(dict.fromkeys(names))
 
     def beside(self, names: Collection[str], required: Collection[str]) -> dict[str, DType]:
@@ -67,7 +68,7 @@ class TokenFields:
         if must or np.count_nonzero(lengths[~differs]) * 2 > np.count_nonzero(lengths):
             at = int(differs.argmax())
             raise ValueError(
-                f"field {name!r} must have one number for each of {self._field!r}, but sample "
+                f"field {name!r} must have one number for each of {self.field!r}, but sample "
                 f"{at} has {lengths[at]} for {self.lengths[at]} tokens. Mend the data, or leave "
                 "that field out of the dataset's `fields`."
             )
@@ -77,7 +78,7 @@ class TokenFields:
         """None unless the field is a sequence. A record that lacks it has a length of 0."""
         if all(map(_SEQUENCE.fullmatch, self._types(name))):
             with contextlib.suppress(MixedRanksError):
-                return measured(self._dataset, partial(_lengths_in, name))
+                return measured(self.dataset, partial(_lengths_in, name))
         return None
 
     def _types(self, name: str) -> set[str]:
@@ -98,7 +99,7 @@ class TokenFields:
         """The index does not say what a list holds, so a record must show it."""
         filled = (np.array([at]) for at, length in enumerate(lengths) if length)
         for document in itertools.islice(filled, _TRIES):
-            ((store, record, _),) = by_store(self._dataset, document, document)
+            ((store, record, _),) = by_store(self.dataset, document, document)
             with contextlib.suppress(CorruptRecordError):
                 return np.asarray(store.rows(record, store.decoder([name]))[0][0]).dtype
         return np.dtype(np.int64)

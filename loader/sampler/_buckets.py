@@ -121,10 +121,8 @@ class BucketSampler(EpochCounter, Sampler):
 def _lengths(field: str, has_budget: bool, store: Store) -> Array:
     """A None counts as a length of 0."""
     store.decoder([field])  # Refuses an unknown field.
-    kind, where = (
-        present_type(store.index.fields[field]),
-        f"field {field!r} of {store.folder.locate()}",
-    )
+    kind = present_type(store.index.fields[field])
+    where = f"field {field!r} of {store.folder.locate()}"
     if kind in ("int", "float") or kind.startswith("scalar"):
         return np.ma.filled(values_of(store, field), 0)
     shapes = shapes_of(store, field)

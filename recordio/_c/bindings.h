@@ -5,6 +5,7 @@
 #include <Python.h>
 
 #include "draw.h"
+#include "shards.h"
 
 #define BINDING(name) PyObject *py_##name(PyObject *Py_UNUSED(module), PyObject *arguments)
 
@@ -32,6 +33,9 @@ BINDING(warp);
 /* `form` is (planar, normalisation). The array's last three of `axes` axes are an image.
    The caller releases `buffer`, whatever the result. */
 bool take_output(PyObject *array, PyObject *form, int axes, Py_buffer *buffer, Output *out);
+
+/* Fills a tuple of columns from the located records. It gives whether they all fit. */
+PyObject *gather_columns(Request *request, PyObject *wanted);
 
 /* Whether the buffer can be read as Places. If not, it sets an exception. */
 bool are_places(const Py_buffer *buffer);

@@ -1,4 +1,4 @@
-/* Plans and labels rows of packed documents. loader/dataset/_row_plans.py has the twins. */
+/* Plans and labels rows of packed documents. loader/dataset/_row_*.py have the twins. */
 #pragma once
 #include "pieces.h"
 

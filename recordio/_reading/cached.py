@@ -9,7 +9,7 @@ import numpy as np
 from recordio._common import Indices, RecordError, kernels
 from recordio._format import Index, Shard, idx
 from recordio._reading.mapped import MappedShards
-from recordio._reading.shards import Column, Shards
+from recordio._reading.shards import Destination, Shards
 from recordio._reading.streamed import StreamedShards
 from recordio._storage import DiskCache, LocalFolder, Range, RemoteFolder
 
@@ -120,7 +120,7 @@ class CachedShards(Shards):
             self.close()
         return [found[record] for record in records.tolist()]
 
-    def gather(self, records: Indices, columns: Sequence[Column]) -> bool | None:
+    def gather(self, records: Indices, columns: Sequence[Destination]) -> bool | None:
         numbers, copies = self.numbers_of(records), self._copies
         if isinstance(copies, MappedShards) and self._copies_among(numbers) == {*numbers.tolist()}:
             with contextlib.suppress(RecordError):

@@ -9,7 +9,7 @@ import numpy as np
 
 from recordio._common import Array, Indices
 from recordio._format import Allocate, DType, features_in, fixed_layout, to_bytes
-from recordio._reading.shards import ValueColumn
+from recordio._reading.shards import ValueDestination
 from recordio._reading.store import Store
 
 Layout = tuple[bytes, bytes, DType, tuple[int, ...]]  # With the name and the encoding.
@@ -48,7 +48,7 @@ class Gatherer:
             return None
         batches = [target.column(shape, dtype) for *_, dtype, shape in layouts]
         columns = [
-            ValueColumn(name, encoding, batch, target.rows, batch.nbytes // target.length)
+            ValueDestination(name, encoding, batch, target.rows, batch.nbytes // target.length)
             for (name, encoding, *_), batch in zip(layouts, batches, strict=True)
         ]
         drawn = [(to_bytes(name), *drawing) for name, drawing in drawings]

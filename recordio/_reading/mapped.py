@@ -15,7 +15,7 @@ import numpy as np
 
 from recordio._common import Indices, kernels, limits
 from recordio._format import Index, idx
-from recordio._reading.shards import Column, Shards, missing_file
+from recordio._reading.shards import Destination, Shards, missing_file
 from recordio._storage import Folder
 
 
@@ -58,7 +58,7 @@ class MappedShards(Shards):
     def messages(self, records: Indices) -> list[bytes]:
         return self._call(kernels.read_messages, records) or super().messages(records)
 
-    def gather(self, records: Indices, columns: Sequence[Column]) -> bool:
+    def gather(self, records: Indices, columns: Sequence[Destination]) -> bool:
         return bool(self._call(kernels.gather, records, tuple(columns)))
 
     def read_ahead(self, records: Indices) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from recordio._common import CorruptRecordError, Indices
 from recordio._format import Encoder, Index, framing, to_text
-from recordio._reading.shards import Column, Shards, ValueColumn
+from recordio._reading.shards import Destination, Shards, ValueDestination
 from recordio._reading.store import Store
 
 
@@ -77,9 +77,9 @@ class Overlay(Shards):
         # Each piece was checked as it was read.
         return [b"".join([*entries, framing.trailer(0)]) for entries in pieces]
 
-    def gather(self, records: Indices, columns: Sequence[Column]) -> bool | None:
+    def gather(self, records: Indices, columns: Sequence[Destination]) -> bool | None:
         patched = [it for it in columns if _name(it) in self.patches]
-        own = {_name(it): it for it in patched if isinstance(it, ValueColumn)}
+        own = {_name(it): it for it in patched if isinstance(it, ValueDestination)}
         if len(own) < len(patched):  # Such as a replaced image, which is to be drawn.
             return None
         inherited = [it for it in columns if _name(it) not in own or self.inherited([_name(it)])]
@@ -105,6 +105,6 @@ def _body(message: bytes) -> memoryview:
     return memoryview(message)[: -framing.TRAILER_SIZE]
 
 
-def _name(column: Column) -> str:
+def _name(column: Destination) -> str:
     key: Any = column[0]
     return to_text(key)

@@ -13,11 +13,11 @@ from recordio._storage import Folder, Range
 _MAX_CACHED_TABLE_BYTES = 32 << 20
 
 Span = tuple[int, int, int]  # A frame's start, its checksum by the .idx, and its end.
-# A field's name, then where its values go. take_column in _c/bind_shards.c has the forms.
-Column = tuple[object, ...]
+# A field's name, then where its values go. take_column in _c/bind_gather.c has the forms.
+Destination = tuple[object, ...]
 
 
-class ValueColumn(NamedTuple):
+class ValueDestination(NamedTuple):
     """A field that has one encoding in every record, each value of which fills a row."""
 
     name: bytes
@@ -61,7 +61,7 @@ class Shards:
     def messages(self, records: Indices) -> list[bytes]:
         return self._read_ranged(records.tolist())
 
-    def gather(self, records: Indices, columns: Sequence[Column]) -> bool | None:
+    def gather(self, records: Indices, columns: Sequence[Destination]) -> bool | None:
         """Put fields straight into their batches.
 
         False where any does not fit, and None where these records must be read another way.
