@@ -42,6 +42,8 @@ def _copy(
 ) -> None:
     start, count, place, _ = piece
     items = np.asarray(() if value is None else value[start : start + count])
+    if flat.dtype == bool and items.dtype.kind in "iu" and np.isin(items, (0, 1)).all():
+        items = items.astype(bool)  # As the kernel does, for a mask that is spelt in both ways.
     if items.shape != (count,) or not np.can_cast(items.dtype, flat.dtype, "same_kind"):
         raise RecordError(
             f"field {name!r} of record {record} of {store.folder.locate()} is not a sequence of "

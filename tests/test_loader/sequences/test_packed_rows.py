@@ -273,3 +273,11 @@ def test_empty_documents_make_no_rows(tmp_path, kind, split):
     write(tmp_path, [0, 0])
     rows = PackedSequences(kind(tmp_path), "tokens", 4, split=split)
     assert len(rows) == 0 and list(DataLoader(rows, batch_size=2, shuffle=True)) == []
+
+
+@pytest.mark.parametrize("compression", [None, "lz4"])
+def test_a_mask_may_be_booleans_in_one_record_and_numbers_in_another(tmp_path, compression):
+    records = [{"t": [5] * 400, "loss_mask": mask * 200} for mask in ([True, False], [0, 1])]
+    recordio.pack(records, tmp_path, shuffle=False, compression=compression)
+    (row,) = PackedSequences(RecordDataset(tmp_path), "t", 800)
+    assert row["loss_mask"].tolist() == [True, False] * 200 + [False, True] * 200
