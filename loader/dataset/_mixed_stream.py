@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from loader._common import (
     DETAILS,
     Indexed,
@@ -73,6 +75,8 @@ class MixedStream(RankedStream):
     def _schedule(self, world: World, batch_size: int, shuffle: bool) -> MixSchedule:
         traversals = (_traversal(dataset, shuffle) for dataset in self.datasets)
         members = [Member(it.order, it.seed) for it in traversals]
+        if [member.order.size for member in members] != np.diff(self._pool._starts).tolist():
+            raise RuntimeError("a dataset's length has changed since it was mixed; mix it again")
         return MixSchedule(self, world, batch_size, False, members, self._weights)
 
     def __iter__(self) -> Iterator[Sample]:

@@ -168,3 +168,11 @@ def test_a_batch_gathered_from_several_members_equals_its_samples(tmp_path, kind
             continue
         for at, column in enumerate(DataLoader(mix, **options).peek()):
             assert np.array_equal(column, [sample[at] for sample in samples])
+
+
+def test_a_member_that_has_grown_is_refused():
+    first = [1, 2]
+    mix = MixedStream([first, B], [1, 1])
+    first.append(3)
+    with pytest.raises(RuntimeError, match="length has changed"):
+        DataLoader(mix)
