@@ -64,7 +64,7 @@ def _require_torch_image(name: str, sample: object) -> None:
     if not max(_ranks(sample), default=(0, False))[1]:
         raise TypeError(
             f"torchvision's {name} acts on tensors and Pillow images, not on NumPy arrays; "
-            f"wrap it, as in TorchTransformCompose([{name}(...)])"
+            f"convert it with from_torchvision, or wrap it as TorchTransformCompose([{name}(...)])"
         )
 
 

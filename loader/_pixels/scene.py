@@ -91,6 +91,10 @@ class Scene:
         return [value for value, role in pairs if role == wanted]
 
     @property
+    def has_annotations(self) -> bool:
+        return any(role != "image" for role in self._roles)
+
+    @property
     def width(self) -> int:
         return self._plans[0].width
 

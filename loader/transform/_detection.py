@@ -44,8 +44,8 @@ class _OnObjects(VisionTransform):
     def _require(self, sample: Sample, *names: str) -> None:
         if not (isinstance(sample, Mapping) and sample.keys() >= {*names}):
             raise ValueError(
-                f"{type(self).__name__} needs a dict with the fields {names}, as a dataset from "
-                "`pack coco` or `pack yolo` gives without `fields`"
+                f"{type(self).__name__} needs a dict with the fields {names}. Open a dataset from "
+                "`pack coco` or `pack yolo` without `fields=`, which makes its samples tuples."
             )
 
     def apply(self, input: Sample) -> Sample:

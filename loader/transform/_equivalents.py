@@ -23,7 +23,7 @@ from loader.transform._crop import (
 )
 from loader.transform._effects import GaussianBlur, RandomErasing, RandomGrayscale, RandomSolarize
 from loader.transform._policies import RandAugment, TimmRandAugment, TrivialAugmentWide
-from loader.transform._resize import RandomResizedCrop, Resize, ScaleJitter
+from loader.transform._resize import RandomResizedCrop, Resize, ScaleJitter, ShortestEdgeResize
 
 Foreign = Any
 Convert = Callable[[Foreign, bool], PlanTransform | None]  # From a step, and whether to antialias.
@@ -68,6 +68,11 @@ def _resize(step: Foreign, antialias: bool) -> Resize | None:
     return Resize(step.size, _smooth(step.interpolation), antialias=antialias)
 
 
+def _shortest_size(step: Foreign, antialias: bool) -> ShortestEdgeResize:
+    longest, method = step.max_size or 1 << 30, _smooth(step.interpolation)
+    return ShortestEdgeResize(step.min_size, longest, "choice", method, antialias=antialias)
+
+
 def _constant_fill(step: Foreign) -> Any:
     if step.padding_mode != "constant" or getattr(step, "pad_if_needed", False):
         raise ValueError("only a constant border has an equivalent")
@@ -99,6 +104,7 @@ _OF_TORCHVISION: dict[str, Convert] = {
     "ScaleJitter": lambda it, antialias: ScaleJitter(
         it.target_size[::-1], it.scale_range, _smooth(it.interpolation), antialias=antialias
     ),
+    "RandomShortestSize": _shortest_size,
     "CenterCrop": _same(_PaddingCenterCrop, "size"),
     "RandomCrop": lambda it, _: RandomCrop(it.size, padding=it.padding, fill=_constant_fill(it)),  # type: ignore[call-arg]
     "Pad": lambda it, _: Pad(padding=it.padding, fill=_constant_fill(it)),  # type: ignore[call-arg]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+import warnings
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from loader._common import Draws, Stage
 from loader._pipeline import Compose, PlanTransform, RandomApply, RandomChoice, Roles, Trait
 from loader._pixels import Canvas, ImagePlan, Scene, as_plan
 from loader.transform._arguments import channel_order
+from loader.transform._detection import SanitizeBoundingBoxes
 from loader.transform._equivalents import Foreign, equivalent
 from recordio._common import require
 from recordio._image import Pixels
@@ -22,6 +24,13 @@ _KEEP_GEOMETRY = {
     *("RandomAdjustSharpness", "GaussianNoise", "JPEG", "Grayscale", "RGB", "RandomErasing"),
     *("ToDtype", "ConvertImageDtype", "ToPILImage", "Normalize", "GaussianBlur"),
 }
+_MOVE_AT_RANDOM = {
+    *("RandomHorizontalFlip", "RandomVerticalFlip", "RandomCrop", "RandomResizedCrop"),
+    *("RandomRotation", "RandomAffine", "RandomPerspective", "ElasticTransform", "RandomIoUCrop"),
+    *("RandomZoomOut", "RandomResize", "RandomShortestSize", "ScaleJitter"),
+    *("AugMix", "AutoAugment", "RandAugment", "TrivialAugmentWide"),
+}
+_MOVE_ALIKE = {"CenterCrop", "Pad", "Resize"}  # The user may move the annotations to match.
 _SEVERAL_VIEWS = "gives several images; use MultiCrop, with a transform for each view"
 _MIXES = "takes a whole batch; give our {}(alpha=, num_classes=) as the loader's batch_transform"
 _REFUSED = {
@@ -34,7 +43,8 @@ class TorchTransformCompose(PlanTransform):
     """Runs torchvision's callables on the image, given to them as an RGB Pillow image.
 
     A tensor result comes back as a (channels, height, width) array. `color` is the channel order
-    of the arrays. Annotations are left alone, so use no geometric callable beside them.
+    of the arrays. Annotations are left alone, so beside them a step of torchvision's that moves
+    the image at random is refused.
     """
 
     _takes_clips = False
@@ -53,7 +63,20 @@ class TorchTransformCompose(PlanTransform):
     def _inner_stages(self) -> list[Any]:
         return self.transforms
 
+    def _check_beside_boxes(self) -> None:
+        for name in _names(self.transforms):
+            problem = (
+                f"torchvision's {name} would move the image without its boxes or masks. Use "
+                'from_torchvision, or give order=("image",) if the image alone is to move'
+            )
+            if name in _MOVE_AT_RANDOM:
+                raise ValueError(problem)
+            if name in _MOVE_ALIKE:
+                warnings.warn(problem, stacklevel=1)
+
     def edit(self, canvas: Canvas, draws: Draws) -> None:
+        if isinstance(canvas, Scene) and canvas.has_annotations:
+            self._check_beside_boxes()
         for image in canvas.images:
             value = self._handed_over(image)
             for transform in self.transforms:
@@ -72,6 +95,14 @@ class TorchTransformCompose(PlanTransform):
 
     def _reordered(self, pixels: Pixels) -> Pixels:
         return pixels[..., ::-1] if self.color == "BGR" and pixels.shape[2] == 3 else pixels
+
+
+def _names(steps: Iterable[Foreign]) -> Iterator[str]:
+    """Those of torchvision's steps among these, and within them."""
+    for step in steps:
+        if type(step).__module__.startswith("torchvision.transforms"):
+            yield type(step).__name__
+            yield from _names(getattr(step, "transforms", ()))
 
 
 class Converted(Compose):
@@ -107,15 +138,10 @@ class _Wrapped(TorchTransformCompose):
         if Trait.MOVES_PIXELS in self._traits:
             raise ValueError(
                 f"{type(self.transforms[0]).__name__} has no equivalent with these settings, and "
-                "would get the image without its boxes or masks. Use one of our transforms, such "
-                "as ShortestEdgeResize or SanitizeBoundingBoxes, or TorchTransformCompose if it "
-                "moves no pixel"
+                "would get the image without its boxes or masks. Put one from loader.transform in "
+                "its place, such as RandomCrop or ScaleJitter, or wrap it in "
+                "TorchTransformCompose if it moves no pixel"
             )
-
-    def edit(self, canvas: Canvas, draws: Draws) -> None:
-        if isinstance(canvas, Scene):
-            self._check_beside_boxes()
-        super().edit(canvas, draws)
 
     def _handed_over(self, image: ImagePlan) -> Foreign:
         if not image.planar:
@@ -165,6 +191,8 @@ class _Converter:
         if name in ("Identity", "ToPureTensor"):
             self._is_image = self._is_image and name == "Identity"
             return []
+        if name == "SanitizeBoundingBoxes":
+            return [SanitizeBoundingBoxes(step.min_size, step.min_area)]
         if name in _REFUSED:
             raise ValueError(f"{name} {_REFUSED[name]}")
         if name and str(getattr(step, "dtype", None)) == "torch.bfloat16":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Sequence
 from typing import Any
 
 import cv2
@@ -54,7 +55,18 @@ def _places(points: Array) -> list[list[int]]:
     return list(np.nan_to_num(points).clip(-_FAR, _FAR).round().astype(int).tolist())
 
 
-def annotated(sample: Sample) -> Array:
+def _write_class(pixels: Array, box: list[int], label: int, classes: Sequence[str]) -> None:
+    """In the box's corner. OpenCV's font lacks other scripts, so such a name gives its number."""
+    name = classes[label] if 0 <= label < len(classes) else ""
+    text = name if name and name.isascii() and name.isprintable() else str(label)
+    if box[2] > 0 and box[3] > 0:
+        corner = max(box[0], 0) + 2, max(box[1], 0) + 10
+        (width, _), _ = cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, 0.35, 1)
+        cv2.rectangle(pixels, (corner[0] - 1, corner[1] - 9, width + 2, 12), (0, 0, 0), cv2.FILLED)
+        cv2.putText(pixels, text, corner, cv2.FONT_HERSHEY_SIMPLEX, 0.35, (255, 255, 255))
+
+
+def annotated(sample: Sample, classes: Sequence[str]) -> Array:
     pixels: Array = sample["image"].copy()
     boxes = sample.get("boxes", np.zeros((0, 4))).reshape(-1, 4)
     labels = np.ravel(sample.get(BOX_LABELS, ()))
@@ -62,12 +74,15 @@ def annotated(sample: Sample) -> Array:
     colors = _colors(labels if is_labelled else np.zeros(len(boxes)))
     tints = list(zip(sample.get("masks", ()), colors, strict=False))
     if "mask" in sample:
-        classes = np.nan_to_num(np.atleast_3d(sample["mask"]).sum(2, float))
-        tints.append((classes, _colors(classes[classes != 0])))
+        regions = np.nan_to_num(np.atleast_3d(sample["mask"]).sum(2, float))
+        tints.append((regions, _colors(regions[regions != 0])))
     for mask, color in tints:
         pixels[mask != 0] = pixels[mask != 0] // 2 + color.reshape(-1, 3) // 2
     for box, color in zip(_places(boxes), colors.tolist(), strict=True):
         cv2.rectangle(pixels, box[:2], box[2:], color)
+    if is_labelled:
+        for box, label in zip(_places(boxes), labels.tolist(), strict=True):
+            _write_class(pixels, box, label, classes)
     points = sample.get("keypoints", np.zeros((0, 3))).reshape(-1, 3)
     for place in _places(points[points[:, 2] > 0, :2]):
         cv2.circle(pixels, place, 2, (255, 255, 255), cv2.FILLED)

@@ -35,7 +35,7 @@ def preview_of(
     stages: list[Any] = [transform.RandomResizedCrop(size), transform.RandomHorizontalFlip()]
     steps = transform.Compose([with_masks, *(stages if augment else [Fit(size)])])
     batches = loader.DataLoader(pictures, transform=steps, collator=list, seed=seed)
-    tiles = (annotated(sample) for (sample,) in batches)
+    tiles = (annotated(sample, store.index.classes) for (sample,) in batches)
     captions = [_caption(number, record, store.index.classes) for number, record in records]
     return sheet_of(tiles, captions, size, math.ceil(math.sqrt(1.5 * len(records)))), len(records)
 

@@ -154,3 +154,44 @@ def test_preview_draws_the_annotations_where_the_objects_are(coco, tmp_path, fla
     is_changed, is_object = (drawn != bare).any(2), np.ptp(bare, 2) > 0
     assert is_changed[is_object].mean() > 0.9
     assert not is_changed[cv2.dilate(np.uint8(is_object), np.ones((7, 7))) == 0].any()
+
+
+def test_a_wrapped_step_may_not_move_the_image_away_from_its_boxes():
+    v2 = pytest.importorskip("torchvision.transforms.v2")
+    sample = {"image": np.zeros((8, 8, 3), np.uint8), "boxes": np.float32([[0, 0, 2, 2]])}
+    flips = [v2.RandomApply([v2.RandomHorizontalFlip()])]
+    with pytest.raises(ValueError, match="RandomHorizontalFlip would move .* from_torchvision"):
+        T.TorchTransformCompose(flips)(sample)
+    with pytest.warns(UserWarning, match="Resize would move"):
+        T.TorchTransformCompose([v2.Resize(4)])(sample)
+    for harmless in (
+        T.TorchTransformCompose([v2.ColorJitter(0.1)]),
+        T.TorchTransformCompose(flips, order=("image",)),
+    ):
+        assert harmless(sample)["boxes"].tolist() == [[0, 0, 2, 2]]
+
+
+def test_the_detection_steps_of_torchvision_are_converted():
+    v2 = pytest.importorskip("torchvision.transforms.v2")
+    ours = T.from_torchvision(
+        v2.Compose([v2.RandomShortestSize([20], 30), v2.SanitizeBoundingBoxes(4)])
+    )
+    boxes = np.float32([[0, 0, 8, 4], [0, 0, 1, 1]])
+    moved = ours(
+        {"image": np.zeros((5, 10, 3), np.uint8), "boxes": boxes, "boxes_category": [1, 2]}
+    )
+    assert moved["image"].shape == (15, 30, 3) and moved["boxes"].tolist() == [[0, 0, 24, 12]]
+    assert moved["boxes_category"] == [1] and ours.wrapped == []
+
+
+@pytest.mark.parametrize(
+    "step", [T.RandomRotation(40), T.RandAugment(1), T.RandomAffine(20, (0.1, 0.1), shear=20)]
+)
+def test_a_box_holds_its_object_after_a_warp(step):
+    image, mask = np.full((90, 120, 3), 99, np.uint8), np.zeros((90, 120), np.uint8)
+    mask[30:50, 40:80] = 1
+    samples = [{"image": image, "mask": mask, "boxes": np.float32([[40, 30, 80, 50]])}] * 60
+    for (sample,) in DataLoader(samples, transform=step, collator=list):
+        rows, columns = np.nonzero(sample["mask"].squeeze())
+        found = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
+        np.testing.assert_allclose(sample["boxes"][0], found, atol=2)

@@ -88,6 +88,27 @@ def test_a_split_is_chosen(tree):
     assert "one of: train, val" in refusal("yolo", "in", "other", "--split=test")
 
 
+def test_an_output_named_like_another_split_needs_the_split_named(tree):
+    tree(with_label(BOX))
+    assert "as in --split val" in refusal("yolo", "in", "pets_val")
+    assert "the split 'train'" in pack("yolo", "in", "pets_val", "--split=train")
+
+
+@pytest.mark.parametrize(
+    ("files", "warning"),
+    [
+        ({"labels/train/classes.txt": b"no\ncat\n"}, "classes.txt numbers the classes differently"),
+        ({"images/train/a.1.png": PHOTO}, "two images have the labels in"),
+        ({"data.yaml": YAML.replace(b"cat", b"background")}, 'a class is called "background"'),
+    ],
+)
+def test_a_contradiction_is_warned_of(tree, files, warning):
+    tree(with_label(BOX) | {"labels/train/classes.txt": b"cat\nno\n"})
+    assert "Warning" not in pack("yolo", "in", "plain")
+    tree(files)
+    assert warning in pack("yolo", "in", "out")
+
+
 @pytest.mark.parametrize(("size", "points"), [(3, b"0.5 0.5 2 0 0 0"), (2, b"0.5 0.5 0 0")])
 def test_keypoints(tree, size, points):
     tree(with_label(BOX[:-1] + b" " + points, YAML + b"kpt_shape: [2, %d]\n" % size))

@@ -25,6 +25,7 @@ class Layout:
 
     def __init__(self, location: str, split: str | None, encoding: str | None) -> None:
         self._encoding = encoding
+        self.split = split or "train"  # Or "", where the folder has no splits.
         self.keypoints: tuple[int, ...] = (0, 0)  # An object's points, and the numbers for each.
         if not os.path.isdir(location):
             self._read_yaml(Path(location), split or "train")
@@ -41,6 +42,7 @@ class Layout:
 
         self.root, has_splits = root, any(map(folders, _SPLITS))
         self.places = folders(split or "train") if split or has_splits else folders("") or [root]
+        self.split = self.split if split or has_splits else ""
         if not self.places:
             raise RecordError(f"{root} has no split {split or 'train'!r}. Name one with --split.")
         nearby = root, root / "labels", *self.places, label_folder(self.places[0])
@@ -82,6 +84,17 @@ class Layout:
 
     def _lines(self, file: Path) -> Iterator[str]:
         return TableFile(InputFile(str(file)), self._encoding).lines()
+
+    def other_class_list(self) -> Path | None:
+        """A labelling tool leaves one beside the labels, and its numbers are the ones in them."""
+        beside = (label_folder(place) / "classes.txt" for place in self.places)
+        for path in filter(Path.is_file, beside):
+            names = [name for name in map(str.strip, self._lines(path)) if name]
+            if any(
+                self.names[at : at + 1] != [it] for at, it in enumerate(names) if it in self.names
+            ):
+                return path
+        return None
 
     def images(self, output: str) -> Iterator[str]:
         for place in self.places:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 import itertools
 import os
+import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from loader._files import Tally
@@ -38,6 +40,7 @@ def _label_file(image: str) -> str | None:
 class YoloSource(ListedSource[Row]):
     def read(self, location: str, split: str | None, encoding: str | None, output: str) -> None:
         self._layout, self._encoding = Layout(location, split, encoding), encoding
+        self._check_split(location, split, output)
         self.classes, backgrounds = ["background", *self._layout.names], Tally()
         images = sorted_by_path((os.path.normpath(it), None) for it in self._layout.images(output))
         for image, mentions in itertools.groupby(path for path, _ in images):
@@ -66,7 +69,34 @@ class YoloSource(ListedSource[Row]):
                 f"starting with {backgrounds.first}."
             )
         self.notes += passed_over(self._unused_labels(), "label file", "no image has its stem")
+        self.notes += self._doubts()
         self.depends_on(self.classes, self._layout.keypoints, encoding)
+
+    def _check_split(self, location: str, given: str | None, output: str) -> None:
+        """`pack yolo data.yaml val` reads like the name of a split, but `val` is the output."""
+        name = os.path.basename(output.rstrip("/"))
+        if not given and self._layout.split and re.search(r"(?i)(^|[\W_])(val|test)", name):
+            raise RecordError(
+                f"this would pack the training split of {location} into {output}. Say which split "
+                "you mean, as in --split val."
+            )
+        if self._layout.split:
+            self.notes.append(f"This is the split {self._layout.split!r}; --split chooses another.")
+
+    def _doubts(self) -> Iterator[str]:
+        if other := self._layout.other_class_list():
+            yield (
+                f"Warning: {other} numbers the classes differently from the names that were "
+                "stored. Check which of the two the label files follow."
+            )
+        if "background" in self._layout.names:
+            yield 'Warning: a class is called "background", as label 0 always is. Rename it.'
+        labelled = ((os.path.splitext(image)[0], labels) for image, labels, _ in self.rows())
+        twins = (
+            labels for (stem, labels), (other, _) in itertools.pairwise(labelled) if stem == other
+        )
+        if shared := next(filter(None, twins), None):
+            yield f"Warning: two images have the labels in {shared}. Remove or rename one of them."
 
     def _unused_labels(self) -> Tally:
         """Such a file often belongs to an image that became background."""
