@@ -26,9 +26,9 @@ def _is_users_stream(dataset: object) -> bool:
 
 
 def _has_rows(dataset: object) -> bool:
-    return isinstance(dataset, PackedSequences) or any(
-        map(_has_rows, getattr(dataset, "datasets", ()))
-    )
+    members = getattr(dataset, "datasets", None) or [getattr(dataset, "dataset", None)]
+    inner = (member for member in members if member is not None and member is not dataset)
+    return isinstance(dataset, PackedSequences) or any(map(_has_rows, inner))
 
 
 class TrainerMixin(_Trainer):  # type: ignore[misc]

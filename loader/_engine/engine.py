@@ -152,10 +152,18 @@ class Engine:
 
     def follow_trainer(self, epoch: int) -> None:
         self._bookmark.watch.requested()  # Lightning has told the sampler too.
-        if fit := calling_fit():
-            fit.choose_pass(self._bookmark, self.schedule, self.settings.skips)
-        else:
+        if (fit := calling_fit()) is None:
             self.set_epoch(epoch)
+            return
+        fit.correct_count()
+        if self.schedule.has_epochs:
+            fit.choose_pass(self._bookmark, self.schedule, self.settings.skips)
+        elif self._bookmark.resumed_by != fit.key:
+            # At an epoch's end Lightning gives no state, but an endless mix needs its own.
+            self._bookmark.resumed_by = fit.key
+            own = (it for it in fit.saved_states() if it.get("dataset") == self._fingerprint)
+            if state := next(own, None):
+                self.load(state)
 
     @functools.cached_property
     def _fingerprint(self) -> str:

@@ -17,14 +17,19 @@ class Fit:
         self._steps_an_epoch: float = loop.trainer.num_training_batches or math.inf
         self.key = id(loop), loop.trainer.ckpt_path  # Tells one call of `fit` from another.
 
+    def correct_count(self) -> None:
+        """Resumed after an epoch's last batch, Lightning begins the next one without counting it.
+
+        It would take each later checkpoint for an epoch's end.
+        """
+        epochs = self._loop.epoch_progress
+        if self._loop.restarted_mid_epoch and epochs.current.started == epochs.current.processed:
+            epochs.increment_ready()
+            epochs.increment_started()
+
     def choose_pass(self, bookmark: Bookmark, schedule: Schedule, skips: bool) -> None:
         """Choose the next pass, as Lightning is about to begin an epoch."""
         loop, steps_an_epoch, epochs = self._loop, self._steps_an_epoch, self._loop.epoch_progress
-        # Resumed after an epoch's last batch, Lightning begins the next one without counting it.
-        # It would take each later checkpoint for an epoch's end.
-        if loop.restarted_mid_epoch and epochs.current.started == epochs.current.processed:
-            epochs.increment_ready()
-            epochs.increment_started()
         # Unless restarting, it takes the checkpoint for an epoch's end, and gives us no state.
         if loop.trainer.ckpt_path and loop.restarting and bookmark.resumed_by != self.key:
             self._resume_by_count(bookmark, schedule, skips)
@@ -47,6 +52,14 @@ class Fit:
         # A pass that is being read ahead has its epoch already.
         if not (bookmark.upcoming.is_read_ahead and bookmark.upcoming.is_claimed):
             bookmark.set_epoch(epochs.current.processed)
+
+    def saved_states(self) -> list[Any]:
+        """Those of the loaders, from the checkpoint that this `fit` resumes, if it does."""
+        trainer = self._loop.trainer
+        if not trainer.ckpt_path:
+            return []
+        saved = trainer.strategy.load_checkpoint(trainer.ckpt_path, weights_only=False)
+        return list(saved["loops"]["fit_loop"]["state_dict"].get("combined_loader", ()))
 
     def _resume_by_count(self, bookmark: Bookmark, schedule: Schedule, skips: bool) -> None:
         """Lightning gives no state where `estimated_stepping_batches` made it set up early."""

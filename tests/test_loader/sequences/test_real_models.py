@@ -80,7 +80,7 @@ def test_the_trainer_refuses_a_collator_that_would_join_the_documents(documents,
     trainer = type("Trainer", (TrainerMixin, transformers.Trainer), {})(
         model,
         transformers.TrainingArguments(tmp_path, use_cpu=True, report_to=[]),
-        train_dataset=PackedSequences(documents, "tokens", 16),
+        train_dataset=torch.utils.data.Subset(PackedSequences(documents, "tokens", 16), [0]),
         processing_class=transformers.AutoTokenizer.from_pretrained(GPT2),
     )
     with pytest.raises(ValueError, match="DataCollatorWithPadding adds an attention mask"):

@@ -39,6 +39,8 @@ def opened(kind, split="train"):
     path = f"{DATASET}/{split}"
     if kind == "dataset":
         return RecordDataset(path)
+    if kind == "mix":
+        return loader.MixedStream([opened("stream"), opened("dataset", "val")], [1, 0])
     stream = RecordStream(path, shuffle=split == "train")
     return Wrapped(stream) if kind == "wrapped" else stream
 
@@ -147,6 +149,9 @@ def lightning_job():
         record(kind, functools.partial(fit, kind, {"every_n_train_steps": 1}, by_epochs))
         record(f"{kind} saved each epoch", functools.partial(fit, kind, {}, by_epochs), at_ends)
         record(f"{kind} by steps", functools.partial(fit, kind, {}, by_steps), at_ends)
+    limited = {"limit_train_batches": STEPS, **by_epochs}
+    record("a mix saved each epoch", functools.partial(fit, "mix", {}, limited), at_ends)
+    record("a mix", functools.partial(fit, "mix", {"every_n_train_steps": 1}, limited))
     each_step, some = {"every_n_train_steps": 1}, {"twice": [3, 5], "ends": [4, 8]}
     for name, length in (("epochs", by_epochs), ("steps", by_steps)):
         estimating = functools.partial(fit, "stream", each_step, length, estimates=True)
@@ -324,9 +329,7 @@ def transformers_job():
             )
         return [labels for labels, _ in seen]
 
-    def mix():
-        return loader.MixedStream([opened("stream"), opened("dataset", "val")], [1, 0])
-
+    mix = functools.partial(opened, "mix")
     by_steps, dataset = {"max_steps": EPOCHS * STEPS}, functools.partial(opened, "dataset")
     RESULTS["resized dataset"] = with_other_batches(Mixed, dataset, [6, 2, 4])
     RESULTS["resized stream"] = with_other_batches(

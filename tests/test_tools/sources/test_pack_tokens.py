@@ -205,6 +205,32 @@ def template(turn="{{ m.role }} {{ m.content }} <end> ", last="", prompt="assist
     return "--chat-template=chat.jinja"
 
 
+def test_chats_as_people_save_them_give_one_result(transformers):
+    plain = chat("a", "b", "a", "c")
+    names = {"user": "human", "assistant": "gpt"}
+    forms = [
+        [{"from": names[it["role"]], "value": it["content"]} for it in plain],
+        [{**it, "content": [{"type": "text", "text": it["content"]}]} for it in plain],
+        json.dumps(plain),
+    ]
+
+    def packed(cell):
+        pack("table", table([cell]), "out", tiny(), template(), "--overwrite")
+        return [value.tolist() for value in records("out")[0].values()]
+
+    assert [packed(form) for form in forms] == [packed(plain)] * 3
+    ids, mask = packed([plain[0], {**plain[1], "weight": 0}, *plain[2:]])
+    assert [WORDS[it] for it in np.array(ids)[mask]] == ["c", "<end>"]
+
+
+def test_tool_calls_that_the_template_leaves_out_are_refused(transformers):
+    call = {"role": "assistant", "content": None, "tool_calls": [{"name": "a"}]}
+    arguments = "table", table([[*chat("a"), call]]), "out", tiny()
+    assert "leaves out its tool calls" in refusal(*arguments, template())
+    pack(*arguments, template("{{ m.role }} {{ m.content }}{{ 'b' if m.tool_calls }} <end> "))
+    assert records("out")[0]["loss_mask"].sum() == 2
+
+
 THINKING = "{{ m.role }} {{ 'think ' if loop.last and m.role != 'user' }}{{ m.content }} <end> "
 
 
@@ -241,7 +267,7 @@ def test_tools_reach_the_template_and_arrows_gaps_do_not(transformers):
         (chat("a", "b"), {"prompt": "assistant think "}, "does not write message 2"),
         (chat("a", "b"), {"turn": "{% if %}"}, "the chat template failed"),
         (chat("a"), {}, "line 1: column 'text': a chat needs a prompt and then"),
-        ([{"from": "human", "value": "a"}], {}, 'a "role" and a "content"'),
+        ([{"speaker": "human", "value": "a"}], {}, 'a "role" and a "content"'),
     ],
 )
 def test_refused_chats(transformers, cell, parts, message):

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -16,6 +18,8 @@ from .tokenizer import Tokenizer
 
 Message = dict[str, Any]
 
+_CHAT_AS_TEXT = re.compile(r'\s*\[\s*\{\s*"(role|content|from)"\s*:')
+_ROLES = {"human": "user", "gpt": "assistant"}
 _ANSWER = "Zyzzyva"
 _TRIAL = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": _ANSWER}]
 
@@ -88,8 +92,9 @@ class Chats:
         texts, turns = [], []
         for chat, its_tools in zip(map(_messages, chats), map(_tools, tools), strict=True):
             texts.append(text := self._render(chat, its_tools))
-            answers = (n for n, message in enumerate(chat) if message["role"] == "assistant")
+            answers = [n for n, message in enumerate(chat) if _is_taught(message)]
             turns.append([self._last_turn(chat[: n + 1], its_tools, text) for n in answers])
+            self._check_calls(chat, its_tools, text)
         tokens, masks = [], []
         encodings = self._tokenizer.encode(texts, with_offsets=True)
         for encoding, spans in zip(encodings, turns, strict=True):
@@ -97,6 +102,14 @@ class Chats:
             tokens.append(np.array(encoding.ids, self._tokenizer.dtype))
             masks.append(np.any([(ends > start) & (starts < end) for start, end in spans], 0))
         return [tokens, masks]
+
+    def _check_calls(self, chat: list[Message], tools: Value, text: str) -> None:
+        plain = [{key: it[key] for key in it if key != "tool_calls"} for it in chat]
+        if any(it.get("tool_calls") for it in chat) and self._render(plain, tools) == text:
+            raise RecordError(
+                "the chat template leaves out its tool calls, so the model would learn to answer "
+                "nothing. Give another with --chat-template FILE"
+            )
 
     def _last_turn(self, messages: list[Message], tools: Value, text: str) -> tuple[int, int]:
         """Where the last of these messages lies in the whole chat's text."""
@@ -131,8 +144,34 @@ def _templater(tokenizer: Tokenizer) -> Any:
         raise RecordError(f"transformers cannot load {tokenizer.name}: {error}") from None
 
 
-def _messages(chat: Value) -> list[Message]:
+def chat_in(cell: Value) -> Value:
+    """The list of messages in a text that is the JSON of one. Any other cell stays as it is."""
+    if isinstance(cell, str) and _CHAT_AS_TEXT.match(cell):
+        with contextlib.suppress(ValueError, RecursionError):
+            return json.loads(cell)
+    return cell
+
+
+def _is_taught(message: Message) -> bool:
+    return bool(message["role"] == "assistant" and message.get("weight", 1) != 0)
+
+
+def _usual(message: Value) -> Value:
+    """ShareGPT's message, or one whose content is in parts of text, as templates take it."""
+    if not isinstance(message, dict):
+        return message
+    if isinstance(speaker := message.get("from"), str) and "role" not in message:
+        message = {**message, "role": _ROLES.get(speaker, speaker), "content": message.get("value")}
+    parts = message.get("content")
+    if isinstance(parts, list) and all(isinstance(it, dict) and it.get("text") for it in parts):
+        return {**message, "content": "".join(str(it["text"]) for it in parts)}
+    return message
+
+
+def _messages(cell: Value) -> list[Message]:
     """Without the None that Arrow gives a message for each key that only others have."""
+    chat = chat_in(cell)
+    chat = list(map(_usual, chat)) if isinstance(chat, list) else chat
     for message in chat if isinstance(chat, list) else [None]:
         if not (
             isinstance(message, dict)
@@ -141,13 +180,13 @@ def _messages(chat: Value) -> list[Message]:
         ):
             raise RecordError(
                 f"it holds {message or chat!r:.60}, where a chat is a list of messages that have "
-                'a "role" and a "content". Mend the row, or pass --on-error skip'
+                'a "role" and a "content"'
             )
     roles = [message["role"] for message in chat]
-    if "assistant" not in roles or roles[0] == "assistant":
+    if not any(map(_is_taught, chat)) or roles[0] == "assistant":
         raise RecordError(
-            f'a chat needs a prompt and then a message from "assistant", but the roles are '
-            f"{roles!r:.80}. Mend the row, or pass --on-error skip"
+            f'a chat needs a prompt and then a message from "assistant" whose weight is not 0, '
+            f"but the roles are {roles!r:.80}"
         )
     return [
         {"content": "", **{key: value for key, value in message.items() if value is not None}}
@@ -159,4 +198,4 @@ def _tools(cell: Value) -> Value:
     try:
         return (json.loads(cell) if cell and isinstance(cell, str) else cell) or None
     except ValueError:
-        raise RecordError(f"its tools, {cell!r:.40}, are no JSON. Mend the row") from None
+        raise RecordError(f"its tools, {cell!r:.40}, are no JSON") from None

@@ -39,8 +39,8 @@ class Documents:
         for text in texts:
             if not isinstance(text, str):
                 cause = "is empty" if text is None else f"holds {text!r:.40}, which is no text"
-                flag = "--keep-text COLUMN" if isinstance(text, int | float) else "--on-error skip"
-                raise RecordError(f"it {cause}. Mend the row, or pass {flag}")
+                is_number = isinstance(text, int | float)
+                raise RecordError(f"it {cause}" + " (pass --keep-text COLUMN)" * is_number)
         return [[self._framed(encoding.ids) for encoding in self._tokenizer.encode(texts)]]
 
     def _framed(self, ids: list[int]) -> Array:

@@ -12,7 +12,7 @@ from recordio._common import Record
 from recordio._tables import Cells
 
 from ..tables import Edited, Reshaped, Table
-from .chats import Chats
+from .chats import Chats, chat_in
 from .documents import Documents
 from .tokenizer import Tokenizer
 
@@ -56,7 +56,7 @@ class Tokenized(Edited):
         for index in range(min(len(self), _ROWS_TRIED)):
             with contextlib.suppress(RecordError):  # The pack will report it.
                 if isinstance(cell := self._table[index].load()[self._column], str | list):
-                    return isinstance(cell, list)
+                    return isinstance(chat_in(cell), list)
         return False
 
     def identity(self) -> object:
