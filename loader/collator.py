@@ -159,7 +159,8 @@ class FlatteningCollator:
     """Joins rows of PackedSequences into one row, with the boundaries that FlashAttention takes.
 
     Those are "cu_seq_lens_q" and "cu_seq_lens_k", which are int32, and "max_length_q" and
-    "max_length_k", as transformers names them.
+    "max_length_k", as transformers names them. "use_cache" is false, since with a cache a model
+    would let the documents see each other.
     """
 
     def __call__(self, rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
@@ -173,4 +174,4 @@ class FlatteningCollator:
         longest = int(np.diff(bounds).max())
         for side in "qk":
             batch |= {f"cu_seq_lens_{side}": bounds, f"max_length_{side}": longest}
-        return batch
+        return batch | {"use_cache": False}

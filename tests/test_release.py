@@ -22,7 +22,7 @@ import recordio
 
 RELEASED = Path(__file__).with_name("released")
 FIRST, SECOND = RELEASED / "0.1.0", RELEASED / "0.2.0"
-DIGESTS = {FIRST: "ca31ffccdaffd2042968370f", SECOND: "6770fc18ed83ae9447c7cbb3"}
+DIGESTS = {FIRST: "ca31ffccdaffd2042968370f", SECOND: "26bb1b4ee5812ed9f05900ff"}
 STATES = json.loads((RELEASED / "v1" / "states.json").read_text())
 
 

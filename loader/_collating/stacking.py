@@ -21,10 +21,14 @@ def type_names(values: Sequence[object]) -> str:
 
 
 def ragged(path: Path, what: str, found: Sequence[object]) -> ValueError:
-    modes = f'{{{key_of(path)!r}: "pad"}}' if path else '"pad"'
+    pad, listed = (
+        (f'{{{key_of(path)!r}: "pad"}}', f'{{{path[0]!r}: "list"}}')
+        if path
+        else ('"pad"', '"list"')
+    )
     return ValueError(
         f"cannot stack {name_of(path)}: it has {what} {', '.join(map(str, found[:8]))}. Make them "
-        f'equal with a transform, or pass collator=Collator({modes}), or "list" for "pad".'
+        f"equal with a transform, or pass collator=Collator({pad}) or Collator({listed})."
     )
 
 

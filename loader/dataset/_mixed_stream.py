@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -38,6 +39,8 @@ class MixedStream(RankedStream):
     A DataLoader goes on where its last pass stopped. Its state is a count for each member, and
     loads with other weights, or at another batch size or world size.
     """
+
+    _was_iterated = False
 
     def __init__(
         self,
@@ -85,7 +88,13 @@ class MixedStream(RankedStream):
         world = reader.world()
         if worker := reader.worker:
             world = World(world.size * worker.num_workers, worker.id * world.size + world.rank)
-        seed = self.seed or 0
+        if self._was_iterated or (worker and world.rank == 0):
+            warnings.warn(
+                "outside loader.DataLoader, every pass over a MixedStream starts from its "
+                "beginning, and so repeats the samples of the one before",
+                stacklevel=2,
+            )
+        self._was_iterated, seed = True, self.seed or 0
         tasks = self._schedule(world, _READ_AT_ONCE, False).tasks(Cursor(), seed, seed)
         return (self._pool[index] for task in tasks for index in task.indices.tolist())
 

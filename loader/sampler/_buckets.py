@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from collections.abc import Iterator, Sequence, Sized
 from functools import partial
@@ -44,7 +45,7 @@ class BucketSampler(EpochCounter, Sampler):
         dataset: Sized,
         field: str | Sequence[float] | Array,
         *,
-        max_tokens: int | None = None,
+        max_tokens: float | None = None,
         batch_size: int | None = None,
         pad_to_multiple_of: int = 1,
         shuffle: bool = True,
@@ -57,8 +58,10 @@ class BucketSampler(EpochCounter, Sampler):
             raise TypeError("BucketSampler reads by index, so open the records as a RecordDataset")
         if max_tokens is None and batch_size is None:
             raise ValueError("BucketSampler needs max_tokens, batch_size or both")
+        if max_tokens is not None and not 0 < max_tokens < math.inf:
+            raise ValueError(f"max_tokens must be a number above 0, not {max_tokens!r}")
         self.dataset = dataset
-        self.max_tokens = None if max_tokens is None else whole_number("max_tokens", max_tokens, 1)
+        self.max_tokens = max_tokens if max_tokens is None or max_tokens % 1 else int(max_tokens)
         self.batch_size = None if batch_size is None else whole_number("batch_size", batch_size, 1)
         self.shuffle, self.drop_last = flag("shuffle", shuffle), flag("drop_last", drop_last)
         self.seed = optional_seed(seed)
@@ -90,14 +93,15 @@ class BucketSampler(EpochCounter, Sampler):
         scale = _STEPS_A_UNIT if lengths.dtype.kind == "f" else 1
         if multiple > 1:
             lengths = -(-lengths.astype(np.result_type(lengths, np.int32)) // multiple) * multiple
-        most = min(self.max_tokens or sys.maxsize, (2**32 - 1) // scale)
+        budget = self.max_tokens or sys.maxsize
+        most = min(budget, (2**32 - 1) // scale)
         if lengths.max(initial=0) > most:
             raise ValueError(
                 f"sample {lengths.argmax()} has a length of {lengths.max()}, and a batch holds "
                 f"{most}. Raise max_tokens, or leave such samples out with `recordio select`."
             )
         steps = lengths if scale == 1 else np.ceil(lengths * np.float64(scale))
-        return steps.astype(np.uint32), (self.max_tokens or sys.maxsize) * scale
+        return steps.astype(np.uint32), math.ceil(budget * scale) if scale > 1 else int(budget)
 
     def _schedule(self, world: World, drop_last: bool, is_endless: bool = False) -> BucketSchedule:
         name = (

@@ -134,7 +134,7 @@ def clips(tmp_path_factory):
         ("tokens", {"max_tokens": 16, "batch_size": 2}),
         ("stereo", {"max_tokens": 1600, "batch_size": 2}),
         ("frames", {"batch_size": 2}),
-        ("seconds", {"max_tokens": 4, "batch_size": 2}),
+        ("seconds", {"max_tokens": 4.5, "batch_size": 2}),
         ("picture", {"batch_size": 2}),
     ],
 )

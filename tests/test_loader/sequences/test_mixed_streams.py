@@ -116,6 +116,14 @@ def test_streams_keep_their_own_order_beside_datasets(tmp_path):
     assert sorted(shuffled[shuffled >= 0]) == list(A) != shuffled[shuffled >= 0].tolist()
 
 
+def test_a_second_pass_outside_our_loader_warns_that_it_repeats(recwarn):
+    mix = MixedStream([A, B], [1, 1])
+    first = next(iter(mix))
+    assert not recwarn
+    with pytest.warns(UserWarning, match="starts from its beginning"):
+        assert next(iter(mix)) == first
+
+
 def test_the_workers_and_ranks_of_torch_take_different_samples():
     data = pytest.importorskip("torch.utils.data")
     mixes = [MixedStream([A, B], [1, 1], world_size=2, rank=rank) for rank in range(2)]

@@ -226,6 +226,7 @@ def test_flattened_rows_have_the_boundaries_of_flash_attention(tmp_path):
     rows = PackedSequences(RecordDataset(tmp_path), "tokens", 4)
     (batch,) = DataLoader(rows, batch_size=2, collator=FlatteningCollator())
     assert batch["input_ids"].tolist() == [[0, 1, 2, 3, 4, 5, 6, 0]]
+    assert batch["use_cache"] is False
     for side in "qk":
         assert batch[f"cu_seq_lens_{side}"].tolist() == [0, 3, 4, 5, 7, 8]
         assert batch[f"cu_seq_lens_{side}"].dtype == np.int32 and batch[f"max_length_{side}"] == 3
