@@ -91,3 +91,7 @@ def test_the_s3_server_ends_with_a_killed_benchmark(options, weed):
             time.sleep(0.05)
         benchmark.kill()
     assert not psutil.wait_procs(servers, timeout=30)[1]
+
+
+def test_the_benchmark_of_growth_runs():
+    assert len(rows("growth.py", "--records=10", "tfrecord", "annotate", "PascalVOC")) == 3
