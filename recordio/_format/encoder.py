@@ -40,7 +40,7 @@ class Encoder:
             feature = message.feature.add(key=to_bytes(name)).value
             try:
                 size = getattr(value, "nbytes", len(value) if type(value) is bytes else 0)
-                check_size(size)
+                check_size(len(value) if type(value) is str else size)
                 is_large = size >= blocks.LARGE and not (self.compression or self.oneflow)
                 if is_large and (data := encode_raw(value, feature)):
                     body += _with_last_value(message, data)

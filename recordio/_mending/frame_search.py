@@ -67,7 +67,8 @@ class FrameSearch:
         """The offsets in that range where a frame could start."""
         for block in range(start, stop, _BLOCK):
             data = self.read(block + 4, min(_BLOCK, stop - block) + 4)
-            yield from (block + match.start() for match in _FRAME_MARK.finditer(data))
+            if b"\x0a" in data:  # The pattern is slowest on zeros, which a crash leaves many of.
+                yield from (block + match.start() for match in _FRAME_MARK.finditer(data))
 
     def walk(self) -> Iterator[Frame | Gap]:
         """The whole part, in order. A record is intact even if its length is damaged."""

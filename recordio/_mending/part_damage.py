@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from recordio._common import RecordError, counted
+from recordio._common import RecordError, counted, limits
 from recordio._format import Shard, framing, idx
 from recordio._mending.frame_search import HEAD, FrameSearch, Gap
 from recordio._storage import Folder
@@ -94,6 +94,11 @@ def check_by_table(search: FrameSearch, name: str, table: Table, first: int | No
         checksum = message and _checksum(message, search.checksummed)
         if end > search.size:
             problems[number] = "the part was cut short"
+        elif length > limits.record_bytes and search.claimed_end(offset) == end:
+            problems[number] = (
+                f"the size is over recordio.limits.record_bytes ({limits.record_bytes:,}), and may "
+                "be no damage; raise that limit in Python to read it"
+            )
         elif message is None:
             problems[number] = "the bytes are damaged"
         elif not _differ_by_a_byte_at_most(int(checksum or 0), listed):

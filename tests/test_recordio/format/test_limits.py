@@ -158,3 +158,9 @@ def test_an_index_over_its_limit_is_neither_written_nor_read(tmp_path):
         file.truncate(257 << 20)
     with pytest.raises(recordio.RecordError, match="over the limit of 256 MiB"):
         recordio.Reader(tmp_path / "old")
+
+
+def test_an_overlong_text_is_refused_before_it_is_encoded(tmp_path, monkeypatch):
+    monkeypatch.setattr(recordio.limits, "record_bytes", 1000)
+    with pytest.raises(recordio.RecordError, match="field 'text': 1,001 bytes is over the limit"):
+        recordio.pack([{"text": "x" * 1001}], tmp_path)
