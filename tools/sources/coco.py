@@ -30,6 +30,11 @@ class CocoSource(ListedSource[int]):
             dataset = COCO(folder, local, drop_empty, order=("image", "boxes", BOX_LABELS))
         except RecordError as error:  # It is to name the URL, and not the download.
             raise RecordError(str(error).replace(local, annotations)) from None
+        except MemoryError:
+            raise RecordError(
+                f"{annotations} is read whole, and does not fit in memory. Free some, or split "
+                "the file and add each part with --append."
+            ) from None
         if not len(dataset):
             kind = "images with objects" if drop_empty else "images"
             raise RecordError(f"{annotations} lists no {kind}, so there is nothing to pack.")

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import gzip
 import io
 import json
 import os
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from loader._files import has_image_suffix
 from recordio import RecordError, limits
-from recordio._writing import read_whole
+from recordio._writing import check_size, read_whole
 
 from .files import STREAM_ERRORS, blocks_of
 from .npy import read_npy_header
@@ -74,6 +76,15 @@ def text_of(data: bytes, encoding: str | None) -> str:
         raise RecordError(
             f"it is not {encoding} text (name its encoding, as in --encoding cp1252)"
         ) from None
+
+
+def check_total_size(paths: Collection[str]) -> None:
+    """Of one record's files, before any is read. Reading reports a file that is not there."""
+    total = 0
+    for path in paths if len(paths) > 1 else ():
+        with contextlib.suppress(OSError, ValueError):
+            total += os.path.getsize(path)
+    check_size(total)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from .archives import MAX_FIELDS
 from .files import stamp_of
 from .images import NO_CLASS, Labeller
 from .listing import ListedSource
-from .member_values import KEY_FIELD, FileDecoder, extension_of
+from .member_values import KEY_FIELD, FileDecoder, check_total_size, extension_of
 from .notes import passed_over
 from .sorting import sorted_by_path
 from .spelling import composed
@@ -183,9 +183,11 @@ class PairedSource(ListedSource[Row]):
         key, files = row
         record: dict[str, object] = {KEY_FIELD: key, **dict.fromkeys(self._fields)}
         decode = FileDecoder(self.recode, self.encoding)
-        for name, file in self._check(files).items():
+        paths = {name: self._path(file) for name, file in self._check(files).items()}
+        check_total_size(paths.values())
+        for name, path in paths.items():
             try:
-                record[name] = decode(self._path(file))
+                record[name] = decode(path)
             except RecordError as error:
                 raise type(error)(f"its {name}: {error}") from None
         if self._has_classes:

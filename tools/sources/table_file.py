@@ -30,6 +30,7 @@ _ZSTD = b"\x28\xb5\x2f\xfd"
 _JSON_START = re.compile(r'\s*(\[\s*)*(\{\s*["\'}]|\[\s*("|[0-9]+\s*,))')
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _FENCE = re.compile(r"```\w*\s*")
+_PIECE = 1 << 20  # Characters.
 
 
 class TableFile:
@@ -53,18 +54,15 @@ class TableFile:
     def lines(self) -> Iterator[str]:
         """With any line ending as "\\n"."""
         advice = f"is not {self._encoding} text. Name its encoding, as in --encoding cp1252 or gbk."
-        is_fenced, limit = False, limits.record_bytes
+        is_fenced, piece = False, min(_PIECE, limits.record_bytes)
         try:
             with io.TextIOWrapper(self.input.open(), self._encoding, "surrogateescape") as text:
-                for number, line in enumerate(iter(lambda: text.readline(limit), ""), 1):
+                for number, line in enumerate(iter(lambda: text.readline(piece), ""), 1):
+                    if len(line) == piece and "\0" not in line:
+                        line = self._whole_line(number, line, text)
                     if "\0" in line or (not line.isascii() and _UNDECODED.search(line)):
                         start = line.strip()[:60]
                         raise RecordError(f"{self.name}, line {number}: {start!r} {advice}")
-                    if len(line) == limit:
-                        raise RecordError(
-                            f"{self.name}, line {number}: it reaches the limit of {limit:,} "
-                            "characters. Give each row a line of its own."
-                        )
                     # Joined files have a mark at each seam, and DOS ended a file with Ctrl-Z.
                     line = line.lstrip("\ufeff").rstrip("\x1a")
                     if (number == 1 or is_fenced) and _FENCE.fullmatch(line):  # From Markdown.
@@ -74,6 +72,19 @@ class TableFile:
             raise RecordError(f"{self.name} {advice}") from None
         except STREAM_ERRORS as error:
             raise self._damaged(error) from None
+
+    def _whole_line(self, number: int, start: str, text: io.TextIOWrapper) -> str:
+        """In pieces, since one `readline` would hold an overlong line twice before it returns."""
+        pieces, size, limit = [start], len(start), limits.record_bytes
+        while size < limit and pieces[-1][-1:] not in ("\n", ""):
+            pieces.append(text.readline(_PIECE))
+            size += len(pieces[-1])
+        if size >= limit:
+            raise RecordError(
+                f"{self.name}, line {number}: it reaches the limit of {limit:,} characters. Give "
+                "each row a line of its own."
+            )
+        return "".join(pieces)
 
     def _damaged(self, error: Exception) -> RecordError:
         return RecordError(f"{self.name} is cut short or damaged ({error}). Fetch or save it anew.")
@@ -109,6 +120,11 @@ class TableFile:
         except csv.Error as error:
             raise RecordError(
                 f"{self.name}, line {number}: its quotes do not pair up ({error}). {remedy}"
+            ) from None
+        except MemoryError:  # An open quote takes in all later lines, at four bytes a character.
+            raise RecordError(
+                f"{self.name}, line {number}: its row does not fit in memory, as happens when a "
+                f"quote is never closed. {remedy}"
             ) from None
 
     def several_sheets(self, titles: Iterable[str]) -> RecordError:
@@ -164,6 +180,11 @@ def json_values(file: str, lines: Iterator[str]) -> Iterator[tuple[int, Any]]:
             number += text.count("\n", start.start(), position)
     except RecordError:
         raise
+    except MemoryError:
+        raise RecordError(
+            f"{file}, from line {number}: its JSON is read whole, and does not fit in memory. "
+            "Save a row on each line of a .jsonl file."
+        ) from None
     except (ValueError, RecursionError) as error:
         cause = getattr(error, "msg", error)
         raise RecordError(f"{file}, from line {number}: invalid JSON ({cause}). Mend it.") from None

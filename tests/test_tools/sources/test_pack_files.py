@@ -123,3 +123,12 @@ def test_refusals(tmp_path, arguments, message):
 
 def test_a_class_list_does_not_override_no_class_folders():
     assert "not both" in refusal("files", ".", "out", "--classes-from=a", "--no-class-folders")
+
+
+def test_files_that_only_together_exceed_a_record_are_not_read(tmp_path, monkeypatch):
+    make_tree(tmp_path, {"a/1.bin": bytes(600), "a/1.dat": bytes(600)})
+    (tmp_path / "a.jsonl").write_text('{"files": ["a/1.bin", "a/1.dat"]}')
+    monkeypatch.setattr(recordio.limits, "record_bytes", 1000)
+    # Once they are read, the size includes the record's own bytes.
+    assert "1.bin: 1,200 bytes is over the limit" in refusal("files", "a", "out")
+    assert "line 1: 1,200 bytes is over" in refusal("table", "a.jsonl", "out", "--embed=files")

@@ -1,5 +1,6 @@
 """`pack images` on a zip or tar, and what any command says of an input of the wrong kind."""
 
+import re
 import shutil
 import tarfile
 import zipfile
@@ -62,7 +63,9 @@ def test_a_cut_or_oversized_archive_is_refused(tmp_path, photos, monkeypatch, fo
     archive = tmp_path / shutil.make_archive("a", form, photos)
     with monkeypatch.context() as patch:
         patch.setattr(recordio.limits, "record_bytes", 100)
-        assert "over the limit" in refusal("images", archive, "out")
+        assert re.search(
+            r"\.jpg: [\d,]+ bytes is over the limit", refusal("images", archive, "out")
+        )
     archive.write_bytes(archive.read_bytes()[: archive.stat().st_size // 3])
     assert "cannot be read as a" in refusal("images", archive, "out", "--on-error=skip")
 

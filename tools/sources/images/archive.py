@@ -52,8 +52,9 @@ def _zip_members(file: InputFile, encoding: str | None) -> Iterator[Member]:
 def _tar_members(file: InputFile) -> Iterator[Member]:
     with file.open() as stream:
         for info in members_of(stream, with_folders=True):
-            if file.decompressor:  # Passing over it would mean inflating it.
-                check_size(info.size)
+            # Passing over it would mean inflating it.
+            if file.decompressor and (problem := _size_problem(info.size)):
+                raise RecordError(f"{file.name}, {info.name}: {problem}. Or unpack the archive.")
             problem = _LINK if not info.isreg() or info.issparse() else _size_problem(info.size)
             yield info.name, None if info.isdir() else problem or [info.offset_data, info.size]
 
@@ -85,7 +86,7 @@ class ArchiveWalk:
                     above = parts[:-1] if self._top is None else self._top
                     self._top = _shared_start(above, parts[:-1])
                 yield "/".join(parts), place
-        except (RecordError, *_ERRORS) as error:
+        except _ERRORS as error:
             raise RecordError(
                 f"{file.name} cannot be read as a {'zip' if is_zip else 'tar'} file: {error}. "
                 "Fetch it anew, or unpack it."

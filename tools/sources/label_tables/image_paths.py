@@ -6,10 +6,14 @@ import contextlib
 import os
 import posixpath
 import stat
+from collections.abc import Iterator
 from itertools import chain
+
+import numpy as np
 
 from loader._files import has_image_suffix, is_system_name
 from recordio import RecordError
+from recordio._common import Array
 
 from ..files import Stamp, stamp_of
 from ..spelling import composed
@@ -24,6 +28,7 @@ class ImagePaths:
         self.root = root
         self._root_name = _key(os.path.basename(os.path.abspath(root)))
         self._folders: dict[str, dict[str, list[str]]] = {}
+        self._hashes: dict[str, Array] = {}  # Of the keys in each folder, sorted.
 
     def find(self, text: str) -> tuple[str, Stamp]:
         """The file's real path relative to the root, with "/", and its stamp."""
@@ -62,7 +67,7 @@ class ImagePaths:
     def _respelled(self, path: str) -> str | None:
         real = ""
         for part in path.split("/"):
-            names = self._names_in(real).get(_key(part), [])
+            names = self._names_for(real, _key(part))
             names = [part] if part in names else names
             if len(names) > 1:
                 raise RecordError(
@@ -73,15 +78,28 @@ class ImagePaths:
             real = posixpath.join(real, names[0])
         return real
 
-    def _names_in(self, folder: str) -> dict[str, list[str]]:
+    def _names_for(self, folder: str, key: str) -> list[str]:
+        """Names are held only once one is needed, since trying a wrong delimiter also asks."""
         if folder not in self._folders:
+            if folder not in self._hashes:
+                hashes = (hash(known) for known, _ in self._keys_in(folder))
+                self._hashes[folder] = np.sort(np.fromiter(hashes, np.int64))
+            listed = self._hashes[folder]
+            if hash(key) not in listed[listed.searchsorted(hash(key)) :][:1]:
+                return []
             names = self._folders[folder] = {}
-            path = os.path.join(self.root, folder)
-            for name in sorted(os.listdir(path)) if os.path.isdir(path) else ():
-                names.setdefault(_key(name), []).append(name)
-                if has_image_suffix(name) and not is_system_name(name):
-                    names.setdefault(_key(name.rpartition(".")[0]), []).append(name)
-        return self._folders[folder]
+            for known, name in self._keys_in(folder):
+                names.setdefault(known, []).append(name)
+        return sorted(self._folders[folder].get(key, []))
+
+    def _keys_in(self, folder: str) -> Iterator[tuple[str, str]]:
+        """Each key that means a name in the folder, with that name."""
+        if os.path.isdir(path := os.path.join(self.root, folder)):
+            with os.scandir(path) as entries:
+                for name in (entry.name for entry in entries):
+                    yield _key(name), name
+                    if has_image_suffix(name) and not is_system_name(name):
+                        yield _key(name.rpartition(".")[0]), name
 
 
 def is_image_name(cell: object) -> bool:

@@ -14,7 +14,7 @@ from recordio._common import Array, Value
 from recordio._tables import Cells
 from recordio._writing import TableSource
 
-from ..member_values import FileDecoder
+from ..member_values import FileDecoder, check_total_size
 from .groups import Table
 from .opening import Rows
 
@@ -110,13 +110,19 @@ class Reshaped(Edited):
                 columns[stack.name] = np.stack(parts, 1)
         return columns
 
+    def _path(self, cell: str) -> str:
+        path = os.path.join(self._root, cell)
+        return path if os.path.lexists(path) else path.replace("\\", "/")
+
     def _file(self, column: str, cell: Value) -> Value:
-        if cell is None or isinstance(cell, list):
-            return cell and [self._file(column, path) for path in cell]
+        if cell is None:
+            return None
+        if isinstance(cell, list):
+            check_total_size([self._path(path) for path in cell if isinstance(path, str)])
+            return [self._file(column, path) for path in cell]
         if not isinstance(cell, str):
             raise RecordError(f"column {column!r} holds {cell!r:.40}, which is no path")
-        path = os.path.join(self._root, cell)
-        path = path if os.path.lexists(path) else path.replace("\\", "/")
+        path = self._path(cell)
         try:
             return self._decode(path)
         except OSError as error:
