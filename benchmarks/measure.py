@@ -56,6 +56,7 @@ PEERS: dict[str, dict[str, Callable[[Job], Any]]] = {
         "recordio_wrapped": partial(ours.epochs, wrapped=True),
         "recordio_wrapped_threads": partial(ours.epochs, wrapped=True, worker_type="thread"),
         "recordio_derived": partial(ours.epochs, is_derived=True),
+        "recordio_mixed": partial(ours.epochs, is_mixed=True),
         "recordio_batch_transform": partial(ours.epochs, batch_transform=tuple),
         **TRAINING_PEERS,
         "oneflow": native.oneflow_epochs,

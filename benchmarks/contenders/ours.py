@@ -86,6 +86,7 @@ def epochs(
     antialias: bool = False,
     wrapped: bool = False,
     is_derived: bool = False,
+    is_mixed: bool = False,
     **options: Any,
 ) -> Epoch:
     from loader import DataLoader, RecordDataset, RecordStream
@@ -97,6 +98,10 @@ def epochs(
         reduced_decode=job.workload == "large_reduced",
     )
     dataset = relabelled(dataset) if wrapped else dataset
+    if is_mixed:
+        from loader import MixedDataset
+
+        dataset = MixedDataset([dataset, kind(packed(job), FIELDS)], [7, 3], length=len(dataset))
     options = {"num_workers": WORKERS, "transform": transform_for(job, antialias), **options}
     loader = DataLoader(dataset, batch_size=job.batch, shuffle=True, **options)
     job.cleanup.callback(loader.close)

@@ -36,7 +36,8 @@ _BY_CONTENT: dict[bytes, Kind] = {
 }
 _BY_NAME: dict[str, Kind] = {
     r"\.ya?ml$": ("a YAML file", ("yolo",)),
-    r"\.(jsonl?|ndjson|csv|tsv)(\.\w+)?$": ("a table", _TABLE),
+    r"\.json(\.\w+)?$": ("a JSON file", ("table", "coco")),
+    r"\.(jsonl|ndjson|csv|tsv)(\.\w+)?$": ("a table", _TABLE),
 }
 
 
