@@ -73,16 +73,18 @@ def table(results: Results) -> str:
 
 
 def draw_chart(results: Results, path: Path) -> None:
+    """Of our own contenders it shows only the default."""
     from matplotlib.figure import Figure
 
     columns = min(len(results), 3)
     rows = -(-len(results) // columns)
     figure = Figure((4.4 * columns, 2.7 * rows + 0.4), layout="constrained")
     for number, (workload, runs) in enumerate(results.items(), 1):
-        medians = {name: median(rates(rounds)) for name, rounds in runs.items() if rounds}
+        shown = {name: it for name, it in runs.items() if it and "recordio_" not in name}
+        medians = {name: median(rates(rounds)) for name, rounds in shown.items()}
         names = sorted(medians, key=medians.get)
         colors = [
-            "#1f6fb2" if name.startswith("recordio") else "#d9d9d9" if name in BASELINES else "#999"
+            "#1f6fb2" if name == "recordio" else "#d9d9d9" if name in BASELINES else "#999"
             for name in names
         ]
         axes = figure.add_subplot(rows, columns, number)

@@ -56,6 +56,8 @@ class BucketSampler(EpochCounter, Sampler):
     ) -> None:
         if is_stream(dataset):
             raise TypeError("BucketSampler reads by index, so open the records as a RecordDataset")
+        if len(dataset) > 2**32:
+            raise ValueError("BucketSampler takes at most 2^32 samples; split the dataset")
         if max_tokens is None and batch_size is None:
             raise ValueError("BucketSampler needs max_tokens, batch_size or both")
         if max_tokens is not None and not 0 < max_tokens < math.inf:

@@ -167,6 +167,7 @@ def test_what_cannot_be_bucketed_is_refused(clips):
         ),
         (ValueError, "holds images", clips, "picture", {"max_tokens": 7}),
         (ValueError, "has no length. Name a field", clips, "file", {"max_tokens": 7}),
+        (ValueError, "at most 2.32 samples", range(2**32 + 1), [1], {"batch_size": 2}),
         (ValueError, "needs max_tokens", clips, "tokens", {}),
         (ValueError, "needs one length", clips, [1, 2], {"batch_size": 2}),
         (ValueError, "needs one length", [0], [np.nan], {"batch_size": 2}),
