@@ -166,6 +166,11 @@ def test_only_a_like_tokenizer_appends():
     assert len(records("out")) == 2
 
 
+def test_version_1_of_tokenizers_is_refused_with_the_remedy(monkeypatch):
+    monkeypatch.setattr("tokenizers.__version__", "1.0.1")
+    assert 'pip install "tokenizers<1"' in refusal("table", table(["a"]), "out", tiny())
+
+
 def test_chats_need_transformers(monkeypatch):
     monkeypatch.setitem(sys.modules, "transformers", None)
     assert "pip install transformers" in refusal("table", table([chat("a", "b")]), "out", tiny())

@@ -20,6 +20,11 @@ class Tokenizer:
 
     def __init__(self, name: str, split_special_tokens: bool) -> None:
         library = require("tokenizers", "tokenizers")
+        if not library.__version__.startswith("0."):
+            raise RecordError(
+                f"--tokenizer cannot use version {library.__version__} of tokenizers. Run: "
+                'pip install "tokenizers<1"'
+            )
         self.name, self._process = name, os.getpid()
         if not (path := name if os.path.isfile(name) else self._find("tokenizer.json")):
             raise RecordError(
