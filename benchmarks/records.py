@@ -158,12 +158,17 @@ def rate(run: Callable[[], int], seconds: float) -> dict[str, float]:
     return {"per_second": count / (time.perf_counter() - start)}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("cases", nargs="*", help=f"of {', '.join(CASES)}; by default all")
+def parser_for(about: str, cases: dict) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=about.splitlines()[0])
+    parser.add_argument("cases", nargs="*", help=f"of {', '.join(cases)}; by default all")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=1, help="least time for a measurement")
     parser.add_argument("--scale", type=float, default=1, help="of the data's size")
+    return parser
+
+
+def main() -> None:
+    parser = parser_for(__doc__, CASES)
     parser.add_argument("--released", help="the interpreter of an earlier release")
     options = parser.parse_args()
     results = {}

@@ -17,7 +17,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
-from records import Runs, rate
+from records import Runs, parser_for, rate
 from report import table
 
 import recordio
@@ -149,11 +149,7 @@ CASES = {case.__name__: case for case in (ids, labelled, mixed_rows, mixed_array
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("cases", nargs="*", help=f"of {', '.join(CASES)}; by default all")
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=float, default=1, help="least time for a measurement")
-    parser.add_argument("--scale", type=float, default=1, help="of the data's size")
+    parser = parser_for(__doc__, CASES)
     parser.add_argument("--batch-size", type=int, default=32, help="in rows of 2,048 tokens")
     options = parser.parse_args()
     results = {}

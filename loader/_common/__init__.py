@@ -25,6 +25,7 @@ from loader._common.draws import (
 )
 from loader._common.fingerprint import DETAILS, digest, fingerprint_of
 from loader._common.protocols import Batch, Indexed, Key, Sample, SeededGenerator, Source, Stage
+from loader._common.ranges import joined_ranges
 from loader._common.stream_reader import StreamReader, copied, rebuilt
 from loader._common.whole_list import WholeList, with_whole_lists
 from loader._common.worker_info import WorkerInfo, become_worker, get_worker_info

@@ -140,12 +140,12 @@ class Stages:
         return samples
 
     def _transform_samples(self, samples: list[Any], draws: Sequence[Draws]) -> list[Any]:
-        if self._transform is None:
+        if (transform := self._transform) is None:
             return samples
-        if acts_on_batches(self._transform):
-            return with_masks_marked(self._transform, samples)
+        if acts_on_batches(transform):
+            return with_masks_marked(transform, samples)
         # Made for each batch, so that changes to a Compose between epochs take effect.
-        pipeline, results = Pipeline([self._transform]), []
+        pipeline, results = Pipeline([transform]), []
         for sample, scope.draws in zip(samples, draws, strict=True):
             results.append(pipeline(sample))
         return results
@@ -153,8 +153,9 @@ class Stages:
     def _render(self, job: Job, samples: list[Any]) -> tuple[list[Any], dict[Place, Any]]:
         """Images that the collator would only stack are drawn straight into their batch."""
         columns: dict[Place, Any] = {}
-        if acts_on_batches(self._transform):  # MegEngine's apply_batch, which takes samples.
-            samples = list(self._transform.apply_batch(list(map(rendered, samples))))
+        transform = self._transform
+        if acts_on_batches(transform):  # MegEngine's apply_batch, which takes samples.
+            samples = list(transform.apply_batch(list(map(rendered, samples))))
         elif is_called_as(self._collator, Collator):
             samples, columns = render_columns(samples, self._collator._stacks, job.empty)
         else:

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from loader._common import joined_ranges
 from loader._order.bookmark import Cursor
 from loader._order.order import Choice
 from loader._order.schedule import AddressedSchedule, Task, Tasks, batch_count
@@ -58,12 +59,10 @@ class Buckets:
         sizes = self._sizes[buckets]
         firsts = self._starts[buckets] + (numbers - self._first_batches[buckets]) * sizes
         counts = np.minimum(sizes, len(self._samples) - firsts)
-        ends = counts.cumsum()
-        positions = np.arange(ends[-1]) + (firsts - ends + counts).repeat(counts)
-        owners = buckets.repeat(counts)
-        places = positions if key is None else self._shuffled(positions, owners, key)
-        samples = self._samples[places].astype(np.int64)
-        return zip(np.split(positions, ends[:-1]), np.split(samples, ends[:-1]), strict=True)
+        positions, batches = joined_ranges(firsts, counts)
+        places = positions if key is None else self._shuffled(positions, buckets[batches], key)
+        samples, cuts = self._samples[places].astype(np.int64), counts.cumsum()[:-1]
+        return zip(np.split(positions, cuts), np.split(samples, cuts), strict=True)
 
     def _shuffled(self, positions: Indices, buckets: Indices, key: int) -> Indices:
         places = np.empty_like(positions)

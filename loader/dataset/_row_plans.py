@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from loader._common import joined_ranges
 from recordio._common import Indices, kernels
 
 Lengths = NDArray[np.uint32]
@@ -36,12 +37,6 @@ class Plan(Protocol):
 
     def first_rows(self, documents: Indices) -> Indices:
         """The number of rows that belong before each document, as near as the plan allows."""
-
-
-def _ranges(firsts: Indices, counts: Indices) -> tuple[Indices, Indices]:
-    """These ranges end to end, and for each number which range it is from."""
-    owners = np.arange(len(counts)).repeat(counts)
-    return np.arange(len(owners)) + (firsts - counts.cumsum() + counts)[owners], owners
 
 
 class EndToEnd:
@@ -75,7 +70,7 @@ class EndToEnd:
 def _cut_rows(offsets: Indices, length: int, rows: Indices, targets: Indices) -> bytes:
     begins, ends = rows * length, np.minimum((rows + 1) * length, offsets[-1])
     firsts = offsets.searchsorted(begins, "right") - 1
-    documents, row = _ranges(firsts, offsets.searchsorted(ends) - firsts)
+    documents, row = joined_ranges(firsts, offsets.searchsorted(ends) - firsts)
     begin, end = offsets[documents], offsets[documents + 1]
     start, stop = np.maximum(begin, begins[row]), np.minimum(end, ends[row])
     places = targets[row] * length + start - begins[row]
@@ -101,7 +96,7 @@ class BestFit:
         sizes, done = [], 0
         for first, end in itertools.pairwise(self._windows.tolist()):
             own = parts[first:end].astype(np.int64)
-            numbers, documents = _ranges(np.zeros_like(own), own)
+            numbers, documents = joined_ranges(np.zeros_like(own), own)
             rows = _fitted(self._counts(first + documents, numbers), row_length)
             order = rows.argsort(kind="stable")
             self._documents[done : done + len(rows)] = first + documents[order]
@@ -129,7 +124,7 @@ class BestFit:
     def layout(self, rows: Indices, targets: Indices) -> Layout:
         firsts = self._firsts[rows].astype(np.int64)
         sizes = self._firsts[rows + 1].astype(np.int64) - firsts
-        own, row = _ranges(firsts, sizes)
+        own, row = joined_ranges(firsts, sizes)
         documents = self._documents[own].astype(np.int64)
         parts = self._parts[own].astype(np.int64)
         counts = self._counts(documents, parts)

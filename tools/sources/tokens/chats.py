@@ -94,7 +94,8 @@ class Chats:
             texts.append(text := self._render(chat, its_tools))
             answers = [n for n, message in enumerate(chat) if _is_taught(message)]
             turns.append([self._last_turn(chat[: n + 1], its_tools, text) for n in answers])
-            self._check_calls(chat, its_tools, text)
+            if any(message.get("tool_calls") for message in chat):
+                self._check_calls(chat, its_tools, text)
         tokens, masks = [], []
         encodings = self._tokenizer.encode(texts, with_offsets=True)
         for encoding, spans in zip(encodings, turns, strict=True):
@@ -105,7 +106,7 @@ class Chats:
 
     def _check_calls(self, chat: list[Message], tools: Value, text: str) -> None:
         plain = [{key: it[key] for key in it if key != "tool_calls"} for it in chat]
-        if any(it.get("tool_calls") for it in chat) and self._render(plain, tools) == text:
+        if self._render(plain, tools) == text:
             raise RecordError(
                 "the chat template leaves out its tool calls, so the model would learn to answer "
                 "nothing. Give another with --chat-template FILE"
